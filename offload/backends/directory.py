@@ -1,0 +1,116 @@
+"""The directory that holds every conversation's folder, and the caps on it as a whole."""
+
+import contextlib
+import getpass
+import hashlib
+import os
+import re
+import shutil
+import stat
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from offload.errors import StorageError
+from offload.text import to_bytes
+
+DEFAULT_MAX_TOTAL_BYTES = 2_000_000_000
+DEFAULT_MAX_AGE_SECONDS = 7 * 24 * 3600
+
+_KEY_CHARS = 20
+_FOLDER_NAME = re.compile(rf"c-[0-9a-f]{{{_KEY_CHARS}}}")
+_SWEEP_EVERY_SECONDS = 3600
+# Writers tally one mark for each ten-thousandth of the cap, so a sweep comes before it is passed by a tenth.
+_MARKS_PER_CAP = 10_000
+_MARKS_PER_SWEEP = 1_000
+
+
+def conversation_key(conversation_id: str) -> str:
+    """A cryptographic hash: ids come from outside, and one must not be able to pass for another."""
+    return hashlib.sha256(to_bytes(conversation_id)).hexdigest()[:_KEY_CHARS]
+
+
+def default_path() -> Path:
+    user = os.getuid() if hasattr(os, "getuid") else getpass.getuser()
+    return Path(tempfile.gettempdir()) / f"stubble-{user}"
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for files that only their owner can read."""
+    return os.open(path, flags, 0o600)
+
+
+@dataclass(frozen=True)
+class Swept:
+    conversations: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Directory:
+    path: Path = field(default_factory=default_path)
+    max_total_bytes: int = DEFAULT_MAX_TOTAL_BYTES
+    max_age_seconds: float = DEFAULT_MAX_AGE_SECONDS
+
+    def folder_of(self, conversation_id: str) -> Path:
+        return self.path.absolute() / f"c-{conversation_key(conversation_id)}"
+
+    def folders(self) -> list[Path]:
+        """Only stubble's own: the directory may be one that the user keeps other things in."""
+        if not self.path.is_dir():
+            return []
+        self._refuse_if_unsafe()
+        return [path for path in self.path.absolute().iterdir() if _FOLDER_NAME.fullmatch(path.name)]
+
+    def create(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._refuse_if_unsafe()
+
+    def tally(self, written: int, writer: Path) -> None:
+        """Count bytes toward the next sweep and run it when due, so that the caps need no daemon."""
+        marks = min(_MARKS_PER_SWEEP, 1 + written * _MARKS_PER_CAP // self.max_total_bytes)
+        tally, stamp = self.path / ".written", self.path / ".swept"
+        with open(tally, "ab", opener=open_private) as file:
+            file.write(b"." * marks)
+            filling = file.tell() >= _MARKS_PER_SWEEP
+        if filling or not stamp.exists() or time.time() - stamp.stat().st_mtime > _SWEEP_EVERY_SECONDS:
+            os.truncate(tally, 0)
+            stamp.touch(mode=0o600)
+            self.sweep(spare=writer)
+
+    def sweep(self, spare: Path | None = None) -> Swept:
+        """Remove conversations that are too old, then the least recently used until the rest fit the cap."""
+        usage = sorted((*_last_use_and_size(folder), folder) for folder in self.folders())
+        total = sum(size for _, size, _ in usage)
+        oldest_allowed = time.time() - self.max_age_seconds
+        removed: list[int] = []
+        for used_at, size, folder in usage:
+            if folder != spare and (used_at < oldest_allowed or total > self.max_total_bytes):
+                shutil.rmtree(folder, ignore_errors=True)
+                total -= size
+                removed.append(size)
+        return Swept(len(removed), sum(removed))
+
+    def _refuse_if_unsafe(self) -> None:
+        """Anyone can make the default directory first, since its name is known and its parent is shared."""
+        if self.path != default_path():
+            return
+        status = self.path.lstat()
+        advice = "Remove it, or set `directory` to a folder of your own."
+        if stat.S_ISLNK(status.st_mode):
+            raise StorageError(f"Refusing to use {self.path}: it is a symlink. {advice}")
+        if hasattr(os, "getuid") and status.st_uid != os.getuid():
+            raise StorageError(f"Refusing to use {self.path}: another user owns it. {advice}")
+        if status.st_mode & 0o077:
+            self.path.chmod(0o700)
+
+
+def _last_use_and_size(folder: Path) -> tuple[float, int]:
+    used_at, size = time.time(), 0
+    # Other processes write and evict during a sweep, so any file may vanish.
+    with contextlib.suppress(FileNotFoundError):
+        statuses = [path.lstat() for path in (folder, *folder.rglob("*"))]
+        used_at = max(status.st_mtime for status in statuses)
+        size = sum(status.st_size for status in statuses)
+    return used_at, size

@@ -1,0 +1,130 @@
+"""The default backend: plain files that an agent can grep, with diskcache for the records."""
+
+import contextlib
+import sqlite3
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import diskcache
+
+from offload.backends import Shelf, T
+from offload.backends.directory import Directory, open_private
+from offload.errors import StorageError
+
+_LOCK_TIMEOUT_SECONDS = 30
+_PARTIAL_FILE = ".partial"
+
+
+class FolderBackend:
+    """Holds no file open between transactions, so any number of conversations can be alive at once."""
+
+    def __init__(self, directory: Directory, folder: Path) -> None:
+        self._directory = directory
+        self.folder = folder
+        self._database = folder / "index" / diskcache.core.DBNAME
+        self._cache: diskcache.Cache | None = None
+
+    def exists(self) -> bool:
+        return self.folder.is_dir()
+
+    def transact(self, work: Callable[[Shelf], T]) -> T:
+        try:
+            try:
+                return self._attempt(work)
+            except sqlite3.OperationalError:
+                # The index was emptied or replaced behind the cache object's back.
+                self._cache = None
+            except sqlite3.DatabaseError:
+                # A corrupt index is started afresh; the store and the ledger refill it from what they still hold.
+                self._database.unlink(missing_ok=True)
+            return self._attempt(work)
+        except diskcache.Timeout as error:
+            raise StorageError(f"Cannot use the store in {self.folder}: its index is locked or read-only.") from error
+        except (OSError, sqlite3.Error) as error:
+            raise StorageError(f"Cannot use the store in {self.folder}: {error}") from error
+
+    def _attempt(self, work: Callable[[Shelf], T]) -> T:
+        self._directory.create()
+        cache = self._cache
+        opening = cache is None or not self._database.exists()
+        if cache is None or opening:
+            cache = self._cache = self._open()
+        shelf = _FolderShelf(cache, self.folder)
+        with contextlib.closing(cache), cache.transact():
+            result = work(shelf)
+        if opening or shelf.bytes_written:
+            self._directory.tally(shelf.bytes_written, self.folder)
+        return result
+
+    def _open(self) -> diskcache.Cache:
+        # Made here because diskcache would make them readable by everyone.
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        self._database.parent.mkdir(mode=0o700, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            self._database.touch(mode=0o600, exist_ok=False)
+        return diskcache.Cache(
+            self._database.parent,
+            timeout=_LOCK_TIMEOUT_SECONDS,
+            disk=_BytesOnly,
+            disk_min_file_size=2**31,
+            eviction_policy="none",
+            sqlite_journal_mode="truncate",
+            sqlite_mmap_size=0,
+            # The journal survives a killed process. Temporary data need not survive a power cut.
+            sqlite_synchronous=0,
+        )
+
+
+class _BytesOnly(diskcache.Disk):  # type: ignore[misc]
+    """diskcache unpickles any row that is marked as a pickle (CVE-2025-69872). Here such a row is damage."""
+
+    def fetch(self, mode: int, filename: str | None, value: Any, read: bool) -> bytes:
+        if mode != diskcache.core.MODE_RAW or not isinstance(value, bytes):
+            raise sqlite3.DatabaseError("the index holds a value that is not plain bytes")
+        return value
+
+    def get(self, key: Any, raw: bool) -> Any:
+        if not raw:
+            raise sqlite3.DatabaseError("the index holds a key that is not plain text")
+        return key
+
+
+class _FolderShelf:
+    def __init__(self, cache: diskcache.Cache, folder: Path) -> None:
+        self._cache = cache
+        self._folder = folder
+        self.bytes_written = 0
+
+    def get(self, key: str) -> bytes | None:
+        value: bytes | None = self._cache.get(key)
+        return value
+
+    def set(self, key: str, value: bytes) -> None:
+        self._cache.set(key, value)
+
+    def file_names(self) -> list[str]:
+        files = [path for path in self._folder.iterdir() if path.is_file()]
+        return [path.name for path in sorted(files, key=lambda path: path.stat().st_mtime_ns)]
+
+    def read_file(self, name: str, start: int = 0, size: int | None = None) -> bytes | None:
+        try:
+            with (self._folder / name).open("rb") as file:
+                file.seek(start)
+                return file.read(size)
+        except FileNotFoundError:
+            return None
+
+    def write_file(self, name: str, data: bytes) -> None:
+        partial = self._folder / _PARTIAL_FILE
+        try:
+            with open(partial, "wb", opener=open_private) as file:
+                file.write(data)
+            partial.replace(self._folder / name)
+        finally:
+            partial.unlink(missing_ok=True)
+        self.bytes_written += len(data)
+
+    def delete_files(self, names: Collection[str]) -> None:
+        for name in names:
+            (self._folder / name).unlink(missing_ok=True)

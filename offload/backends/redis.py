@@ -1,0 +1,80 @@
+"""A backend that several machines share. A conversation is one Redis hash, so that it expires as a whole."""
+
+from collections.abc import Callable, Collection
+from functools import cache
+from typing import Any
+
+import redis
+
+from offload.backends import Shelf, T
+from offload.backends.directory import conversation_key
+from offload.errors import StorageError
+
+_FILE = "file:"
+_TIMEOUT_SECONDS = 5
+
+
+class RedisBackend:
+    folder = None
+
+    def __init__(self, url: str, conversation_id: str, *, max_age_seconds: float) -> None:
+        self._client = _client(url)
+        self._key = f"stubble:{conversation_key(conversation_id)}"
+        self._max_age_ms = max(1, round(max_age_seconds * 1000))
+
+    def exists(self) -> bool:
+        return self.transact(lambda shelf: bool(self._client.exists(self._key)))
+
+    def transact(self, work: Callable[[Shelf], T]) -> T:
+        def attempt(pipeline: Any) -> T:
+            shelf = _HashShelf(pipeline, self._key)
+            result = work(shelf)
+            pipeline.multi()
+            if shelf.deleted:
+                pipeline.hdel(self._key, *shelf.deleted)
+            if shelf.written:
+                pipeline.hset(self._key, mapping=shelf.written)
+                pipeline.pexpire(self._key, self._max_age_ms)
+            return result
+
+        try:
+            result: T = self._client.transaction(attempt, self._key, value_from_callable=True)
+        except redis.RedisError as error:
+            raise StorageError(f"Cannot use the Redis store: {error}") from error
+        return result
+
+
+@cache
+def _client(url: str) -> Any:
+    """One connection pool serves all of a process's conversations."""
+    return redis.Redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS)
+
+
+class _HashShelf:
+    """Reads from the watched hash, and holds writes back for the transaction's end."""
+
+    def __init__(self, pipeline: Any, key: str) -> None:
+        self._pipeline = pipeline
+        self._key = key
+        self.written: dict[str, bytes] = {}
+        self.deleted: list[str] = []
+
+    def get(self, key: str) -> bytes | None:
+        return self.written[key] if key in self.written else self._pipeline.hget(self._key, key)
+
+    def set(self, key: str, value: bytes) -> None:
+        self.written[key] = value
+
+    def file_names(self) -> list[str]:
+        fields = (field.decode() for field in self._pipeline.hkeys(self._key))
+        return [field.removeprefix(_FILE) for field in fields if field.startswith(_FILE)]
+
+    def read_file(self, name: str, start: int = 0, size: int | None = None) -> bytes | None:
+        data = self.get(_FILE + name)
+        return None if data is None else data[start:][:size]
+
+    def write_file(self, name: str, data: bytes) -> None:
+        self.set(_FILE + name, data)
+
+    def delete_files(self, names: Collection[str]) -> None:
+        self.deleted += [_FILE + name for name in names]

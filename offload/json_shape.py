@@ -1,0 +1,66 @@
+"""Outputs that are JSON: parsing them within the nesting limit, and describing their shape."""
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from offload.errors import LimitExceeded
+from offload.text import counted, fragment
+
+MAX_NESTING = 200
+_KEYS_SHOWN = 16
+
+
+def parse_json(text: str | bytes) -> Any:
+    """Raise `ValueError` for text that is not JSON, and `LimitExceeded` for JSON nested too deeply."""
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise too_deep() from None
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        level = [child for node in level for child in _children(node) if isinstance(child, dict | list)]
+        if not level:
+            return value
+    raise too_deep()
+
+
+def too_deep() -> LimitExceeded:
+    return LimitExceeded(f"JSON is nested more than {MAX_NESTING} levels deep, which is over the limit.")
+
+
+def shape(value: Any) -> Iterator[str]:
+    """One line for each object or array, outermost first, labelled with the query that selects it."""
+    waiting: deque[tuple[str, Any]] = deque([("", value)])
+    while waiting:
+        path, node = waiting.popleft()
+        if isinstance(node, dict):
+            shown = list(islice(node.items(), _KEYS_SHOWN))
+            fields = [f"{key[:40]}: {_summary(child)}" for key, child in shown]
+            more = [f"… {len(node) - len(shown)} more keys"] if len(node) > len(shown) else []
+            yield f"{path or '@'}: {{{', '.join(fields + more)}}}"
+            waiting += [(f"{path}.{_selector(key)}".lstrip("."), child) for key, child in shown]
+        elif isinstance(node, list) and node:
+            if not path:
+                yield f"@: {_summary(node)}"
+            waiting.append((f"{path}[0]", node[0]))
+        elif path.endswith("]"):
+            yield f"{path}: {_summary(node)}"
+
+
+def _children(node: Any) -> Any:
+    return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+
+
+def _selector(key: str) -> str:
+    return key if key.isascii() and key.isidentifier() else json.dumps(key)
+
+
+def _summary(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{counted(len(value), 'key')}}}"
+    if isinstance(value, list):
+        return f"[{counted(len(value), 'item')}]"
+    return fragment(json.dumps(value[:40] if isinstance(value, str) else value, ensure_ascii=False), 32)

@@ -1,0 +1,80 @@
+"""The arguments of the retrieval tool, and its definition."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema, model_validator
+
+from offload.errors import StubbleError
+from offload.json_shape import parse_json
+from offload.text import fragment
+
+TOOL_NAME = "read_output"
+_LINE_RANGE = re.compile(r"\W*?(\d{1,12})(?:\s*(-|:|,|\.\.|to)\s*(\d{1,12}|end)?)?[\s\])]*")
+
+
+class BadQuery(StubbleError):
+    """The arguments cannot be answered. The message says what to change."""
+
+
+def _line_range(value: Any) -> Any:
+    if isinstance(value, str | int) and (match := _LINE_RANGE.fullmatch(str(value)[:60])):
+        first, separator, last = match.groups()
+        value = (int(first), int(first) if not separator else int(last) if last and last != "end" else None)
+    if value is not None and not (isinstance(value, tuple | list) and len(value) == 2):
+        raise ValueError('give a range such as "120-180"')
+    return value
+
+
+LineRange = Annotated[tuple[int, int | None] | None, BeforeValidator(_line_range), WithJsonSchema({"type": "string"})]
+
+
+class Query(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
+    ref: str = Field(description="The id after ref= in a stub, preview or note.")
+    lines: LineRange = Field(None, description='Lines to show or search, such as "120-180" or "120-".')
+    grep: str = Field("", max_length=1000, description="A regular expression to search for.")
+    context: int = Field(2, ge=0, description="Lines to show around each match.")
+    offset: int = Field(0, ge=0, description="The character to start from, for paging through very long lines.")
+    query: str = Field("", max_length=300, description="A JMESPath query, for JSON: items[?id==`7`].name")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_blanks(cls, arguments: Any) -> Any:
+        """Models often fill in every argument, leaving the ones that they do not mean null or empty."""
+        if not isinstance(arguments, dict):
+            return arguments
+        return {name: value for name, value in arguments.items() if value not in (None, "")}
+
+    @classmethod
+    def parse(cls, arguments: Any) -> "Query":
+        """Take the arguments of a call, as a mapping or as JSON text."""
+        try:
+            return cls.model_validate(parse_json(arguments) if isinstance(arguments, str) else arguments)
+        except ValidationError as error:
+            problems = [f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors()[:3]]
+        except ValueError:
+            problems = ["they are not a JSON object"]
+        usage = f"{TOOL_NAME} takes ref, and optionally lines, grep, context, offset or query"
+        raise BadQuery(f"Bad arguments ({fragment('; '.join(problems), 400)}). {usage}.")
+
+
+def tool_definition() -> dict[str, Any]:
+    """Changing this text rewrites every user's cache and invalidates their thinking, so it is kept stable."""
+    properties = {
+        name: {"type": field["type"], "description": field["description"]}
+        for name, field in Query.model_json_schema()["properties"].items()
+    }
+    return {
+        "name": TOOL_NAME,
+        "description": (
+            "Read back a tool result or an earlier part of this conversation that was replaced by a stub, preview or "
+            "note holding ref=<id>. Give only the ref to read from the start. Each answer says how to continue."
+        ),
+        "input_schema": {"type": "object", "properties": properties, "required": ["ref"]},
+    }
+
+
+def is_retrieval_tool(name: str) -> bool:
+    """Hosts put their own prefix on a tool's name, as in `mcp__stubble__read_output`."""
+    lowered = name.lower()
+    return lowered == TOOL_NAME or lowered.endswith(tuple(joint + TOOL_NAME for joint in ("__", ".", "/", ":")))

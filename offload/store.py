@@ -1,0 +1,166 @@
+"""One conversation's outputs, capped first in, first out."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from offload.backends import Backend, Shelf, T
+from offload.errors import NewerFormat, OutputEvicted, StorageError, UnknownReference
+from offload.files import File, Record, is_pack, pack_file, recover_file, single_file
+from offload.output import Output, address, check_size, parse_reference
+from offload.text import to_bytes
+
+FORMAT_VERSION = 1
+DEFAULT_MAX_BYTES = 50_000_000
+DEFAULT_MAX_FILES = 100
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class _Version(BaseModel):
+    version: int
+
+
+class _Meta(_Version):
+    epoch: str
+
+
+class _Queue(BaseModel):
+    """The size of each file by name, oldest first."""
+
+    sizes: dict[str, int] = {}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Where an output went. `lines` are its lines in a pack; `whole` is false if the byte cap cut it."""
+
+    ref: str
+    path: str | None
+    size: int
+    lines: tuple[int, int] | None = None
+    whole: bool = True
+
+
+class Store:
+    def __init__(
+        self, backend: Backend, *, max_bytes: int = DEFAULT_MAX_BYTES, max_files: int = DEFAULT_MAX_FILES
+    ) -> None:
+        self.backend = backend
+        self.max_bytes = max_bytes
+        self.max_files = max_files
+
+    def put(self, output: Output) -> Stored:
+        """Store an output as its own file. Of one larger than the byte cap, only the two ends are kept."""
+        check_size(output.text)
+        file = single_file(output)
+
+        def work(shelf: Shelf, epoch: str) -> Stored:
+            queue = self._queue(shelf)
+            fitting = file if len(file.data) <= self.max_bytes else self._cut_to_fit(file, queue)
+            return self._admit(shelf, queue, fitting)[0]
+
+        return self.transact(work)
+
+    def put_pack(self, outputs: Sequence[Output]) -> list[Stored]:
+        """Store many outputs as one file, which counts toward the byte cap but not the file cap."""
+        if not outputs:
+            return []
+        file = pack_file(outputs)
+        if len(file.data) > self.max_bytes:
+            raise StorageError(f"A pack of {len(file.data):,} bytes is over max_bytes ({self.max_bytes:,}).")
+        return self.transact(lambda shelf, epoch: self._admit(shelf, self._queue(shelf), file))
+
+    def get(self, ref: str) -> Output:
+        """Read an output back, checked against its content address."""
+        ref = parse_reference(ref)
+
+        def work(shelf: Shelf, epoch: str) -> tuple[Record | None, bytes | None]:
+            record = load(shelf, f"ref:{ref}", Record)
+            return record, shelf.read_file(record.file, record.start, record.size) if record else None
+
+        record, data = self.transact(work) if self.backend.exists() else (None, None)
+        if record is None:
+            raise UnknownReference(f"No output has ref={ref} in this conversation. Copy the id after 'ref=' exactly.")
+        if data is None or address(data) != record.digest:
+            fate = "was evicted from the store" if data is None else "counts as evicted, because its file was changed"
+            origin = record.origin or "an earlier call"
+            raise OutputEvicted(f"ref={ref} {fate}. It came from {origin}; repeat that call if it is still needed.")
+        return record.output(data)
+
+    def transact(self, work: Callable[[Shelf, str], T]) -> T:
+        """Run `work` on a shelf of this format. It also gets the epoch, which changes if the index was lost."""
+        return self.backend.transact(lambda shelf: work(shelf, self._open(shelf)))
+
+    def _open(self, shelf: Shelf) -> str:
+        if (found := load(shelf, "meta", _Version)) and found.version > FORMAT_VERSION:
+            raise NewerFormat(
+                f"The store has format version {found.version}, and this stubble reads up to {FORMAT_VERSION}. "
+                "Upgrade stubble, or use another directory."
+            )
+        meta = load(shelf, "meta", _Meta)
+        if meta is None:
+            meta = _Meta(version=FORMAT_VERSION, epoch=uuid.uuid4().hex)
+            save(shelf, "meta", meta)
+            self._queue(shelf)
+        return meta.epoch
+
+    def _queue(self, shelf: Shelf) -> _Queue:
+        queue = load(shelf, "queue", _Queue)
+        if queue is None:
+            queue = _Queue()
+            for name in shelf.file_names():
+                if file := recover_file(name, shelf.read_file(name) or b""):
+                    _register(shelf, queue, file)
+            save(shelf, "queue", queue)
+        return queue
+
+    def _admit(self, shelf: Shelf, queue: _Queue, file: File) -> list[Stored]:
+        _register(shelf, queue, file)
+        while sum(queue.sizes.values()) > self.max_bytes:
+            del queue.sizes[next(iter(queue.sizes))]
+        for name in [name for name in queue.sizes if not is_pack(name)][: -self.max_files]:
+            del queue.sizes[name]
+        # Deleting first, strays included, holds the caps at whatever point a writer is killed.
+        shelf.delete_files([name for name in shelf.file_names() if name not in queue.sizes])
+        shelf.write_file(file.name, file.data)
+        save(shelf, "queue", queue)
+        path = str(self.backend.folder / file.name) if self.backend.folder else None
+        return [Stored(record.ref, path, record.size, record.lines, record.whole) for record in file.records]
+
+    def _cut_to_fit(self, file: File, queue: _Queue) -> File:
+        """Use only free room, so that nothing is evicted for an output that cannot be kept anyway."""
+        gap = "\n[... the middle of this output was not stored ...]\n"
+        free = self.max_bytes - sum(queue.sizes.values())
+        each_end = (min(free, self.max_bytes // 4) - len(gap)) // 2
+        text = ""
+        if each_end > 0:
+            head, tail = file.data[:each_end], file.data[-each_end:]
+            text = (head + to_bytes(gap) + tail).decode(errors="ignore")
+        return single_file(Output(text, file.records[0].origin, whole=False))
+
+
+def _register(shelf: Shelf, queue: _Queue, file: File) -> None:
+    queue.sizes.pop(file.name, None)
+    queue.sizes[file.name] = len(file.data)
+    for record in file.records:
+        earlier = load(shelf, f"ref:{record.ref}", Record)
+        if earlier and earlier.digest != record.digest:
+            raise StorageError(f"ref={record.ref} already names other content.")
+        save(shelf, f"ref:{record.ref}", record)
+
+
+def load(shelf: Shelf, key: str, model: type[Model]) -> Model | None:
+    """A damaged record counts as a missing one."""
+    data = shelf.get(key)
+    try:
+        return None if data is None else model.model_validate_json(data)
+    except ValidationError:
+        return None
+
+
+def save(shelf: Shelf, key: str, value: BaseModel) -> None:
+    shelf.set(key, value.model_dump_json().encode())

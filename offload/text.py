@@ -1,0 +1,67 @@
+"""Showing untrusted text: readable, serialisable, and never mistaken for stubble's own words."""
+
+import re
+
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,8}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\))")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_CITATION = re.compile(r"(ref)=(?=[0-9a-z])", re.IGNORECASE)
+_LINE_NUMBER = re.compile(r" {0,8}(\d{1,9})(?:\t|→|$)")
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def from_bytes(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def serialisable(text: str) -> str:
+    """Replace lone surrogates, which no SDK can encode."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """Drop colour codes, and spell out every other control character but tab and newline."""
+    plain = _TERMINAL_CODE.sub("", text).replace("\r\n", "\n")
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], plain)
+
+
+def defuse(text: str) -> str:
+    """Break up `ref=`, so that quoted output cannot pass for the header of a stub."""
+    return _CITATION.sub(r"\1\\=", text)
+
+
+def clip(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def fragment(line: str, width: int) -> str:
+    """One line as a terminal would leave it: a progress bar shows its last state."""
+    last_state = line.rstrip().rpartition("\r")[2]
+    return clip(defuse(printable(last_state[: width * 8])), width)
+
+
+def quote(value: str, width: int = 80) -> str:
+    """A value on one line, for a header or a message."""
+    return "'" + fragment(" ".join(value[: width * 8].split()), width) + "'"
+
+
+def split_lines(text: str) -> list[str]:
+    """Split at newlines only, so that line numbers agree with grep and sed."""
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def count_lines(text: str) -> int:
+    return text.count("\n") + (bool(text) and not text.endswith("\n"))
+
+
+def split_line_number(line: str) -> tuple[int | None, str]:
+    """Part a line from the number that a file-reading tool put before it."""
+    match = _LINE_NUMBER.match(line)
+    return (int(match[1]), line[match.end() :]) if match else (None, line)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
