@@ -1,0 +1,33 @@
+"""Pressure bands, the choice of what to mask, and structured stubs. Values in, a plan out."""
+
+from masking.kinds import Kind, classify, matches
+from masking.planning import is_due, plan_batch, plan_forced_batch, settled_prefix
+from masking.policy import Bands, Batch, Cache, Item, Policy, Prompt
+from masking.process import process_text
+from masking.result import Result
+from masking.stubs import Describe, fragments, origin, stub, stub_arguments, title, without_fragments
+
+__all__ = [
+    "Bands",
+    "Batch",
+    "Cache",
+    "Describe",
+    "Item",
+    "Kind",
+    "Policy",
+    "Prompt",
+    "Result",
+    "classify",
+    "fragments",
+    "is_due",
+    "matches",
+    "origin",
+    "plan_batch",
+    "plan_forced_batch",
+    "process_text",
+    "settled_prefix",
+    "stub",
+    "stub_arguments",
+    "title",
+    "without_fragments",
+]

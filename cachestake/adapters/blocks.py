@@ -1,0 +1,74 @@
+"""Markers as fields of content blocks, which is how most providers write them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cachestake.adapters import Json
+from cachestake.hints import Ttl
+
+_MARKER_FIELDS = ("cache_control", "prompt_cache_breakpoint")
+_LOOK_BACK = 20
+
+
+def control(ttl: Ttl, kind: str = "ephemeral") -> Json:
+    """The default TTL is left unsaid, since older models reject the field."""
+    return {"type": kind} if ttl == "5m" else {"type": kind, "ttl": ttl}
+
+
+def blocks_of(site: Json, key: str = "content") -> list[Json]:
+    content = site.get(key)
+    return content if isinstance(content, list) else []
+
+
+def control_ttls(site: Json) -> list[Ttl]:
+    found: list[Ttl] = []
+    for block in blocks_of(site):
+        if isinstance(block, dict):
+            found += control_ttls(block)
+    if marker := site.get("cache_control"):
+        found.append(marker.get("ttl") or "5m")
+    return found
+
+
+def mark_last(
+    site: Json, marker: Json, can_take: Callable[[Json], bool], key: str = "content", text_type: str = "text"
+) -> Json | None:
+    content = site.get(key)
+    blocks = [{"type": text_type, "text": content}] if isinstance(content, str) else blocks_of(site, key)
+    for index in reversed(range(len(blocks))):
+        block = blocks[index]
+        if isinstance(block, dict) and can_take(block) and str(block.get("text", "not text")).strip():
+            return {**site, key: [*blocks[:index], {**block, **marker}, *blocks[index + 1 :]]}
+    return None
+
+
+def unmarked(site: Json, ttl: Ttl | None = None) -> Json:
+    """A copy without any provider's markers, or without those of one TTL."""
+
+    def goes(marker: Any) -> bool:
+        return isinstance(marker, dict) and ttl in (None, marker.get("ttl") or "5m")
+
+    clean = {name: value for name, value in site.items() if not (name in _MARKER_FIELDS and goes(value))}
+    for key in ("content", "output"):
+        if blocks := blocks_of(site, key):
+            kept = (b for b in blocks if not (isinstance(b, dict) and goes(b.get("cachePoint"))))
+            clean[key] = [unmarked(block, ttl) if isinstance(block, dict) else block for block in kept]
+    return clean
+
+
+def within_look_back(blocks: int) -> bool:
+    """A marker searches 20 positions, itself the first.
+
+    The Claude API counts a run of calls or of results as one position. Other hosts of Claude may not, so nor does this.
+    """
+    return blocks < _LOOK_BACK
+
+
+def setting(request: Mapping[str, Any], name: str) -> Any:
+    """The SDKs let `extra_body` override any argument."""
+    return (request.get("extra_body") or {}).get(name) or request.get(name)
+
+
+def top_level_ttl(request: Mapping[str, Any]) -> Ttl | None:
+    marker = setting(request, "cache_control")
+    return (marker.get("ttl") or "5m") if marker else None

@@ -1,0 +1,67 @@
+"""Turning ranked hints into as many legal markers as a request has room for."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cachestake.adapters import FIRST_MESSAGE, SYSTEM, TOOLS, Adapter, Json
+from cachestake.adapters.blocks import unmarked
+from cachestake.hints import CacheHint, Marker, Reason, Ttl
+
+
+@dataclass(frozen=True)
+class Staked:
+    request: Json
+    markers: tuple[Marker, ...] = ()
+
+
+def stake(request: Mapping[str, Any], hints: Iterable[CacheHint], adapter: Adapter, *, min_tokens: int = 0) -> Staked:
+    """The caller's own markers stay and count. `request` holds plain dicts, and is not changed."""
+    sites = adapter.sites(request)
+    theirs = [(site, ttl) for site, content in enumerate(sites) for ttl in adapter.ttls(content)]
+    slots = adapter.slots(request)
+    while len(theirs) > slots:
+        # A loop that marks each new message and clears none runs over. Its oldest marker is worth the least.
+        oldest = next((site for site, _ in theirs if site >= FIRST_MESSAGE), theirs[0][0])
+        sites[oldest] = unmarked(sites[oldest])
+        theirs = [(site, ttl) for site, ttl in theirs if site != oldest]
+    free = slots - len(theirs)
+    placed: list[tuple[int, Ttl, Reason]] = [(site, ttl, "caller") for site, ttl in theirs]
+    if automatic := adapter.automatic_ttl(request):
+        placed.append((_markable(sites, len(sites) - 1, adapter) or len(sites) - 1, automatic, "caller"))
+
+    for hint in sorted(hints, key=lambda hint: hint.rank):
+        wanted = {"tools": TOOLS, "system": adapter.system_site(sites)}.get(hint.section, FIRST_MESSAGE + hint.index)
+        site = _markable(sites, wanted, adapter) if free and hint.tokens >= min_tokens else None
+        if site is None or _is_served(site, hint, sites, [taken for taken, _, _ in placed], adapter):
+            continue
+        ttl = _legal_ttl(site, hint.ttl, placed)
+        sites[site] = adapter.marked(sites[site], ttl) or sites[site]
+        placed.append((site, ttl, hint.reason))
+        free -= 1
+    return Staked(adapter.with_sites(request, sites), tuple(_marker(*place) for place in sorted(placed)))
+
+
+def _markable(sites: list[Json], wanted: int, adapter: Adapter) -> int | None:
+    """The wanted site or, for a message that cannot take a marker, the nearest one before it that can."""
+    candidates = range(min(wanted, len(sites) - 1), min(wanted, FIRST_MESSAGE) - 1, -1)
+    return next((site for site in candidates if adapter.marked(sites[site], "5m")), None)
+
+
+def _is_served(site: int, hint: CacheHint, sites: list[Json], taken: list[int], adapter: Adapter) -> bool:
+    if hint.reason != "previous":
+        return site in taken
+    return any(later >= site and adapter.reaches(sites[site + 1 : later + 1]) for later in taken)
+
+
+def _legal_ttl(site: int, wanted: Ttl, placed: list[tuple[int, Ttl, Reason]]) -> Ttl:
+    """Every 1h marker must come before every 5m one."""
+    if any(other > site and ttl == "1h" for other, ttl, _ in placed):
+        return "1h"
+    return "5m" if any(other < site and ttl == "5m" for other, ttl, _ in placed) else wanted
+
+
+def _marker(site: int, ttl: Ttl, reason: Reason) -> Marker:
+    if site >= FIRST_MESSAGE:
+        return Marker("messages", site - FIRST_MESSAGE, ttl, reason)
+    return Marker("system" if site == SYSTEM else "tools", 0, ttl, reason)

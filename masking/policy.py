@@ -1,0 +1,91 @@
+"""The settings of masking, and the values that a plan is made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from masking.kinds import Kind
+
+
+@dataclass(frozen=True)
+class Bands:
+    """The pressure from which each kind of result may be masked. `lookup` also covers searches and reads."""
+
+    lookup: float = 0.60
+    shell: float = 0.80
+    edit: float = 0.85
+    agent: float = 0.85
+    other: float = 0.80
+
+    def of(self, kind: Kind) -> float:
+        band: float = self.lookup if kind in ("search", "read") else getattr(self, kind)
+        return band
+
+    @property
+    def lowest(self) -> float:
+        return min(self.lookup, self.shell, self.edit, self.agent, self.other)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`clear_at_least` is a share of the prompt below 1, else tokens. Unset, the cache's prices decide."""
+
+    bands: Bands = field(default_factory=Bands)
+    keep: int = 3
+    clear_at_least: float | None = None
+    spare: float = 0.15
+
+
+@dataclass(slots=True)
+class Item:
+    """One result in the prompt. Equal `call`s are the same call made again, and equal `content`s the same text.
+
+    `start` counts the tokens ahead of it. The savings are the tokens freed by its stub, then by dropping the stub's
+    fragments, and by stubbing its call's arguments. One that must not be touched has no savings.
+    """
+
+    kind: Kind
+    exchange: int
+    start: float
+    saving: float = 0
+    fragments_saving: float = 0
+    arguments_saving: float = 0
+    path: str = ""
+    call: str = ""
+    content: str = ""
+    retrieved: bool = False
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Prices are relative to an uncached token. `entries` are the prefixes, in tokens, that can be read back.
+
+    `cold` says that the prompt is to be written whole in any case, and `expired` that a pause is the cause.
+    """
+
+    read_price: float = 0.1
+    write_price: float = 1.25
+    entries: Sequence[float] = ()
+    cold: bool = False
+    expired: bool = False
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """`items` are oldest first. The last `unseen` of them have not been shown to the model yet."""
+
+    items: Sequence[Item]
+    tokens: float
+    budget: float
+    unseen: int = 0
+    cache: Cache = field(default_factory=Cache)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The items, by index, that get a stub, that lose their fragments, and whose calls' arguments are stubbed."""
+
+    reason: str
+    freed: float
+    results: frozenset[int] = frozenset()
+    fragments: frozenset[int] = frozenset()
+    arguments: frozenset[int] = frozenset()

@@ -1,0 +1,55 @@
+"""A command's exit code and stderr, in the forms that hosts write them into a result."""
+
+import re
+from typing import NamedTuple
+
+from masking.result import Result
+from offload.errors import LimitExceeded
+from offload.json_shape import parse_json
+from offload.text import count_lines, counted, split_lines
+
+_OWN_STATUS = re.compile(r"Exit code (-?\d{1,10}), stderr: (?:none|last (\d{1,10}) lines?)$", re.MULTILINE)
+# Claude Code opens with the status. Codex puts it in a header ahead of the output.
+_HOST_STATUS = re.compile(
+    r"(?:Error: )?Exit code:? (-?\d{1,10})\b"
+    r"|(?:(?:Command|Chunk ID|Wall time): .*\n){1,3}Process exited with code (-?\d{1,10})\b"
+)
+
+
+class Status(NamedTuple):
+    """None stands for what the tool did not say."""
+
+    exit_code: int | None
+    stderr: str | None
+
+
+def process_text(exit_code: int, stdout: str, stderr: str | None) -> str:
+    """A finished command as one text. The status comes first, where the command's own output cannot forge it."""
+    if stderr is None:
+        return f"Exit code {exit_code}\n{stdout}"
+    if not stderr:
+        return f"Exit code {exit_code}, stderr: none\n{stdout}"
+    gap = "\n" if stdout and not stdout.endswith("\n") else ""
+    return f"Exit code {exit_code}, stderr: last {counted(count_lines(stderr), 'line')}\n{stdout}{gap}{stderr}"
+
+
+def status(result: Result) -> Status:
+    if result.exit_code is not None or result.stderr is not None:
+        return Status(result.exit_code, result.stderr)
+    if match := _OWN_STATUS.match(result.text):
+        stderr_lines = split_lines(result.text)[-int(match[2]) :] if match[2] else []
+        return Status(int(match[1]), "\n".join(stderr_lines))
+    if match := _HOST_STATUS.match(result.text):
+        return Status(int(match[1] or match[2]), None)
+    return _json_status(result.text)
+
+
+def _json_status(text: str) -> Status:
+    try:
+        value = parse_json(text) if text.startswith("{") else {}
+    except (ValueError, LimitExceeded):
+        value = {}
+    fields = {**value["metadata"], **value} if isinstance(value.get("metadata"), dict) else value
+    codes = [fields.get(name) for name in ("exit_code", "exitCode", "returncode", "return_code")]
+    stderr = fields.get("stderr")
+    return Status(next((c for c in codes if type(c) is int), None), stderr if isinstance(stderr, str) else None)

@@ -1,0 +1,31 @@
+"""Which results the agent is likely to need again."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from masking.policy import Item
+
+_RECENT_EXCHANGES = 25
+
+
+def worth_sparing(items: Sequence[Item]) -> list[int]:
+    """Indices, the likeliest first: what was fetched again, and reads of the files that are being worked on.
+
+    A result that a later one repeats or supersedes is never among them.
+    """
+    if not items:
+        return []
+    last_touched = {item.path: item.exchange for item in items if item.path}
+    last_call = {item.call: index for index, item in enumerate(items)}
+    last_copy = {item.content: index for index, item in enumerate(items)}
+    times_called = Counter(item.call for item in items)
+    horizon = items[-1].exchange - _RECENT_EXCHANGES
+    ranked = []
+    for index, item in enumerate(items):
+        if (item.call and last_call[item.call] > index) or (item.content and last_copy[item.content] > index):
+            continue
+        fetched_again = item.retrieved or (item.kind == "read" and bool(item.call) and times_called[item.call] > 1)
+        in_use_at = last_touched[item.path] if item.kind == "read" and item.path else item.exchange
+        if in_use_at >= horizon and (fetched_again or in_use_at > item.exchange):
+            ranked.append((in_use_at, fetched_again, index))
+    return [index for *_, index in sorted(ranked, reverse=True)]

@@ -1,0 +1,31 @@
+"""A tool's result, with the call that it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+_PATH_ARGUMENTS = ("file_path", "path", "notebook_path", "filename", "file", "target_file", "absolute_path")
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """`exit_code` and `stderr` are for hosts that give them apart from the text."""
+
+    tool: str
+    arguments: Any
+    text: str
+    failed: bool = False
+    exit_code: int | None = None
+    stderr: str | None = None
+    images: int = 0
+
+    def argument(self, *names: str) -> Any:
+        """The first of `names` that the call gave."""
+        if not isinstance(self.arguments, Mapping):
+            return None
+        return next((self.arguments[name] for name in names if self.arguments.get(name) is not None), None)
+
+    @property
+    def path(self) -> str:
+        path = self.argument(*_PATH_ARGUMENTS)
+        return path if isinstance(path, str) else ""

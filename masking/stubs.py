@@ -1,0 +1,71 @@
+"""The text that stands in for a masked result, or for a large argument of an old call."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from masking.fields import fields, subject
+from masking.kinds import Kind
+from masking.result import Result
+from offload.text import count_lines, counted, fragment, split_lines
+
+Describe = Callable[[Result], str | Sequence[str]]
+"""Gives the fields of a stub's header for a tool that stubble does not know."""
+
+_FRAGMENT_CHARS = 100
+_FIELD_CHARS = 240
+_HEAD_AND_TAIL_LINES: dict[Kind, tuple[int, int]] = {"shell": (3, 5), "read": (2, 2)}
+_LARGE_ARGUMENT_CHARS = 300
+
+
+def title(result: Result, kind: Kind, describe: Describe | None = None) -> str:
+    """The start of a header, such as `Bash: 'npm test', exit=1, 127 lines`."""
+    if describe is None:
+        described = fields(result, kind)
+    else:
+        own = describe(result)
+        described = [_one_line(field) for field in ([own] if isinstance(own, str) else own)]
+    if result.images:
+        described.append(counted(result.images, "image"))
+    return _titled(result, described)
+
+
+def origin(result: Result) -> str:
+    """Names the call, so that a model can repeat it."""
+    return _titled(result, subject(result))
+
+
+def fragments(text: str, kind: Kind) -> list[str]:
+    head, tail = _HEAD_AND_TAIL_LINES.get(kind, (3, 3))
+    lines = split_lines(text.strip("\r\n"))
+    if len(lines) > head + tail:
+        lines = [*lines[:head], "...", *lines[-tail:]]
+    return [fragment(line, _FRAGMENT_CHARS) for line in lines]
+
+
+def stub(title: str, citation: str, fragments: Sequence[str] = ()) -> str:
+    """`citation` is `ref=<id>`, with the file and its lines where the model has no retrieval tool."""
+    return "\n".join([f"[{title} | masked, {citation}]", *fragments]).rstrip()
+
+
+def without_fragments(stub: str) -> str:
+    return stub.partition("\n")[0]
+
+
+def stub_arguments(arguments: Any, cite: Callable[[str], str]) -> Any:
+    """The same arguments in the same shape, with each large text replaced. `cite` gives a text's citation."""
+    if isinstance(arguments, Mapping):
+        return {name: stub_arguments(value, cite) for name, value in arguments.items()}
+    if isinstance(arguments, list):
+        return [stub_arguments(value, cite) for value in arguments]
+    if isinstance(arguments, str) and len(arguments) >= _LARGE_ARGUMENT_CHARS:
+        return stub(f"argument: {counted(count_lines(arguments), 'line')}", cite(arguments))
+    return arguments
+
+
+def _titled(result: Result, described: Sequence[str]) -> str:
+    name = _one_line(result.tool) or "Output"
+    return f"{name}: {', '.join(described)}" if described else name
+
+
+def _one_line(text: object) -> str:
+    return fragment(" ".join(str(text).split()), _FIELD_CHARS)

@@ -1,0 +1,154 @@
+"""Every setting. Code comes first, then `STUBBLE_*` variables, then `stubble.toml` or `[tool.stubble]`."""
+
+import difflib
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from masking import Bands, Kind, Policy
+from offload.backends.directory import DEFAULT_MAX_TOTAL_BYTES, default_path
+from offload.preview import DEFAULT_PREVIEW_CHARS
+from offload.store import DEFAULT_MAX_BYTES, DEFAULT_MAX_FILES
+from stubble.errors import ConfigError
+from stubble.models import ModelFacts
+from stubble.settings_file import find_settings
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "thrifty": {"offload_over": 4000},
+}
+
+
+def _check_bands(bands: Bands) -> Bands:
+    for name, pressure in asdict(bands).items():
+        if not 0 < pressure <= 1:
+            raise ValueError(f"{name} is {pressure}, and must be a share of the budget, such as 0.6")
+    return bands
+
+
+def _check_models(models: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    for name, facts in models.items():
+        try:
+            ModelFacts.model_validate(facts)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ValueError(f"{name}.{problem['loc'][0]}: {problem['msg']}") from None
+    return models
+
+
+class Config(BaseSettings):
+    """`docs/settings.md` explains each setting."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="STUBBLE_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+    )
+
+    preset: Literal["default", "thrifty"] = "default"
+    budget: PositiveInt | None = None
+    tokenizer: Literal["estimate", "o200k_base"] = "estimate"
+    models: Annotated[dict[str, dict[str, Any]], AfterValidator(_check_models)] = {}
+
+    offload_over: int = Field(8000, ge=500)
+    parallel_budget: PositiveInt = 32_000
+    preview_chars: int = Field(DEFAULT_PREVIEW_CHARS, ge=100)
+    retrieval: Literal["auto", "tool", "path"] = "auto"
+
+    bands: Annotated[Bands, AfterValidator(_check_bands)] = Bands()
+    clear_at_least: float | None = Field(None, ge=0)
+    keep: int = Field(Policy.keep, ge=0)
+    spare: float = Field(Policy.spare, ge=0, le=1)
+    exclude_tools: tuple[str, ...] = ()
+    tool_kinds: dict[str, Kind] = {}
+    thinking: Literal["drop", "strip", "preserve"] = "drop"
+    clearing: Literal["client", "server"] = "client"
+    server_compaction: bool = False
+
+    ttl: Literal["auto", "5m", "1h", "off"] = "auto"
+
+    directory: Annotated[Path, AfterValidator(Path.expanduser)] = Field(default_factory=default_path)
+    redis_url: str | None = Field(None, repr=False)
+    max_bytes: PositiveInt = DEFAULT_MAX_BYTES
+    max_files: PositiveInt = DEFAULT_MAX_FILES
+    max_total_bytes: PositiveInt = DEFAULT_MAX_TOTAL_BYTES
+    max_age_days: PositiveFloat = 7
+
+    if not TYPE_CHECKING:  # Type checkers keep the signature that the fields give.
+
+        def __init__(self, **settings: Any) -> None:
+            try:
+                super().__init__(**settings)
+            except ValidationError as error:
+                raise ConfigError("\n".join(_explain(problem, settings) for problem in error.errors())) from None
+            except SettingsError as error:
+                raise ConfigError(f"A STUBBLE_ variable that holds a list or a table must be JSON: {error}") from None
+
+    def replace(self, **settings: Any) -> "Config":
+        """A copy with other values for some settings."""
+        return Config(**{**dict(self), **settings})
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.bands, self.keep, self.clear_at_least, self.spare)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, InitSettingsSource(settings_cls, _file_settings()[1])
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_preset(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        return {**PRESETS.get(str(settings.get("preset")), {}), **settings}
+
+    @model_validator(mode="after")
+    def _check_together(self) -> "Config":
+        if self.redis_url and not self.redis_url.startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("redis_url must start with redis://, rediss:// or unix://")
+        if self.redis_url and self.retrieval == "path":
+            raise ValueError('retrieval="path" needs local files, so it cannot be used with redis_url')
+        if self.server_compaction and self.clearing != "server":
+            raise ValueError('server_compaction needs clearing="server"')
+        return self
+
+
+def _file_settings() -> tuple[Path | None, dict[str, Any]]:
+    try:
+        path, settings = find_settings()
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    return (Path(path) if path else None), settings
+
+
+def _explain(problem: Any, from_code: dict[str, Any]) -> str:
+    message = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        return f"Wrong settings: {message}."
+    name = str(problem["loc"][0])
+    if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        close = difflib.get_close_matches(name, Config.model_fields, n=1) if len(problem["loc"]) == 1 else []
+        message = "there is no such setting" + (f"; did you mean '{close[0]}'?" if close else "")
+    elif problem["type"] != "value_error":
+        message += f", not {problem['input']!r:.80}"
+    path, from_file = _file_settings()
+    source = "" if name in from_code else f" in {path}" if name in from_file else f" (STUBBLE_{name.upper()})"
+    return f"Setting '{'.'.join(map(str, problem['loc']))}'{source}: {message}"

@@ -1,0 +1,85 @@
+"""Sizes. Text is counted in `o200k_base` units, and each response's usage says what a unit is worth."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from offload import estimate_tokens
+from stubble.errors import ConfigError
+
+if TYPE_CHECKING:
+    from tiktoken import Encoding
+
+Count = Callable[[str], int]
+
+# tiktoken panics on a very long run of spaces, in a way that `except Exception` does not catch.
+_CHUNK_CHARS = 65_536
+# The model's listed ratio weighs as much as this many observed units, and old observations fade past the second.
+_PRIOR_UNITS = 3000
+_MEMORY_UNITS = 100_000
+_PLAUSIBLE_SCALE = (0.4, 2.5)
+_ERROR_BEFORE_USAGE = 0.15
+_ERROR_ON_NEW_CONTENT = 0.25
+_ERROR_FLOOR = 0.005
+
+
+def counter(tokenizer: str) -> Count:
+    if tokenizer == "estimate":
+        return estimate_tokens
+    import tiktoken
+
+    try:
+        return exact_counter(tiktoken.get_encoding(tokenizer))
+    except (OSError, ValueError) as error:
+        raise ConfigError(
+            f"Setting 'tokenizer': tiktoken cannot load {tokenizer} ({type(error).__name__}). "
+            'Point TIKTOKEN_CACHE_DIR at a copy of it, or use "estimate".'
+        ) from error
+
+
+def exact_counter(encoding: "Encoding") -> Count:
+    def count(text: str) -> int:
+        starts = range(0, len(text), _CHUNK_CHARS)
+        return sum(len(encoding.encode_ordinary(text[start : start + _CHUNK_CHARS])) for start in starts)
+
+    return count
+
+
+class Calibration(BaseModel, frozen=True):
+    """The last prompt whose size the provider gave, and the worth of a unit, so that only the change is estimated."""
+
+    model: str = ""
+    ratio: float = 1.5
+    seen_units: float = 0
+    seen_tokens: float = 0
+    last_units: float = 0
+    last_tokens: float = 0
+
+    @property
+    def scale(self) -> float:
+        return (_PRIOR_UNITS * self.ratio + self.seen_tokens) / (_PRIOR_UNITS + self.seen_units)
+
+    def tokens(self, units: float) -> float:
+        estimate = self.last_tokens + self.scale * (units - self.last_units)
+        if units < self.last_units:
+            # What was removed may have been cheaper than the rest.
+            return max(estimate, self.last_tokens * units / self.last_units)
+        return estimate
+
+    def at_most(self, units: float) -> float:
+        """The estimate with its likely error added, for comparing with a hard limit."""
+        error = _ERROR_ON_NEW_CONTENT if self.last_units else _ERROR_BEFORE_USAGE
+        unobserved = min(abs(units - self.last_units), units)
+        return self.tokens(units) * (1 + _ERROR_FLOOR) + error * self.scale * unobserved
+
+    def observed(self, units: float, tokens: float, unexplained: float = 0) -> "Calibration":
+        """`unexplained` tokens of the growth came from something that was not counted, such as hidden thinking."""
+        update = {"last_units": units, "last_tokens": tokens}
+        added_units, added_tokens = units - self.last_units, tokens - self.last_tokens - unexplained
+        low, high = (self.ratio * added_units * bound for bound in _PLAUSIBLE_SCALE)
+        if added_units > 0 and low <= added_tokens <= high:
+            fade = min(1, _MEMORY_UNITS / (self.seen_units + added_units))
+            update["seen_units"] = fade * (self.seen_units + added_units)
+            update["seen_tokens"] = fade * (self.seen_tokens + added_tokens)
+        return self.model_copy(update=update)

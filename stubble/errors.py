@@ -1,0 +1,32 @@
+"""The errors of this package. Those of storage and retrieval are in `offload`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from offload import StubbleError
+
+
+class ConfigError(StubbleError):
+    """A setting is wrong. The message names it."""
+
+
+class InvalidRequest(StubbleError):
+    """A request does not have the shape of its format."""
+
+
+class ContextOverflow(StubbleError):
+    """A request cannot be made to fit. The message says what takes the room."""
+
+
+class MissingExtra(StubbleError, ImportError):
+    """An optional dependency is not installed. The message gives the command that installs it."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wraps the import of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f"This needs the '{extra}' extra ({error}). Install it with: pip install \"stubble[{extra}]\""
+        raise MissingExtra(message) from error

@@ -1,0 +1,125 @@
+"""Anthropic's Messages API."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cachestake import Adapter, AnthropicAdapter, unmarked
+from cachestake.adapters.blocks import setting
+from stubble.formats.anthropic_context import server_edits
+from stubble.formats.anthropic_options import with_betas, with_setting
+from stubble.formats.claude import BINDING_BETA, system_fillers, thinking_control, with_drop_block
+from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
+from stubble.formats.parts import Parts, changed, split_data_url
+from stubble.formats.plain import Json, plain
+from stubble.models import ModelFacts
+
+
+def _image_of(part: Json) -> str | None:
+    source = part["source"] if part.get("type") == "image" else {}
+    return f"data:{source['media_type']};base64,{source['data']}" if isinstance(source.get("data"), str) else None
+
+
+_PARTS = Parts(
+    text_of=lambda part: part["text"] if part.get("type") == "text" else None,
+    image_of=_image_of,
+    text_part=lambda text: {"type": "text", "text": text},
+)
+
+
+class Anthropic:
+    def envelope(self, request: Mapping[str, Any]) -> Envelope:
+        thread = setting(request, "thread") or {}
+        tools = plain(request.get("tools") or [])
+        return Envelope(
+            model=request.get("model") or "",
+            messages=request["messages"],
+            tools={tool.get("name") or f"{tool['type']} {n}": unmarked(tool) for n, tool in enumerate(tools)},
+            system=[_PARTS.block(part) for part in _PARTS.listed(plain(request.get("system") or None))],
+            max_output=request.get("max_tokens") or None,
+            thinking=thinking_control(setting(request, "thinking")),
+            server_history=bool(thread),
+            continues=thread.get("type") == "continue",
+            server_edits=server_edits(request),
+        )
+
+    def read(self, message: Json) -> Message:
+        if message["role"] not in ("system", "user", "assistant"):
+            raise ValueError(f"the role is {message['role']!r}")
+        parts = _PARTS.listed(message["content"])
+        own_ids = {part.get("id") for part in parts}
+        server_calls = {(part.get("caller") or {}).get("tool_id") or part.get("tool_use_id") for part in parts}
+        continues = message["role"] == "assistant" and server_calls - own_ids - {None}
+        return Message(message["role"], [_block(part) for part in parts], "call" if continues else None)
+
+    def rewrite(self, message: Json, changes: Changes) -> Json | None:
+        content = changed(_PARTS.listed(message["content"]), changes, _apply)
+        return {**message, "content": content} if content else None
+
+    def text_message(self, role: Role, text: str) -> Json:
+        return {"role": role, "content": [_PARTS.text_part(text)]}
+
+    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
+        return system_fillers(before, after)
+
+    def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
+        head = {name: plain(request[name]) for name in ("system", "tools") if request.get(name)}
+        return {**request, **head, "messages": messages}
+
+    def dropping_thinking(self, request: Json) -> Json:
+        dropping = with_setting(request, "thinking", with_drop_block(setting(request, "thinking")))
+        return with_betas(dropping, [BINDING_BETA])
+
+    def adapter(self, facts: ModelFacts) -> Adapter | None:
+        return AnthropicAdapter()
+
+    def tool(self, definition: Json) -> Json:
+        return definition
+
+    def result_content(self, text: str, images: Sequence[str]) -> Any:
+        sources = [{"type": "base64", "media_type": kind, "data": data} for kind, data in map(split_data_url, images)]
+        return [_PARTS.text_part(text), *({"type": "image", "source": s} for s in sources)] if images else text
+
+    def usage(self, response: Json) -> Usage | None:
+        usage = response.get("usage") or {}
+        if "input_tokens" not in usage or "output" in response or "input_tokens_details" in usage:
+            return None
+        rounds = usage.get("iterations") or [usage]
+        replies = [each for each in rounds if each.get("type", "message") == "message"]
+        kinds = [block.get("type") for block in response.get("content") or ()]
+        # A server tool reads the prompt again, and a compaction replaces it. Either way the total is not its size.
+        summed = "compaction" in kinds or ("server_tool_use" in kinds and not usage.get("iterations"))
+        transformations = response.get("input_transformations") or ()
+        return Usage(
+            prompt_tokens=_input_tokens(replies[0]) if replies and not summed else 0,
+            billed_tokens=sum(map(_input_tokens, rounds)),
+            cache_read=sum(each.get("cache_read_input_tokens") or 0 for each in rounds),
+            cache_write=sum(each.get("cache_creation_input_tokens") or 0 for each in rounds),
+            output_tokens=sum(each.get("output_tokens") or 0 for each in rounds),
+            calls=kinds.count("tool_use"),
+            thinking_dropped=sum(each.get("type") == "thinking_dropped" for each in transformations),
+            applied_edits=(response.get("context_management") or {}).get("applied_edits") or (),
+        )
+
+
+def _block(part: Json) -> Block:
+    match part["type"]:
+        case "tool_use":
+            return Block("call", call_id=part["id"], tool=part["name"], arguments=part.get("input"))
+        case "tool_result":
+            failed = bool(part.get("is_error")) or part.get("status") == "failed"
+            return _PARTS.result(part.get("content"), call_id=part["tool_use_id"], failed=failed)
+        case "thinking" | "redacted_thinking":
+            return Block("thinking", part.get("thinking") or "", opaque=part.get("signature") or part.get("data"))
+        case "compaction" if part.get("content"):
+            return Block("compaction", part["content"])
+    return _PARTS.block(part)
+
+
+def _apply(part: Json, change: Change) -> Json:
+    if change.of == "arguments":
+        return {**part, "input": change.value}
+    return {**part, "content": _PARTS.replaced(part.get("content"), change)}
+
+
+def _input_tokens(usage: Json) -> int:
+    return sum(usage.get(f"{kind}input_tokens") or 0 for kind in ("", "cache_read_", "cache_creation_"))

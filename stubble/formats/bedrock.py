@@ -1,0 +1,124 @@
+"""Amazon Bedrock's Converse API."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cachestake import Adapter, BedrockAdapter
+from stubble.formats.claude import BINDING_BETA, system_fillers, thinking_control, with_drop_block
+from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Role, Usage
+from stubble.formats.parts import Parts, split_data_url
+from stubble.formats.plain import Json, dumps, plain
+from stubble.models import ModelFacts
+
+_MODEL_FIELDS = "additionalModelRequestFields"
+
+
+def _text_of(part: Json) -> str | None:
+    return dumps(part["json"]) if "json" in part else part.get("text")
+
+
+def _image_of(part: Json) -> str | None:
+    data = part["image"]["source"].get("bytes") if "image" in part else None
+    if not isinstance(data, bytes):
+        return None
+    return f"data:image/{part['image']['format']};base64,{base64.b64encode(data).decode()}"
+
+
+_PARTS = Parts(_text_of, _image_of, text_part=lambda text: {"text": text})
+
+
+class Bedrock:
+    def envelope(self, request: Mapping[str, Any]) -> Envelope:
+        tools = _unmarked(plain((request.get("toolConfig") or {}).get("tools")))
+        return Envelope(
+            model=request.get("modelId") or "",
+            messages=request["messages"],
+            tools={tool.get("toolSpec", {}).get("name") or f"tool {n}": tool for n, tool in enumerate(tools)},
+            system=[_PARTS.block(part) for part in _unmarked(plain(request.get("system")))],
+            max_output=(request.get("inferenceConfig") or {}).get("maxTokens"),
+            thinking=thinking_control((request.get(_MODEL_FIELDS) or {}).get("thinking")),
+        )
+
+    def read(self, message: Json) -> Message:
+        return Message(message["role"], [_block(part) for part in _unmarked(message["content"])])
+
+    def rewrite(self, message: Json, changes: Changes) -> Json | None:
+        content, index = [], 0
+        for part in message["content"]:
+            change = None if "cachePoint" in part else changes.get(index)
+            index += "cachePoint" not in part
+            if change is not REMOVAL and (content or "cachePoint" not in part):
+                content.append(_apply(part, change) if change else part)
+        return {**message, "content": content} if content else None
+
+    def text_message(self, role: Role, text: str) -> Json:
+        return {"role": role, "content": [{"text": text}]}
+
+    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
+        """Converse also wants the roles to alternate."""
+        return ("assistant",) if before == after == "user" else system_fillers(before, after)
+
+    def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
+        head = {name: plain(request[name]) for name in ("system", "toolConfig") if request.get(name)}
+        return {**request, **head, "messages": messages}
+
+    def dropping_thinking(self, request: Json) -> Json:
+        fields = request.get(_MODEL_FIELDS) or {}
+        betas = list(dict.fromkeys([*fields.get("anthropic_beta", ()), BINDING_BETA]))
+        dropping = {"thinking": with_drop_block(fields.get("thinking")), "anthropic_beta": betas}
+        return {**request, _MODEL_FIELDS: {**fields, **dropping}}
+
+    def adapter(self, facts: ModelFacts) -> Adapter | None:
+        """Bedrock rejects a `cachePoint` for a model that has no cache."""
+        return BedrockAdapter() if facts.family == "claude" else None
+
+    def tool(self, definition: Json) -> Json:
+        named = {"name": definition["name"], "description": definition["description"]}
+        return {"toolSpec": {**named, "inputSchema": {"json": definition["input_schema"]}}}
+
+    def result_content(self, text: str, images: Sequence[str]) -> Any:
+        pictures = [
+            {"image": {"format": kind.removeprefix("image/"), "source": {"bytes": base64.b64decode(data)}}}
+            for kind, data in map(split_data_url, images)
+        ]
+        return [{"text": text}, *pictures]
+
+    def usage(self, response: Json) -> Usage | None:
+        usage = response.get("usage") or {}
+        if "inputTokens" not in usage:
+            return None
+        read, written = usage.get("cacheReadInputTokens") or 0, usage.get("cacheWriteInputTokens") or 0
+        content = (response.get("output") or {}).get("message", {}).get("content", ())
+        transformations = (response.get("additionalModelResponseFields") or {}).get("input_transformations") or ()
+        return Usage(
+            prompt_tokens=usage["inputTokens"] + read + written,
+            billed_tokens=usage["inputTokens"] + read + written,
+            cache_read=read,
+            cache_write=written,
+            output_tokens=usage.get("outputTokens") or 0,
+            calls=sum("toolUse" in part for part in content),
+            thinking_dropped=sum(each.get("type") == "thinking_dropped" for each in transformations),
+        )
+
+
+def _unmarked(parts: list[Json] | None) -> list[Json]:
+    return [part for part in parts or () if "cachePoint" not in part]
+
+
+def _block(part: Json) -> Block:
+    if call := part.get("toolUse"):
+        return Block("call", call_id=call["toolUseId"], tool=call["name"], arguments=call["input"])
+    if result := part.get("toolResult"):
+        return _PARTS.result(result["content"], call_id=result["toolUseId"], failed=result.get("status") == "error")
+    if reasoning := part.get("reasoningContent"):
+        visible = reasoning.get("reasoningText", {})
+        return Block("thinking", visible.get("text", ""), opaque=visible.get("signature") or dumps(reasoning))
+    return _PARTS.block(part)
+
+
+def _apply(part: Json, change: Change) -> Json:
+    if change.of == "arguments":
+        return {**part, "toolUse": {**part["toolUse"], "input": change.value}}
+    result = part["toolResult"]
+    return {**part, "toolResult": {**result, "content": _PARTS.replaced(result["content"], change)}}

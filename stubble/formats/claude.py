@@ -1,0 +1,30 @@
+"""Rules of Claude models that hold in every format that reaches them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from stubble.formats.neutral import Role, ThinkingControl
+from stubble.formats.plain import Json
+
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
+
+
+def thinking_control(thinking: Any) -> ThinkingControl:
+    if not thinking:
+        return "unset"
+    if behaviour := (thinking.get("block_binding") or {}).get("prefix_mismatch_behavior"):
+        return "caller-drops" if behaviour == "drop_block" else "caller-refuses"
+    return "on" if thinking.get("type") in ("adaptive", "enabled") else "unavailable"
+
+
+def with_drop_block(thinking: Any) -> Json:
+    thinking = thinking or {"type": "adaptive"}
+    binding = {**(thinking.get("block_binding") or {}), "prefix_mismatch_behavior": "drop_block"}
+    return {**thinking, "block_binding": binding}
+
+
+def system_fillers(before: Role, after: Role) -> Sequence[Role]:
+    """A system message follows a user message, and an assistant message follows it."""
+    if before == "system" and after != "assistant":
+        return ("assistant", "user") if after == "system" else ("assistant",)
+    return ("user",) if (before, after) == ("assistant", "system") else ()

@@ -1,0 +1,115 @@
+"""OpenAI's Chat Completions, and the gateways that put other models behind it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cachestake import Adapter, GatewayAdapter, OpenAIAdapter
+from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
+from stubble.formats.openai_shared import ROLES, read_arguments, tools_by_name, with_messages, write_arguments
+from stubble.formats.parts import Parts, changed
+from stubble.formats.plain import Json
+from stubble.models import ModelFacts
+
+_PARTS = Parts(
+    text_of=lambda part: part["text"] if part.get("type") == "text" else None,
+    image_of=lambda part: None,
+    text_part=lambda text: {"type": "text", "text": text},
+)
+_RESULT_ROLES = ("tool", "function")
+# Where LiteLLM and OpenRouter carry Claude's signed thinking.
+_THINKING_FIELDS = ("thinking_blocks", "reasoning_details")
+
+
+class OpenAIChat:
+    def envelope(self, request: Mapping[str, Any]) -> Envelope:
+        return Envelope(
+            model=request.get("model") or "",
+            messages=request["messages"],
+            tools=tools_by_name(request),
+            max_output=request.get("max_completion_tokens") or request.get("max_tokens") or None,
+            # A gateway may not forward the beta that drops Claude's thinking. Other models' is never removed.
+            thinking="unavailable" if "claude" in str(request.get("model")).lower() else "automatic",
+        )
+
+    def read(self, message: Json) -> Message:
+        if message["role"] in _RESULT_ROLES:
+            return Message("user", [_PARTS.result(message.get("content"), call_id=message.get("tool_call_id") or "")])
+        thinking = [part for name in _THINKING_FIELDS for part in message.get(name) or ()]
+        blocks = [
+            *(Block("thinking", p.get("thinking") or p.get("text") or "", opaque=_seal(p)) for p in thinking),
+            *map(_PARTS.block, _PARTS.listed(message.get("content") or None)),
+            *map(_call, message.get("tool_calls") or ()),
+        ]
+        return Message(ROLES[message["role"]], blocks)
+
+    def rewrite(self, message: Json, changes: Changes) -> Json | None:
+        if message["role"] in _RESULT_ROLES:
+            kept = changed([message], changes, _replace_result)
+            return kept[0] if kept else None
+        rewritten, first = dict(message), 0
+        for name in (*_THINKING_FIELDS, "content", "tool_calls"):
+            parts = _PARTS.listed(message.get(name) or None)
+            if parts and name != "content":
+                rewritten[name] = changed(parts, changes, _replace_arguments, first)
+                if not rewritten[name]:
+                    del rewritten[name]
+            first += len(parts)
+        return rewritten if rewritten.get("content") or rewritten.get("tool_calls") else None
+
+    def text_message(self, role: Role, text: str) -> Json:
+        return {"role": role, "content": text}
+
+    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
+        return ()
+
+    def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
+        return with_messages(request, "messages", messages, facts, cache_key)
+
+    def dropping_thinking(self, request: Json) -> Json:
+        return request
+
+    def adapter(self, facts: ModelFacts) -> Adapter | None:
+        if facts.family == "claude":
+            return GatewayAdapter()
+        return OpenAIAdapter("messages") if facts.takes_breakpoints else None
+
+    def tool(self, definition: Json) -> Json:
+        named = {"name": definition["name"], "description": definition["description"]}
+        return {"type": "function", "function": {**named, "parameters": definition["input_schema"]}}
+
+    def result_content(self, text: str, images: Sequence[str]) -> Any:
+        return text
+
+    def usage(self, response: Json) -> Usage | None:
+        usage = response.get("usage") or {}
+        if "prompt_tokens" not in usage:
+            return None
+        details = usage.get("prompt_tokens_details") or {}
+        reply = next((choice.get("message") for choice in response.get("choices") or ()), None) or {}
+        return Usage(
+            prompt_tokens=usage["prompt_tokens"] or 0,
+            billed_tokens=usage["prompt_tokens"] or 0,
+            cache_read=details.get("cached_tokens") or 0,
+            cache_write=details.get("cache_write_tokens") or 0,
+            output_tokens=usage.get("completion_tokens") or 0,
+            calls=len(reply.get("tool_calls") or ()),
+        )
+
+
+def _seal(thinking: Json) -> Any:
+    return thinking.get("signature") or thinking.get("data")
+
+
+def _call(call: Json) -> Block:
+    body = call.get("function") or call["custom"]
+    arguments = read_arguments(body["arguments"]) if "arguments" in body else body.get("input")
+    return Block("call", call_id=call.get("id") or "", tool=body["name"], arguments=arguments)
+
+
+def _replace_result(message: Json, change: Change) -> Json:
+    return {**message, "content": _PARTS.replaced(message.get("content"), change)}
+
+
+def _replace_arguments(call: Json, change: Change) -> Json:
+    kind, field = ("function", "arguments") if call.get("function") else ("custom", "input")
+    return {**call, kind: {**call[kind], field: write_arguments(change.value)}}

@@ -1,0 +1,156 @@
+"""OpenAI's Responses API. Each input item is read as one message."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cachestake import Adapter, OpenAIAdapter
+from cachestake.adapters.blocks import setting
+from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Role, Usage
+from stubble.formats.openai_shared import (
+    ROLES,
+    inline_image,
+    read_arguments,
+    tools_by_name,
+    with_messages,
+    write_arguments,
+)
+from stubble.formats.parts import Parts
+from stubble.formats.plain import Json
+from stubble.models import ModelFacts
+
+_PARTS = Parts(
+    text_of=lambda part: part["text"] if part.get("type") in ("input_text", "output_text") else None,
+    image_of=lambda part: inline_image(part.get("image_url")),
+    text_part=lambda text: {"type": "input_text", "text": text},
+)
+_ARGUMENTS_FIELD = {
+    "function_call": "arguments",
+    "custom_tool_call": "input",
+    "shell_call": "action",
+    "local_shell_call": "action",
+    "apply_patch_call": "operation",
+}
+_ANSWERS = ("_output", "_response")
+
+
+class OpenAIResponses:
+    def envelope(self, request: Mapping[str, Any]) -> Envelope:
+        items = request.get("input") or []
+        held = bool(setting(request, "previous_response_id") or setting(request, "conversation"))
+        compacts = any(edit.get("type") == "compaction" for edit in setting(request, "context_management") or ())
+        return Envelope(
+            model=request.get("model") or "",
+            messages=[{"role": "user", "content": items}] if isinstance(items, str) else items,
+            tools=tools_by_name(request),
+            system=[Block("text", request["instructions"])] if request.get("instructions") else [],
+            max_output=request.get("max_output_tokens") or None,
+            thinking="automatic",
+            server_history=held,
+            continues=held,
+            server_edits=frozenset(["compaction"] if compacts else []),
+        )
+
+    def read(self, message: Json) -> Message:
+        kind = message.get("type") or ("message" if "role" in message else "item_reference")
+        if kind == "message":
+            role = ROLES[message["role"]]
+            blocks = [_PARTS.block(part) for part in _PARTS.listed(message["content"])]
+            return Message(role, blocks, "thinking" if role == "assistant" and message.get("id") else None)
+        if kind == "reasoning":
+            summary = "\n".join(part["text"] for part in message.get("summary") or ())
+            seal = message.get("encrypted_content") or message.get("id")
+            return Message("assistant", [Block("thinking", summary, opaque=seal)])
+        if kind == "compaction":
+            return Message("assistant", [Block("compaction", opaque=message.get("encrypted_content"))])
+        if kind.endswith(_ANSWERS):
+            return Message("user", [_result(kind, message)])
+        return Message("assistant", [_call(kind, message)], "thinking" if message.get("id") else None)
+
+    def rewrite(self, message: Json, changes: Changes) -> Json | None:
+        change, kind = changes[0], message["type"]
+        if change is REMOVAL:
+            return None
+        if change.of == "arguments":
+            value = write_arguments(change.value) if kind == "function_call" else change.value
+            return {**message, _ARGUMENTS_FIELD[kind]: value}
+        if kind == "shell_call_output":
+            return {**message, "output": _replace_streams(message["output"], change)}
+        return {**message, "output": _PARTS.replaced(message.get("output"), change)}
+
+    def text_message(self, role: Role, text: str) -> Json:
+        return {"role": role, "content": text}
+
+    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
+        return ()
+
+    def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
+        return with_messages(request, "input", messages, facts, cache_key)
+
+    def dropping_thinking(self, request: Json) -> Json:
+        return request
+
+    def adapter(self, facts: ModelFacts) -> Adapter | None:
+        return OpenAIAdapter("input") if facts.takes_breakpoints else None
+
+    def tool(self, definition: Json) -> Json:
+        named = {"type": "function", "name": definition["name"], "description": definition["description"]}
+        return {**named, "parameters": definition["input_schema"], "strict": False}
+
+    def result_content(self, text: str, images: Sequence[str]) -> Any:
+        parts = [{"type": "input_image", "image_url": image} for image in images]
+        return [_PARTS.text_part(text), *parts] if images else text
+
+    def usage(self, response: Json) -> Usage | None:
+        usage = response.get("usage") or {}
+        if "input_tokens" not in usage:
+            return None
+        details = usage.get("input_tokens_details") or {}
+        kinds = [item.get("type") or "" for item in response.get("output") or ()]
+        # A hosted tool reads the prompt again, and a compaction replaces it. Either way the total is not its size.
+        summed = any(kind not in (*_ARGUMENTS_FIELD, "message", "reasoning", "computer_call") for kind in kinds)
+        return Usage(
+            prompt_tokens=0 if summed else usage["input_tokens"] or 0,
+            billed_tokens=usage["input_tokens"] or 0,
+            cache_read=details.get("cached_tokens") or 0,
+            cache_write=details.get("cache_write_tokens") or 0,
+            output_tokens=usage.get("output_tokens") or 0,
+            calls=sum(kind in _ARGUMENTS_FIELD for kind in kinds),
+            thinking_dropped=sum(t.get("action") == "removed" for t in response.get("input_transformations") or ()),
+        )
+
+
+def _call(kind: str, item: Json) -> Block:
+    call_id = item.get("call_id") or item.get("id") or ""
+    if kind not in _ARGUMENTS_FIELD:
+        return Block("other", call_id=call_id, opaque=item)
+    arguments = item.get(_ARGUMENTS_FIELD[kind])
+    return Block(
+        "call",
+        call_id=call_id,
+        tool=item.get("name") or kind.removesuffix("_call"),
+        arguments=read_arguments(arguments) if kind == "function_call" else arguments,
+    )
+
+
+def _result(kind: str, item: Json) -> Block:
+    call_id = item.get("call_id") or item.get("approval_request_id") or item.get("id") or ""
+    if kind.removesuffix("_output") not in _ARGUMENTS_FIELD:
+        return Block("result", call_id=call_id, opaque=item)
+    if kind != "shell_call_output":
+        return _PARTS.result(item.get("output"), call_id=call_id, failed=item.get("status") == "failed")
+    chunks = item["output"]
+    streams = [stream for chunk in chunks for stream in (chunk["stdout"], chunk["stderr"]) if stream]
+    codes = [chunk["outcome"].get("exit_code") for chunk in chunks]
+    return Block(
+        "result",
+        "\n".join(streams),
+        call_id,
+        failed=None in codes,
+        exit_code=next((code for code in codes if code != 0), 0) if codes else None,
+        stderr="".join(chunk["stderr"] for chunk in chunks),
+    )
+
+
+def _replace_streams(chunks: list[Json], change: Change) -> list[Json]:
+    """Each command keeps its outcome, and the first one's stdout carries the new text."""
+    return [{**chunk, "stdout": "" if n else change.value, "stderr": ""} for n, chunk in enumerate(chunks)]

@@ -1,0 +1,67 @@
+"""Content that is a string or a list of parts, as every format has it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cachestake import unmarked
+from stubble.formats.neutral import REMOVAL, Block, Change, Changes
+from stubble.formats.plain import Json
+
+
+@dataclass(frozen=True)
+class Parts:
+    """How one format writes text and inline images."""
+
+    text_of: Callable[[Json], str | None]
+    image_of: Callable[[Json], str | None]
+    text_part: Callable[[str], Json]
+
+    def listed(self, content: Any) -> list[Json]:
+        return [self.text_part(content)] if isinstance(content, str) else list(content or ())
+
+    def block(self, part: Json) -> Block:
+        text = self.text_of(part)
+        return Block("other", opaque=unmarked(part)) if text is None else Block("text", text)
+
+    def result(self, content: Any, **fields: Any) -> Block:
+        texts, images, others = [], [], []
+        for part in self.listed(content):
+            if (text := self.text_of(part)) is not None:
+                texts.append(text)
+            elif (image := self.image_of(part)) and "\n" not in image:
+                images.append(image)
+            else:
+                others.append(unmarked(part))
+        return Block("result", "\n".join(texts), images=tuple(images), opaque=others or None, **fields)
+
+    def replaced(self, content: Any, change: Change) -> Any:
+        """Only what was stored is replaced. The new text takes the place, and any marker, of what it stands for."""
+        if not isinstance(content, list):
+            return change.value
+        new = self.text_part(change.value)
+        kept: list[Json] = []
+        for part in content:
+            image = self.image_of(part) if change.of == "text and images" else None
+            if self.text_of(part) is None and (not image or "\n" in image):
+                kept.append(part)
+                continue
+            new.update({name: part[name] for name in ("cache_control", "prompt_cache_breakpoint") if name in part})
+            if not any(other is new for other in kept):
+                kept.append(new)
+        return kept or [new]
+
+
+def changed(parts: Sequence[Json], changes: Changes, apply: Callable[[Json, Change], Json], first: int = 0) -> list[Json]:
+    """`parts` are a message's blocks from index `first` on."""
+    return [
+        apply(part, changes[index]) if index in changes else part
+        for index, part in enumerate(parts, first)
+        if changes.get(index) is not REMOVAL
+    ]
+
+
+def split_data_url(url: str) -> tuple[str, str]:
+    """The media type and the base64 text."""
+    header, _, data = url.partition(",")
+    return header.removeprefix("data:").removesuffix(";base64"), data

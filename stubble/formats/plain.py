@@ -1,0 +1,58 @@
+"""Plain JSON values from whatever a caller's history holds, and fingerprints of them."""
+
+import base64
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+from xxhash import xxh3_128_hexdigest
+
+from offload.json_shape import MAX_NESTING, too_deep
+from offload.text import to_bytes
+
+Json = dict[str, Any]
+
+_LEAVES = frozenset({str, int, float, bool, bytes, type(None)})
+_DIGEST_CHARS = 24
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy made of dicts and lists, with SDK objects as the SDK would send them. Strings are shared."""
+    if type(value) in _LEAVES:
+        return value
+    if depth > MAX_NESTING:
+        raise too_deep()
+    if isinstance(value, dict | Mapping):
+        return {key: plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | Iterator):
+        return [plain(item, depth + 1) for item in value]
+    if isinstance(value, BaseModel):
+        excluded = getattr(value, "__api_exclude__", None)
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=excluded, warnings=False)
+    return plain(value.to_dict(), depth + 1) if hasattr(value, "to_dict") else value
+
+
+def dumps(value: Any, *, sort_keys: bool = False) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=sort_keys, default=_as_text)
+
+
+def digest(*parts: str) -> str:
+    return xxh3_128_hexdigest(to_bytes("".join(f"{len(part)}:{part}" for part in parts)))[:_DIGEST_CHARS]
+
+
+def words(value: Any) -> Iterator[str]:
+    """Every key and scalar in a value, as text without JSON's escapes."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield str(key)
+            yield from words(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from words(item)
+    elif value is not None:
+        yield _as_text(value)
+
+
+def _as_text(value: Any) -> str:
+    return base64.b64encode(value).decode() if isinstance(value, bytes | bytearray) else str(value)
