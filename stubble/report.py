@@ -1,0 +1,65 @@
+"""What `prepare` gives back: the request to send, and what was done to it and why."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cachestake import Marker
+
+EditKind = Literal["mask", "compact", "trim", "strip thinking"]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change to history that was already sent. `refs` read back what it took out."""
+
+    kind: EditKind
+    reason: str
+    freed: int = 0
+    refs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    """Sizes are estimated tokens.
+
+    `offloaded` and `masked` hold the references made for this request, and `freed` is the room that they and any cut
+    gave. `withheld` is all that the prompt lacks of the caller's history. `cache_hit_rate` and `thinking_dropped` come
+    from observed responses: the share of all input that was read from the cache, and the blocks that the provider
+    dropped from the last request.
+    """
+
+    tokens: int
+    budget: int
+    freed: int = 0
+    withheld: int = 0
+    offloaded: tuple[str, ...] = ()
+    masked: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    markers: tuple[Marker, ...] = ()
+    cache_hit_rate: float | None = None
+    thinking_dropped: int = 0
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def pressure(self) -> float:
+        return self.tokens / self.budget
+
+    @property
+    def edited(self) -> bool:
+        return bool(self.edits)
+
+    def __str__(self) -> str:
+        facts = [f"{self.tokens:,} of {self.budget:,} tokens (pressure {self.pressure:.0%})"]
+        facts += [f"{len(self.offloaded)} offloaded"] if self.offloaded else []
+        facts += [f"{len(self.masked)} masked"] if self.masked else []
+        facts += [f"{self.freed:,} freed"] if self.freed else []
+        facts += [f"cache hit rate {self.cache_hit_rate:.0%}"] if self.cache_hit_rate is not None else []
+        facts += [f"{self.thinking_dropped} thinking blocks dropped"] if self.thinking_dropped else []
+        edits = (f"{edit.kind}: {edit.reason}" for edit in self.edits)
+        return "\n".join([", ".join(facts), *edits, *(f"warning: {warning}" for warning in self.warnings)])
+
+
+@dataclass(frozen=True)
+class Prepared:
+    request: dict[str, Any]
+    report: Report
