@@ -1,0 +1,51 @@
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+import stubble
+from tests.fakes import Clock, FakeAnthropic, FakeBedrock, FakeChat, FakeResponses, serve
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_the_environment() -> Iterator[None]:
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.upper().startswith("STUBBLE_")]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture
+def config(tmp_path: Path) -> "stubble.Config":
+    return stubble.Config(directory=tmp_path / "store")
+
+
+@pytest.fixture
+def clock() -> Clock:
+    """The time that the served fakes go by. It moves only when a test advances it."""
+    return Clock()
+
+
+@pytest.fixture
+def anthropic_api(clock: Clock) -> Iterator[FakeAnthropic]:
+    with serve(FakeAnthropic(clock=clock)) as fake:
+        yield fake
+
+
+@pytest.fixture
+def chat_api(clock: Clock) -> Iterator[FakeChat]:
+    with serve(FakeChat(clock=clock)) as fake:
+        yield fake
+
+
+@pytest.fixture
+def responses_api(clock: Clock) -> Iterator[FakeResponses]:
+    with serve(FakeResponses(clock=clock)) as fake:
+        yield fake
+
+
+@pytest.fixture
+def bedrock_api(clock: Clock) -> Iterator[FakeBedrock]:
+    with serve(FakeBedrock(clock=clock)) as fake:
+        yield fake
