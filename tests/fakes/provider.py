@@ -28,7 +28,7 @@ class Clock:
 
 class FakeProvider(ABC):
     format: ClassVar[str]
-    model: ClassVar[str]  # A current model that binds its thinking, for tests that need any one.
+    model: ClassVar[str]  # A current model, for tests that need any one.
     route: ClassVar[str]  # A pattern for the path; named groups become fields of the body.
     base_path: ClassVar[str] = ""
     base_url: str  # Set while served.
