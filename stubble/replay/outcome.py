@@ -1,0 +1,86 @@
+"""What a replay measured: call by call, and in total."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+
+from stubble.replay.provider import Bill
+
+
+@dataclass(frozen=True)
+class Step:
+    """One request. It is `edited` if it changed what had been sent, and a `reread` if its reply only read back."""
+
+    bill: Bill
+    offloaded: int = 0
+    masked: int = 0
+    edited: bool = False
+    reread: bool = False
+    overflowed: bool = False
+
+
+@dataclass(frozen=True)
+class Totals:
+    """`calls` are the transcripts' own. Every other figure takes in the round trips of re-reads too."""
+
+    calls: int = 0
+    peak_prompt: int = 0
+    over_budget: int = 0
+    overflows: int = 0
+    offloaded: int = 0
+    masked: int = 0
+    history_edits: int = 0
+    rereads: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    uncached_tokens: int = 0
+    input_cost_usd: float = 0
+
+    @classmethod
+    def of(cls, steps: Sequence[Step], budget: int) -> "Totals":
+        bills = [step.bill for step in steps]
+        return cls(
+            calls=sum(not step.reread for step in steps),
+            peak_prompt=max(bill.prompt for bill in bills),
+            over_budget=sum(bill.prompt > budget for bill in bills),
+            overflows=sum(step.overflowed for step in steps),
+            offloaded=sum(step.offloaded for step in steps),
+            masked=sum(step.masked for step in steps),
+            history_edits=sum(step.edited for step in steps),
+            rereads=sum(step.reread for step in steps),
+            cache_read_tokens=sum(bill.read for bill in bills),
+            cache_write_tokens=sum(bill.written for bill in bills),
+            uncached_tokens=sum(bill.prompt - bill.read - bill.written for bill in bills),
+            input_cost_usd=sum(bill.dollars for bill in bills),
+        )
+
+    @classmethod
+    def across(cls, parts: Iterable["Totals"]) -> "Totals":
+        listed = list(parts)
+        sums = {field.name: sum(getattr(part, field.name) for part in listed) for field in fields(cls)}
+        return cls(**{**sums, "peak_prompt": max((part.peak_prompt for part in listed), default=0)})
+
+    def per_100_calls(self, count: int) -> float:
+        return 100 * count / self.calls
+
+    @property
+    def reread_rate(self) -> float:
+        return self.per_100_calls(self.rereads)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One transcript, replayed twice."""
+
+    name: str
+    budget: int
+    models: tuple[str, ...]
+    plain_steps: Sequence[Step]
+    stubble_steps: Sequence[Step]
+
+    @property
+    def without_stubble(self) -> Totals:
+        return Totals.of(self.plain_steps, self.budget)
+
+    @property
+    def with_stubble(self) -> Totals:
+        return Totals.of(self.stubble_steps, self.budget)

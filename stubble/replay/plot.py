@@ -1,0 +1,105 @@
+"""A picture of one replay: the size of each prompt, and the cost so far."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import accumulate
+from pathlib import Path
+
+from masking import Bands
+from offload.text import clip, printable
+from stubble.errors import needs_extra
+from stubble.replay.outcome import Comparison, Step
+from stubble.replay.transcript import ReplayError
+
+with needs_extra("plot"):
+    from matplotlib.axes import Axes
+    from matplotlib.backend_bases import FigureCanvasBase
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter, MaxNLocator
+
+_PLAIN, _STUBBLE, _BAND, _BATCH, _MISS = "#7a7a7a", "#1667b1", "#c98a1b", "#1d8a55", "#c8372d"
+
+
+def check_destination(path: Path) -> None:
+    """Called before the replay, so that a mistyped path does not waste it."""
+    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise ReplayError(f"Cannot draw {path}: end its name in .png, .svg or .pdf.")
+    if not path.parent.is_dir():
+        raise ReplayError(f"Cannot draw {path}: there is no folder {path.parent}.")
+
+
+def save_plot(comparison: Comparison, bands: Bands, path: Path) -> None:
+    try:
+        # A transcript's name may have letters that the font lacks, which is not worth a warning.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            draw(comparison, bands).savefig(path, dpi=130)
+    except OSError as error:
+        raise ReplayError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def draw(comparison: Comparison, bands: Bands) -> Figure:
+    figure = Figure(figsize=(10, 6.2), layout="constrained")
+    sizes, costs = figure.subplots(2, sharex=True, height_ratios=(5, 3))
+    runs = [("without stubble", comparison.plain_steps, _PLAIN), ("with stubble", comparison.stubble_steps, _STUBBLE)]
+    for label, steps, colour in runs:
+        sizes.plot(_call_numbers(steps), [step.bill.prompt for step in steps], color=colour, label=label)
+        spent = list(accumulate(step.bill.dollars for step in steps))
+        costs.plot(_call_numbers(steps), spent, color=colour)
+        _label_margin(costs, spent[-1], f"${spent[-1]:,.2f}", colour)
+    _draw_bands(sizes, bands, comparison.budget)
+    _draw_events(sizes, comparison)
+    sizes.set(ylabel="Prompt (tokens)", ylim=(0, None))
+    sizes.yaxis.set_major_formatter(EngFormatter(sep=""))
+    costs.set(xlabel="Model call", ylabel="Input cost so far\n(US dollars, simulated)", ylim=(0, None))
+    costs.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for axes in (sizes, costs):
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.margins(x=0.01)
+    title = f"{Path(comparison.name).name}, on {', '.join(comparison.models)}"
+    sizes.set_title(clip(printable(title), 90), loc="left", parse_math=False)
+    figure.legend(loc="outside lower center", ncols=5, frameon=False)
+    return figure
+
+
+def _draw_bands(axes: Axes, bands: Bands, budget: int) -> None:
+    kinds = defaultdict(list)
+    for kind, pressure in asdict(bands).items():
+        kinds[pressure].append(kind)
+    kinds[1].insert(0, "budget")
+    for pressure, names in kinds.items():
+        colour = "black" if pressure == 1 else _BAND
+        axes.axhline(pressure * budget, color=colour, linewidth=0.7, linestyle="--", zorder=1)
+        _label_margin(axes, pressure * budget, f"{pressure:.0%} {', '.join(names)}", colour)
+
+
+def _draw_events(axes: Axes, comparison: Comparison) -> None:
+    steps = comparison.stubble_steps
+    numbered = list(zip(_call_numbers(steps), steps, strict=True))
+    events = [
+        ("batch", "o", _BATCH, 110, [(call, step) for call, step in numbered if step.edited]),
+        ("re-read", "^", _STUBBLE, 35, [(call, step) for call, step in numbered if step.reread]),
+        ("cache miss", "x", _MISS, 30, _misses(comparison.plain_steps) + _misses(steps)),
+    ]
+    for label, marker, colour, size, points in events:
+        calls, prompts = [call for call, _ in points], [step.bill.prompt for _, step in points]
+        fill = "none" if label == "batch" else colour
+        edge = None if marker == "x" else colour
+        axes.scatter(calls, prompts, size, marker=marker, facecolors=fill, edgecolors=edge, label=label, zorder=3)
+
+
+def _misses(steps: Sequence[Step]) -> list[tuple[int, Step]]:
+    """The requests that read back less than half of what they could have."""
+    later = zip(_call_numbers(steps)[1:], steps, steps[1:], strict=False)
+    return [(call, step) for call, last, step in later if 2 * step.bill.read < min(last.bill.prompt, step.bill.prompt)]
+
+
+def _call_numbers(steps: Sequence[Step]) -> list[int]:
+    """A re-read shares the number of the call that it serves, so both runs stay in line."""
+    return list(accumulate((not step.reread for step in steps[:-1]), initial=1))
+
+
+def _label_margin(axes: Axes, height: float, text: str, colour: str) -> None:
+    where = axes.get_yaxis_transform()
+    axes.text(1.005, height, text, transform=where, color=colour, fontsize=8, va="center", parse_math=False)

@@ -1,0 +1,64 @@
+"""Finding transcripts in files and folders. What a file holds is told from its content."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+from stubble.replay.readers import calls, claude_code, codex, messages
+from stubble.replay.readers.source import Source, Warn
+from stubble.replay.transcript import ReplayError, Transcript
+
+_READERS = (
+    (claude_code.recognises, claude_code.read),
+    (codex.recognises, codex.read),
+    (calls.recognises, calls.read),
+    (messages.recognises, messages.read),
+)
+_ENDINGS = (".json", ".jsonl", ".ndjson")
+
+
+def read_transcripts(
+    paths: Iterable[Path], warn: Warn, track: Callable[[list[Path]], Iterable[Path]] = iter
+) -> Iterator[Transcript]:
+    """Files are read one at a time, as `track` hands them out.
+
+    A file that was asked for by name must be a transcript. One that a folder happens to hold is skipped if it is not.
+    """
+    named = list(paths)
+    files = {file.resolve(): file for path in named for file in _files(path)}
+    found = False
+    for file in track(list(files.values())):
+        try:
+            transcripts = read_file(file, warn)
+        except ReplayError as error:
+            if file in named:
+                raise
+            warn(f"{error} The file is skipped.")
+        else:
+            found = True
+            yield from transcripts
+    if not found:
+        endings = ", ".join(_ENDINGS)
+        raise ReplayError(f"No transcript in {', '.join(map(str, named))}. Files end in {endings}, or those and .gz.")
+
+
+def read_file(path: Path, warn: Warn) -> list[Transcript]:
+    source = Source(path, warn)
+    records = source.records()
+    for first in records:
+        for recognises, read in _READERS:
+            if recognises(first.value):
+                if transcripts := [each for each in read(chain([first], records), source) if each.calls]:
+                    return transcripts
+                raise ReplayError(f"{path} holds no reply from a model, so there is nothing to replay.")
+    raise ReplayError(f"{path} is not a Claude Code transcript, a Codex rollout, or Anthropic or Chat messages.")
+
+
+def _files(path: Path) -> list[Path]:
+    try:
+        if not path.is_dir():
+            return [path]
+        wanted = (file for file in path.rglob("*") if file.name.lower().removesuffix(".gz").endswith(_ENDINGS))
+        return sorted(file for file in wanted if file.is_file())
+    except OSError as error:
+        raise ReplayError(f"Cannot read {path}: {error.strerror}.") from None

@@ -1,0 +1,41 @@
+"""A list of calls, each with its time and its Anthropic blocks. It is the simplest form to write a logger for."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import BaseModel, FiniteFloat, NonNegativeInt, TypeAdapter
+
+from cachestake import unmarked
+from stubble.formats.plain import Json
+from stubble.replay.readers.source import Record, Source, checked
+from stubble.replay.transcript import Call, Transcript
+
+
+class _Entry(BaseModel):
+    at: FiniteFloat
+    user: list[Json]
+    assistant: list[Json]
+    model: str | None = None
+    recorded_prompt_tokens: NonNegativeInt | None = None
+
+    def call(self) -> Call:
+        user = unmarked(checked({"role": "user", "content": self.user}, "anthropic"))
+        reply = unmarked(checked({"role": "assistant", "content": self.assistant}, "anthropic"))
+        return Call(self.at, [user], [reply], self.model or "", recorded_prompt=self.recorded_prompt_tokens or 0)
+
+
+_ENTRIES = TypeAdapter(list[_Entry])
+
+
+def recognises(value: Any) -> bool:
+    match value:
+        case [{"user": _, "assistant": _}, *_]:
+            return True
+    return False
+
+
+def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
+    for line, value in records:
+        with source.skipping(line):
+            calls = [entry.call() for entry in _ENTRIES.validate_python(value)]
+            yield Transcript(f"{source.path}:{line}", "anthropic", calls)

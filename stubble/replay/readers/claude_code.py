@@ -1,0 +1,115 @@
+"""Claude Code's transcripts: a row for each block of a reply, for each result, and for much bookkeeping."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from stubble.formats.plain import Json
+from stubble.replay.readers.source import Record, Source, checked
+from stubble.replay.transcript import Call, Transcript
+
+
+class _Usage(BaseModel):
+    input_tokens: NonNegativeInt = 0
+    cache_read_input_tokens: NonNegativeInt | None = None
+    cache_creation_input_tokens: NonNegativeInt | None = None
+
+    @property
+    def prompt(self) -> int:
+        return self.input_tokens + (self.cache_read_input_tokens or 0) + (self.cache_creation_input_tokens or 0)
+
+
+class _Message(BaseModel):
+    content: str | list[Json]
+    id: str = ""
+    model: str = ""
+    usage: _Usage | None = None
+
+
+class _Row(BaseModel):
+    type: str
+    timestamp: datetime
+    message: _Message
+
+
+class _Origin(BaseModel, frozen=True):
+    """A sub-agent's rows are a conversation of their own, even when they share a file with their parent's."""
+
+    sidechain: bool = Field(False, alias="isSidechain")
+    agent: str | None = Field(None, alias="agentId")
+
+
+class _Thread:
+    """Rows are taken in file order. Their `parentUuid` links fork too often to be followed."""
+
+    def __init__(self) -> None:
+        self._calls: dict[str, Call] = {}
+        self._results: dict[str, Json] = {}
+        self._said: list[Json] = []
+        self._asked_at: float | None = None
+        self._restarts = False
+
+    def compact(self) -> None:
+        self._said, self._restarts = [], True
+
+    def add(self, row: _Row) -> None:
+        message, at = row.message, row.timestamp.timestamp()
+        blocks = [{"type": "text", "text": message.content}] if isinstance(message.content, str) else message.content
+        checked({"role": row.type, "content": blocks}, "anthropic")
+        if row.type == "user":
+            self._results |= {block["tool_use_id"]: block for block in blocks if block["type"] == "tool_result"}
+            self._said += [block for block in blocks if block["type"] != "tool_result"]
+            self._asked_at = at
+        elif message.model != "<synthetic>":
+            reply_id = message.id or str(len(self._calls))
+            if reply_id not in self._calls:
+                self._calls[reply_id] = self._start_call(message, at)
+            reply = self._calls[reply_id].reply[0]["content"]
+            reply += [block for block in blocks if block not in reply]
+
+    def calls(self) -> list[Call]:
+        """A result can be logged anywhere, or never, so results join their calls only once all is read."""
+        calls = list(self._calls.values())
+        asked: list[Json] = []
+        for call in calls:
+            results = [] if call.restarts else [self._result(block["id"]) for block in asked]
+            call.added[0]["content"] = results + call.added[0]["content"] or [{"type": "text", "text": "Continue."}]
+            asked = [block for block in call.reply[0]["content"] if block["type"] == "tool_use"]
+        return calls
+
+    def _start_call(self, message: _Message, answered_at: float) -> Call:
+        call = Call(
+            at=self._asked_at or answered_at,
+            added=[{"role": "user", "content": self._said}],
+            reply=[{"role": "assistant", "content": []}],
+            model=message.model,
+            restarts=self._restarts,
+            recorded_prompt=message.usage.prompt if message.usage else 0,
+        )
+        self._said, self._asked_at, self._restarts = [], None, False
+        return call
+
+    def _result(self, call_id: str) -> Json:
+        missing = {"type": "tool_result", "tool_use_id": call_id, "content": "Interrupted.", "is_error": True}
+        return self._results.get(call_id, missing)
+
+
+def recognises(value: Any) -> bool:
+    return isinstance(value, dict) and value.get("type") in ("user", "assistant") and "message" in value
+
+
+def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
+    threads: dict[_Origin, _Thread] = defaultdict(_Thread)
+    for line, value in records:
+        with source.skipping(line):
+            thread = threads[_Origin.model_validate(value)]
+            if value.get("subtype") == "compact_boundary":
+                thread.compact()
+            elif value.get("type") in ("user", "assistant"):
+                thread.add(_Row.model_validate(value))
+    for origin, thread in threads.items():
+        suffix = f" (sub-agent {origin.agent or 'calls'})" if origin.sidechain else ""
+        yield Transcript(f"{source.path}{suffix}", "anthropic", thread.calls())

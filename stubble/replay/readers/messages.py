@@ -1,0 +1,82 @@
+"""Anthropic or Chat messages: a list of them or a request, as a file or a line, or else one message a line."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import BaseModel
+
+from cachestake import unmarked
+from stubble.formats import FORMATS
+from stubble.formats.plain import Json
+from stubble.replay.readers.source import Record, Source, checked
+from stubble.replay.transcript import Call, RecordedFormat, Transcript
+
+# These files hold no times, so their calls come at the pace of a loop that never pauses.
+SECONDS_A_CALL = 10
+
+
+class _Request(BaseModel):
+    messages: list[Json]
+    model: str | None = None
+    system: str | list[Json] | None = None
+    tools: list[Json] | None = None
+
+
+def recognises(value: Any) -> bool:
+    match value:
+        case {"messages": list()} | {"role": str()} | [{"role": _}, *_]:
+            return True
+    return False
+
+
+def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
+    loose: list[Record] = []
+    for line, value in records:
+        if isinstance(value, dict) and "role" in value:
+            loose.append(Record(line, value))
+            continue
+        with source.skipping(line):
+            request = _Request.model_validate({"messages": value} if isinstance(value, list) else value)
+            yield _transcript(f"{source.path}:{line}", request, _format_of(request))
+    request = _Request(messages=[])
+    format = _format_of(_Request(messages=[message for _, message in loose]))
+    for line, message in loose:
+        with source.skipping(line):
+            request.messages.append(checked(message, format))
+    yield _transcript(str(source.path), request, format)
+
+
+def _transcript(name: str, request: _Request, format: RecordedFormat) -> Transcript:
+    """The recording's own markers are removed, so that the replay alone decides how to cache."""
+    head: Json = {"tools": [unmarked(tool) for tool in request.tools]} if request.tools else {}
+    if system := request.system:
+        head["system"] = system if isinstance(system, str) else [unmarked(block) for block in system]
+        checked({"role": "user", "content": system}, format)
+    FORMATS[format].envelope({**head, "messages": []})
+    calls: list[Call] = []
+    added: list[Json] = []
+    for message in request.messages:
+        message = unmarked(checked(message, format))
+        if message["role"] != "assistant":
+            added.append(message)
+        elif added:
+            calls.append(Call(SECONDS_A_CALL * len(calls), added, [message], request.model or ""))
+            added = []
+        elif calls:
+            calls[-1].reply.append(message)
+        else:
+            added.append(message)
+    return Transcript(name, format, calls, head)
+
+
+def _format_of(request: _Request) -> RecordedFormat:
+    for message in request.messages:
+        if message.get("role") in ("tool", "function", "developer") or message.get("tool_calls"):
+            return "openai-chat"
+        content = message.get("content")
+        for block in content if isinstance(content, list) else ():
+            if isinstance(block, dict) and block.get("type") in ("tool_use", "tool_result", "thinking"):
+                return "anthropic"
+    # With no tool in use the two formats differ only in where the system prompt goes.
+    opens_with_system = any(message.get("role") == "system" for message in request.messages[:1])
+    return "openai-chat" if opens_with_system or "gpt" in (request.model or "") else "anthropic"

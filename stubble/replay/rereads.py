@@ -1,0 +1,62 @@
+"""When the agent would have had to read something again: its next call quotes text that the prompt no longer holds."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from stubble.formats import FORMATS
+from stubble.formats.neutral import Block
+from stubble.replay.meter import Piece, text_of
+from stubble.replay.transcript import Transcript
+
+# Shorter lines and names are ones that a model could well write without having seen them.
+_SHORTEST_LINE = 30
+_NAME = re.compile(r"\w[\w./-]{18,}\w")
+# What file readers, grep and diffs put ahead of a line.
+_LINE_PREFIX = re.compile(r"^(?: {0,8}(?:[\w./-]{1,200}:)?\d{1,9}[:\t→]|[+-])", re.MULTILINE)
+_CHARS_AROUND_A_QUOTE = 1000
+_PAGE_CHARS = 12_000
+
+
+class Need(NamedTuple):
+    """Text that a call repeats, and the latest block of the history to hold it."""
+
+    quote: str
+    source: Block
+
+
+def find_needs(transcript: Transcript) -> list[list[Need]]:
+    """For each call, what the arguments of its reply take from the unedited history."""
+    read = FORMATS[transcript.format].read
+    holders: dict[str, Block] = {}
+    needs = []
+    for call in transcript.calls:
+        if call.restarts:
+            holders = {}
+        for block in (block for message in call.added for block in read(message).blocks):
+            holders |= dict.fromkeys(_quotable(block), block)
+        reply = [(block, list(_quotable(block))) for message in call.reply for block in read(message).blocks]
+        quotes = dict.fromkeys(quote for block, quotable in reply if block.kind == "call" for quote in quotable)
+        needs.append([Need(quote, holders[quote]) for quote in quotes if quote in holders])
+        for block, quotable in reply:
+            holders |= dict.fromkeys(quotable, block)
+    return needs
+
+
+def reread(needs: Sequence[Need], prompt: Sequence[Piece]) -> str:
+    """The text around each quote that the prompt lacks, up to a page. Empty if it lacks none."""
+    lost = [need for need in needs if not any(need.quote in piece.text for piece in reversed(prompt))]
+    passages = ""
+    for quote, source in lost:
+        if quote not in passages and len(passages) < _PAGE_CHARS:
+            text = text_of(source)
+            start = text.find(quote)
+            passages += text[max(0, start - _CHARS_AROUND_A_QUOTE) : start + len(quote) + _CHARS_AROUND_A_QUOTE] + "\n"
+    return passages[:_PAGE_CHARS]
+
+
+def _quotable(block: Block) -> Iterator[str]:
+    text = text_of(block)
+    lines = map(str.strip, _LINE_PREFIX.sub("", text).split("\n"))
+    yield from (line for line in lines if len(line) >= _SHORTEST_LINE)
+    yield from _NAME.findall(text)

@@ -1,0 +1,130 @@
+"""A scripted agent that repeats a transcript's calls, through some middleware, to the simulated provider."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from cachestake import Ttl
+from cachestake.adapters.blocks import control, top_level_ttl
+from offload import MemoryBackend
+from offload.query import TOOL_NAME
+from stubble.config import Config
+from stubble.conversation import Conversation
+from stubble.errors import ContextOverflow, InvalidRequest
+from stubble.formats.plain import Json
+from stubble.replay import wire
+from stubble.replay.meter import Meter, Piece
+from stubble.replay.outcome import Comparison, Step
+from stubble.replay.provider import Provider
+from stubble.replay.rereads import Need, reread
+from stubble.replay.script import Script, request_for
+from stubble.replay.transcript import Call, ReplayError, Transcript
+
+
+class Sent(NamedTuple):
+    """A request on its way, and how many results were newly offloaded and masked in it."""
+
+    request: Json
+    offloaded: int = 0
+    masked: int = 0
+    overflowed: bool = False
+
+
+class Middleware(Protocol):
+    def prepare(self, request: Json, now: float) -> Sent: ...
+
+    def observe(self, response: Json) -> None: ...
+
+
+class WholeHistory:
+    """The agent without stubble. It sends everything, and leaves caching to the provider."""
+
+    def __init__(self, ttl: Ttl = "5m") -> None:
+        self._ttl = ttl
+
+    def prepare(self, request: Json, now: float) -> Sent:
+        return Sent({**request, "cache_control": control(self._ttl)})
+
+    def observe(self, response: Json) -> None:
+        pass
+
+
+class Stubble:
+    """A real `Conversation`, with the transcript's clock and a store in memory."""
+
+    def __init__(self, transcript: Transcript, config: Config) -> None:
+        # The simulated provider makes no edits of its own, and a store in memory has no paths to cite.
+        local = {"clearing": "client", "server_compaction": False, "retrieval": "tool", "redis_url": None}
+        self._transcript, self._now = transcript, 0.0
+        self.conversation = Conversation(
+            "replay", config.model_copy(update=local), clock=lambda: self._now, backend=MemoryBackend()
+        )
+        self._tool = self.conversation.retrieval_tool(transcript.format)
+        self.last_request: Json = {}
+
+    def prepare(self, request: Json, now: float) -> Sent:
+        self._now = now
+        request = {**request, "tools": [*request.get("tools", ()), self._tool]}
+        try:
+            prepared = self.conversation.prepare(request, format=self._transcript.format)
+        except InvalidRequest as error:
+            raise ReplayError(f"Cannot replay {self._transcript.name}: {error}") from None
+        except ContextOverflow:
+            return WholeHistory().prepare(request, now)._replace(overflowed=True)
+        self.last_request = prepared.request
+        return Sent(prepared.request, len(prepared.report.offloaded), len(prepared.report.masked))
+
+    def observe(self, response: Json) -> None:
+        self.conversation.observe(response)
+
+
+def compare(script: Script, middleware: Middleware) -> Comparison:
+    plain, steps = simulate(script, WholeHistory()), simulate(script, middleware)
+    return Comparison(script.transcript.name, script.budget, tuple(script.facts), plain, steps)
+
+
+def simulate(script: Script, middleware: Middleware) -> list[Step]:
+    """A step for each of the transcript's calls, and one more ahead of each call that needs a re-read."""
+    agent = _Agent(script, middleware)
+    for call, needs in zip(script.transcript.calls, script.needs, strict=True):
+        agent.repeat(call, needs)
+    return agent.steps
+
+
+class _Agent:
+    def __init__(self, script: Script, middleware: Middleware) -> None:
+        self.steps: list[Step] = []
+        self._script, self._middleware = script, middleware
+        self._format = script.transcript.format
+        self._meter, self._provider = Meter(self._format), Provider()
+        self._history: list[Json] = []
+        self._last_sent: list[int] = []
+
+    def repeat(self, call: Call, needs: Sequence[Need]) -> None:
+        if call.restarts:
+            self._history, self._last_sent = [], []
+        self._history += call.added
+        sent, prompt = self._prepare(call)
+        if passages := reread(needs, prompt):
+            call_id = f"reread{len(self.steps)}"
+            asking, answer = wire.exchange(self._format, call_id, TOOL_NAME, {"ref": call_id}, passages)
+            self._send(call, sent, prompt, [asking])
+            self._history.append(answer)
+            sent, prompt = self._prepare(call)
+        self._send(call, sent, prompt, call.reply)
+
+    def _prepare(self, call: Call) -> tuple[Sent, list[Piece]]:
+        sent = self._middleware.prepare(request_for(self._script.transcript, call.model, self._history), call.at)
+        return sent, self._meter.pieces(sent.request)
+
+    def _send(self, call: Call, sent: Sent, prompt: list[Piece], reply: list[Json]) -> None:
+        facts = self._script.facts[call.model]
+        bill = self._provider.bill(prompt, call.model, facts, call.at, top_level_ttl(sent.request))
+        keys = [piece.key for piece in prompt]
+        edited = keys[: len(self._last_sent)] != self._last_sent
+        self.steps.append(Step(bill, sent.offloaded, sent.masked, edited, reply is not call.reply, sent.overflowed))
+        self._last_sent = keys
+        self._history += reply
+        output = round(facts.tokens_per_o200k * sum(self._meter.message(message).units for message in reply))
+        self._middleware.observe(
+            wire.response(self._format, reply, prompt=bill.prompt, output=output, read=bill.read, written=bill.written)
+        )

@@ -1,0 +1,41 @@
+"""A recorded conversation, as the calls that its agent made to the model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from offload import StubbleError
+from stubble.formats.plain import Json
+
+RecordedFormat = Literal["anthropic", "openai-chat", "openai-responses"]
+
+
+class ReplayError(StubbleError):
+    """Transcripts cannot be read or replayed as asked. The message names the file or the option."""
+
+
+@dataclass
+class Call:
+    """The history grew by `added` and was sent at `at` seconds, and the model answered with `reply`.
+
+    `restarts` says that the agent compacted first, so `added` is the whole history. The recorded sizes are the
+    provider's own counts, or 0 where the transcript has none.
+    """
+
+    at: float
+    added: list[Json]
+    reply: list[Json]
+    model: str = ""
+    restarts: bool = False
+    recorded_prompt: int = 0
+    recorded_output: int = 0
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """`head` is whatever was recorded of the requests apart from their messages: the system prompt and tools."""
+
+    name: str
+    format: RecordedFormat
+    calls: Sequence[Call]
+    head: Mapping[str, Any] = field(default_factory=dict)

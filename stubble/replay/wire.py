@@ -1,0 +1,54 @@
+"""The few things that a simulation has to spell in each wire format: a request, a response and a tool's use."""
+
+from collections.abc import Sequence
+
+from stubble.formats.plain import Json, dumps
+from stubble.replay.transcript import RecordedFormat
+
+
+def messages_field(format: RecordedFormat) -> str:
+    return "input" if format == "openai-responses" else "messages"
+
+
+def response(
+    format: RecordedFormat, reply: Sequence[Json], *, prompt: int, output: int, read: int = 0, written: int = 0
+) -> Json:
+    details = {"cached_tokens": read, "cache_write_tokens": written}
+    match format:
+        case "anthropic":
+            cached = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
+            blocks = [
+                block for message in reply if isinstance(message["content"], list) for block in message["content"]
+            ]
+            usage = {"input_tokens": prompt - read - written, "output_tokens": output}
+            return {"content": blocks, "usage": usage | cached}
+        case "openai-chat":
+            usage = {"prompt_tokens": prompt, "completion_tokens": output}
+            return {"choices": [{"message": reply[-1]}], "usage": {**usage, "prompt_tokens_details": details}}
+        case "openai-responses":
+            usage = {"input_tokens": prompt, "output_tokens": output}
+            return {"output": list(reply), "usage": {**usage, "input_tokens_details": details}}
+
+
+def exchange(format: RecordedFormat, call_id: str, tool: str, arguments: Json, result: str) -> tuple[Json, Json]:
+    """The message that calls a tool, and the one that holds its result."""
+    function = {"name": tool, "arguments": dumps(arguments)}
+    match format:
+        case "anthropic":
+            return (
+                {
+                    "role": "assistant",
+                    "content": [{"type": "tool_use", "id": call_id, "name": tool, "input": arguments}],
+                },
+                {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call_id, "content": result}]},
+            )
+        case "openai-chat":
+            return (
+                {"role": "assistant", "tool_calls": [{"type": "function", "id": call_id, "function": function}]},
+                {"role": "tool", "tool_call_id": call_id, "content": result},
+            )
+        case "openai-responses":
+            return (
+                {"type": "function_call", "call_id": call_id, **function},
+                {"type": "function_call_output", "call_id": call_id, "output": result},
+            )
