@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from masking.kinds import Kind
 from masking.process import status
 from masking.result import Result
+from masking.search_counts import search_counts
 from offload.text import count_lines, counted, quote, split_line_number, split_lines
 
 _PATH_CHARS = 200
 _MAX_DIFFED_LINES = 2000
-_MATCH_LINE = re.compile(r"(?:(?P<file>[^:\s][^:]{0,400}):)?\d+:")
-_FILE_LINE = re.compile(r"[^\s:]*[./][^\s:]*")
-_FOUND_FILES = re.compile(r"Found (\d+) files?\b")
+_PATCH = re.compile(r"^(?:@@|\*\*\* (?:Add|Update|Delete) File: )", re.MULTILINE)
+_DIFF_HEADER = re.compile(r"^--- .*\n\+\+\+ .*$", re.MULTILINE)
 _PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+)$", re.MULTILINE)
 
 
@@ -24,8 +24,8 @@ def fields(result: Result, kind: Kind) -> list[str]:
 
 def subject(result: Result) -> list[str]:
     """What the call was about, without anything of its result."""
-    named = result.argument("command", "cmd", "commands", "pattern", "query", "url", "description", "ref")
-    if result.path and not result.argument("pattern"):
+    named = result.argument("command", "cmd", "commands", "pattern", "regex", "query", "url", "description", "ref")
+    if result.path and not result.argument("pattern", "regex", "query"):
         return [quote(result.path, _PATH_CHARS)]
     if isinstance(named, list):
         return [quote(" ".join(map(str, named)))]
@@ -48,22 +48,16 @@ def _general(result: Result) -> Iterator[str]:
 
 
 def _search(result: Result) -> Iterator[str]:
-    lines = [line for line in split_lines(result.text) if line.strip()]
-    if result.failed or not lines or status(result).exit_code is not None:
+    may_list_files = result.argument("output_mode") != "content"
+    matches, files = search_counts(split_lines(result.text), may_list_files=may_list_files)
+    if result.failed or (matches is None and files is None):
         yield from _general(result)
         return
     yield from subject(result)
-    hits = [match for line in lines if (match := _MATCH_LINE.match(line))]
-    if found := _FOUND_FILES.match(lines[0]):
-        yield counted(int(found[1]), "file")
-    elif hits:
-        yield counted(len(hits), "match", "matches")
-        if all(hit["file"] for hit in hits):
-            yield counted(len({hit["file"] for hit in hits}), "file")
-    elif all(len(line) < 1000 and _FILE_LINE.fullmatch(line.strip()) for line in lines):
-        yield counted(len(lines), "file")
-    else:
-        yield counted(count_lines(result.text), "line")
+    if matches is not None:
+        yield counted(matches, "match", "matches")
+    if files is not None:
+        yield counted(files, "file")
 
 
 def _read(result: Result) -> Iterator[str]:
@@ -72,28 +66,54 @@ def _read(result: Result) -> Iterator[str]:
         return
     yield from subject(result)
     lines = split_lines(result.text)
-    # A host may put a line of its own before the numbered ones, and a reminder after them.
-    first = next((n for line in lines[:2] if (n := split_line_number(line)[0]) is not None), None)
-    last = next((n for line in lines[:-20:-1] if (n := split_line_number(line)[0]) is not None), None)
-    start = result.argument("offset", "start_line")
-    if first is not None and last is not None and 0 <= len(lines) - (last - first + 1) < 20:
-        yield f"lines {first}-{last}"
-    elif type(start) is int and start > 0 and lines:
-        yield f"lines {start}-{start + len(lines) - 1}"
+    if span := _numbered_span(lines) or _requested_span(result, len(lines)):
+        yield f"lines {span[0]}-{span[1]}"
     elif lines:
         yield counted(len(lines), "line")
 
 
+def _numbered_span(lines: list[str]) -> tuple[int, int] | None:
+    """A host may put a line of its own before the numbered ones, and a note after them."""
+    skipped = int(bool(lines) and split_line_number(lines[0])[0] is None)
+    first = split_line_number(lines[skipped])[0] if len(lines) > skipped else None
+    if first is None:
+        return None
+    run = 0
+    while skipped + run < len(lines) and split_line_number(lines[skipped + run])[0] == first + run:
+        run += 1
+    note = next((line for line in lines[skipped + run :] if line.strip()), None)
+    only_numbers = all(line.strip().isdigit() for line in lines[skipped : skipped + run])
+    if only_numbers or (note and not note.lstrip().startswith(("<", "[", "(", "..."))):
+        return None
+    return first, first + run - 1
+
+
+def _requested_span(result: Result, lines: int) -> tuple[int, int] | None:
+    """Only where the result is as long as the call asked: an offset alone could as well count bytes."""
+    match result.argument("view_range") or [result.argument("start_line"), result.argument("end_line")]:
+        case [int(first), int(last)] if first > 0 and 0 < lines == last - first + 1:
+            return first, last
+    first = result.argument("offset")
+    if type(first) is int and first > 0 and 0 < lines == result.argument("limit"):
+        return first, first + lines - 1
+    return None
+
+
 def _edit(result: Result) -> Iterator[str]:
-    patch = result.arguments if isinstance(result.arguments, str) else result.argument("patch", "diff", "input")
-    written = result.argument("content", "file_text")
-    paths = [result.path] if result.path else _PATCHED_FILE.findall(patch) if isinstance(patch, str) else []
+    given = result.arguments if isinstance(result.arguments, str) else result.argument("patch", "diff", "input")
+    patch = given if isinstance(given, str) and _PATCH.search(given) else ""
+    written = result.argument("content", "file_text", "insert_text")
+    paths = [result.path] if result.path else _PATCHED_FILE.findall(patch)
     yield from (quote(path, _PATH_CHARS) for path in paths[:3])
-    if result.failed:
+    if len(paths) > 3:
+        yield counted(len(paths) - 3, "more file")
+    if result.failed or status(result).exit_code or result.text.startswith("apply_patch verification failed"):
         yield "failed"
-    elif isinstance(patch, str):
-        signs = [line[:1] for line in split_lines(patch) if not line.startswith(("+++ ", "--- "))]
-        yield f"+{signs.count('+')} -{signs.count('-')} lines"
+    elif patch:
+        signs = [line[:1] for line in split_lines(_DIFF_HEADER.sub("", patch))]
+        # A patch that deletes a file does not say how many lines that had.
+        if "*** Delete File: " not in patch:
+            yield f"+{signs.count('+')} -{signs.count('-')} lines"
     elif isinstance(written, str):
         yield f"+{counted(count_lines(written), 'line')}"
     elif change := _lines_changed(result):
@@ -105,9 +125,10 @@ def _lines_changed(result: Result) -> tuple[int, int] | None:
     added = removed = 0
     for arguments in edits if isinstance(edits, list) else [result.arguments]:
         edit = Result(result.tool, arguments, "")
-        old, new = edit.argument("old_string", "old_str", "oldText"), edit.argument("new_string", "new_str", "newText")
+        old = edit.argument("old_string", "old_str", "oldString", "oldText")
+        new = edit.argument("new_string", "new_str", "newString", "newText")
         # Replacing every occurrence changes a number of lines that the call does not tell.
-        if not isinstance(old, str) or not isinstance(new, str) or edit.argument("replace_all"):
+        if not isinstance(old, str) or not isinstance(new, str) or edit.argument("replace_all", "replaceAll"):
             return None
         before, after = split_lines(old), split_lines(new)
         if len(before) + len(after) > _MAX_DIFFED_LINES:

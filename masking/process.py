@@ -11,9 +11,11 @@ from offload.text import count_lines, counted, split_lines
 _OWN_STATUS = re.compile(r"Exit code (-?\d{1,10}), stderr: (?:none|last (\d{1,10}) lines?)$", re.MULTILINE)
 # Claude Code opens with the status. Codex puts it in a header ahead of the output.
 _HOST_STATUS = re.compile(
-    r"(?:Error: )?Exit code:? (-?\d{1,10})\b"
-    r"|(?:(?:Command|Chunk ID|Wall time): .*\n){1,3}Process exited with code (-?\d{1,10})\b"
+    r"(?:Error: )?Exit code:? (-?\d{1,10})\r?$"
+    r"|(?:(?:Command|Chunk ID|Wall time): .*\n){1,3}Process exited with code (-?\d{1,10})$",
+    re.MULTILINE,
 )
+_OUTPUT_FIELDS = ("stdout", "stderr", "output")
 
 
 class Status(NamedTuple):
@@ -46,9 +48,12 @@ def status(result: Result) -> Status:
 
 def _json_status(text: str) -> Status:
     try:
-        value = parse_json(text) if text.startswith("{") else {}
+        value = parse_json(text) if text.startswith("{") and any(f'"{name}"' in text for name in _OUTPUT_FIELDS) else {}
     except (ValueError, LimitExceeded):
         value = {}
+    # Without a command's output beside it, an exit code is data that the tool fetched, such as a CI job's.
+    if not any(name in value for name in _OUTPUT_FIELDS):
+        return Status(None, None)
     fields = {**value["metadata"], **value} if isinstance(value.get("metadata"), dict) else value
     codes = [fields.get(name) for name in ("exit_code", "exitCode", "returncode", "return_code")]
     stderr = fields.get("stderr")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-_PATH_ARGUMENTS = ("file_path", "path", "notebook_path", "filename", "file", "target_file", "absolute_path")
+_PATH_ARGUMENTS = ("file_path", "filePath", "path", "notebook_path", "filename", "file", "target_file", "absolute_path")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,34 +1,32 @@
-"""The two kinds of stored file: one output as it is, or a pack of many, each under a heading line."""
+"""The kinds of stored file: one output as it is, the ends of one, or a pack of many, each under a heading line."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from offload.output import REFERENCE_CHARS, Output, address
 from offload.text import fragment, from_bytes, to_bytes
 
-FILE_NAME = re.compile(rf"(?:pack-)?[0-9a-f]{{{REFERENCE_CHARS}}}\.txt")
+FILE_NAME = re.compile(rf"(?:pack-|ends-)?[0-9a-f]{{{REFERENCE_CHARS}}}\.txt")
 _HEADING = re.compile(rb"=== ref=([0-9a-f]+), (\d+) bytes, (\d+) images, from (.*) ===\n")
-_ORIGIN_CHARS = 160
+_ORIGIN_CHARS = 300
+_GAP = b"\n[... the middle of this output was not stored ...]\n"
 
 
 class Record(BaseModel, frozen=True):
     """Where an output lies. It outlives the file, to say what was evicted."""
 
+    ref: str
     digest: str
-    file: str
+    file: str = Field(pattern=f"^{FILE_NAME.pattern}$")
     start: int = 0
     size: int
     origin: str
     images: int = 0
     lines: tuple[int, int] | None = None
     whole: bool = True
-
-    @property
-    def ref(self) -> str:
-        return self.digest[:REFERENCE_CHARS]
 
     def output(self, data: bytes) -> Output:
         text, *images = from_bytes(data).rsplit("\n", self.images)
@@ -49,12 +47,32 @@ def is_pack(name: str) -> bool:
 def single_file(output: Output) -> File:
     data = to_bytes(output.content)
     digest = address(data)
-    name = f"{digest[:REFERENCE_CHARS]}.txt"
-    origin = fragment(output.origin, _ORIGIN_CHARS)
+    ref = digest[:REFERENCE_CHARS]
     record = Record(
-        digest=digest, file=name, size=len(data), origin=origin, images=len(output.images), whole=output.whole
+        ref=ref,
+        digest=digest,
+        file=f"{ref}.txt",
+        size=len(data),
+        origin=fragment(output.origin, _ORIGIN_CHARS),
+        images=len(output.images),
+        whole=output.whole,
     )
-    return File(name, data, (record,))
+    return File(record.file, data, (record,))
+
+
+def ends_name(file: File) -> str:
+    return f"ends-{file.name}"
+
+
+def ends_file(file: File, room: int) -> File:
+    """As much of an output's start and end as fits in `room` bytes, under the reference of the whole."""
+    each_end = (room - len(_GAP)) // 2
+    data = b""
+    if each_end > 0:
+        # A cut can fall inside a character.
+        data = (file.data[:each_end] + _GAP + file.data[-each_end:]).decode(errors="ignore").encode()
+    cut = {"digest": address(data), "file": ends_name(file), "size": len(data), "images": 0, "whole": False}
+    return File(ends_name(file), data, (file.records[0].model_copy(update=cut),))
 
 
 def pack_file(outputs: Iterable[Output]) -> File:
@@ -63,8 +81,7 @@ def pack_file(outputs: Iterable[Output]) -> File:
     for output in outputs:
         member = single_file(output)
         (record,) = member.records
-        origin = record.origin.replace("\n", " ")
-        heading = f"=== ref={record.ref}, {record.size} bytes, {record.images} images, from {origin} ===\n"
+        heading = f"=== ref={record.ref}, {record.size} bytes, {record.images} images, from {record.origin} ===\n"
         pieces += [heading.encode(), member.data, b"\n"]
     data = b"".join(pieces)
     name = f"pack-{address(data)[:REFERENCE_CHARS]}.txt"
@@ -77,7 +94,9 @@ def recover_file(name: str, data: bytes) -> File | None:
     if name == f"pack-{digest[:REFERENCE_CHARS]}.txt":
         return File(name, data, tuple(_members(name, data)))
     if name == f"{digest[:REFERENCE_CHARS]}.txt":
-        return File(name, data, (Record(digest=digest, file=name, size=len(data), origin=""),))
+        return File(
+            name, data, (Record(ref=digest[:REFERENCE_CHARS], digest=digest, file=name, size=len(data), origin=""),)
+        )
     return None
 
 
@@ -88,6 +107,7 @@ def _members(name: str, data: bytes) -> Iterator[Record]:
         content = data[start : start + size]
         last_line = line + 1 + content.count(b"\n")
         yield Record(
+            ref=heading[1].decode(),
             digest=address(content),
             file=name,
             start=start,

@@ -1,6 +1,7 @@
 """Outputs that are JSON: parsing them within the nesting limit, and describing their shape."""
 
 import json
+import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
@@ -10,21 +11,31 @@ from offload.errors import LimitExceeded
 from offload.text import counted, fragment
 
 MAX_NESTING = 200
+MAX_JSON_CHARS = 64_000_000
 _KEYS_SHOWN = 16
+_AFTER_HEADER = re.compile(r"\ufeff?(?:[^\n{\[][^\n]{0,300}\n|\n){0,8}?[ \t]{0,80}(?=[{\[])")
 
 
 def parse_json(text: str | bytes) -> Any:
-    """Raise `ValueError` for text that is not JSON, and `LimitExceeded` for JSON nested too deeply."""
+    """Raise `ValueError` for text that is not JSON, and `LimitExceeded` for JSON too large or nested too deeply."""
+    if len(text) > MAX_JSON_CHARS:
+        raise LimitExceeded(f"JSON of {len(text):,} characters is over the limit of {MAX_JSON_CHARS:,}.")
     try:
         value = json.loads(text)
     except RecursionError:
         raise too_deep() from None
     level = [value]
-    for _ in range(MAX_NESTING + 1):
-        level = [child for node in level for child in _children(node) if isinstance(child, dict | list)]
+    for _ in range(MAX_NESTING):
+        level = [child for node in level for child in _children(node) if type(child) in (dict, list)]
         if not level:
             return value
     raise too_deep()
+
+
+def json_start(text: str) -> int | None:
+    """Where an object or array may begin. A shell tool puts a few lines of status ahead of a command's output."""
+    match = _AFTER_HEADER.match(text)
+    return match.end() if match else None
 
 
 def too_deep() -> LimitExceeded:
@@ -38,7 +49,7 @@ def shape(value: Any) -> Iterator[str]:
         path, node = waiting.popleft()
         if isinstance(node, dict):
             shown = list(islice(node.items(), _KEYS_SHOWN))
-            fields = [f"{key[:40]}: {_summary(child)}" for key, child in shown]
+            fields = [f"{_selector(key[:40])}: {_summary(child)}" for key, child in shown]
             more = [f"… {len(node) - len(shown)} more keys"] if len(node) > len(shown) else []
             yield f"{path or '@'}: {{{', '.join(fields + more)}}}"
             waiting += [(f"{path}.{_selector(key)}".lstrip("."), child) for key, child in shown]
@@ -55,7 +66,7 @@ def _children(node: Any) -> Any:
 
 
 def _selector(key: str) -> str:
-    return key if key.isascii() and key.isidentifier() else json.dumps(key)
+    return key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
 
 
 def _summary(value: Any) -> str:

@@ -10,7 +10,8 @@ from offload.text import quote, to_bytes
 
 MAX_OUTPUT_CHARS = 256_000_000
 REFERENCE_CHARS = 12
-_AS_TYPED = re.compile(r"\W*(?:ref(?:erence)?\s*[=:]\W*|ref )?([0-9a-z][0-9a-z ]{0,63})[\s'\"`\]).,;]*")
+_AS_TYPED = re.compile(r"\W*(?:ref(?:erence)?\W+)?([0-9a-z][0-9a-z ]{0,63})\W*")
+_IN_HEADER_OR_PATH = re.compile(rf"\bref=([0-9a-f]{{{REFERENCE_CHARS}}})\b|\b([0-9a-f]{{{REFERENCE_CHARS}}})\.txt\W*$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,7 @@ class Output:
     @property
     def content(self) -> str:
         """The text, then one line for each image."""
-        return "\n".join([self.text, *self.images])
+        return "\n".join([self.text, *(image.replace("\n", "") for image in self.images)])
 
     @property
     def ref(self) -> str:
@@ -42,7 +43,9 @@ def check_size(text: str) -> None:
 
 
 def parse_reference(typed: str) -> str:
-    """Take a reference as a model may type it: quoted, with `ref=`, with spaces or in capitals."""
+    """Take a reference as a model may type it: quoted, with `ref=`, with spaces, in capitals, or in its header."""
+    if match := _IN_HEADER_OR_PATH.search(typed[:1000].lower()):
+        return match[1] or match[2]
     match = _AS_TYPED.fullmatch(typed[:200].lower())
     if not match:
         raise UnknownReference(f"{quote(typed)} is not a reference. Copy the id after 'ref=' in a stub or preview.")

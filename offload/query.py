@@ -5,12 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema, model_validator
 
-from offload.errors import StubbleError
+from offload.errors import LimitExceeded, StubbleError
 from offload.json_shape import parse_json
 from offload.text import fragment
 
 TOOL_NAME = "read_output"
-_LINE_RANGE = re.compile(r"\W*?(\d{1,12})(?:\s*(-|:|,|\.\.|to)\s*(\d{1,12}|end)?)?[\s\])]*")
+_LINE_RANGE = re.compile(
+    r"""[\s\[("']*(?:lines? ?|l)?(\d{1,12})(?:\s*([-:,\u2013]|\.\.|to)\s*l?(\d{1,12}|end)?)?[\s\])"']*"""
+)
 
 
 class BadQuery(StubbleError):
@@ -18,7 +20,11 @@ class BadQuery(StubbleError):
 
 
 def _line_range(value: Any) -> Any:
-    if isinstance(value, str | int) and (match := _LINE_RANGE.fullmatch(str(value)[:60])):
+    if isinstance(value, tuple | list) and len(value) == 1:
+        value = value[0]
+    if type(value) is int and value > 0:
+        value = (value, value)
+    if isinstance(value, str) and (match := _LINE_RANGE.fullmatch(value[:60].lower())):
         first, separator, last = match.groups()
         value = (int(first), int(first) if not separator else int(last) if last and last != "end" else None)
     if value is not None and not (isinstance(value, tuple | list) and len(value) == 2):
@@ -34,7 +40,7 @@ class Query(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
     lines: LineRange = Field(None, description='Lines to show or search, such as "120-180" or "120-".')
     grep: str = Field("", max_length=1000, description="A regular expression to search for.")
     context: int = Field(2, ge=0, description="Lines to show around each match.")
-    offset: int = Field(0, ge=0, description="The character to start from, for paging through very long lines.")
+    offset: int = Field(0, ge=0, le=10**12, description="The character to start from, for paging through long lines.")
     query: str = Field("", max_length=300, description="A JMESPath query, for JSON: items[?id==`7`].name")
 
     @model_validator(mode="before")
@@ -52,7 +58,7 @@ class Query(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
             return cls.model_validate(parse_json(arguments) if isinstance(arguments, str) else arguments)
         except ValidationError as error:
             problems = [f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors()[:3]]
-        except ValueError:
+        except (ValueError, LimitExceeded):
             problems = ["they are not a JSON object"]
         usage = f"{TOOL_NAME} takes ref, and optionally lines, grep, context, offset or query"
         raise BadQuery(f"Bad arguments ({fragment('; '.join(problems), 400)}). {usage}.")

@@ -1,20 +1,17 @@
 """Bounded answers about a stored output. Each one says how to get the rest."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import jmespath
-from jmespath.exceptions import JMESPathError
-
-from offload.json_shape import parse_json
 from offload.output import Output, parse_reference
 from offload.query import BadQuery, Query
-from offload.search import search
-from offload.text import count_lines, counted, fragment, printable, quote, split_lines
+from offload.search import TooSlow, search
+from offload.selection import select
+from offload.text import count_lines, counted, printable, quote, split_lines, uncoloured
 from offload.tokens import estimate_tokens
 
 _MAX_CHARS_PER_TOKEN = 4
+_BLOCK_CHARS = 16_384
 
 
 @dataclass(frozen=True)
@@ -36,24 +33,26 @@ class PageSize:
 
 def answer(output: Output, query: Query, page: PageSize) -> str:
     """Raise `BadQuery` where the query cannot be answered."""
-    if query.query:
-        title, body = _select(output.text, query, page)
+    # Searches and offsets apply to the text as it is shown, so that a pattern copied from a preview matches.
+    text = uncoloured(output.text)
+    if not text:
+        title, body = "no text", list[str]()
+    elif query.query:
+        title, body = _select(text, query, page)
     elif query.grep:
-        title, body = _grep(output.text, query, page)
+        title, body = _grep(text, query, page)
     elif query.offset:
-        title, body = _characters(output.text, query.offset, page)
+        title, body = _characters(text, query.offset, page)
     else:
-        title, body = _lines(output.text, query, page)
+        title, body = _lines(text, query, page)
     if output.images:
         title += f"; also holds {counted(len(output.images), 'image')}"
     if not output.whole:
-        title += "; only the output's start and end were stored"
+        title += f"; larger than the store's cap, so {'only its start and end were' if text else 'none of it was'} kept"
     return "\n".join([f"[ref={parse_reference(query.ref)}: {title}]", *body])
 
 
 def _lines(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
-    if not text:
-        return "no text", []
     first, last, start, end = _span(text, query)
     lines = split_lines(text[start : min(end, start + page.chars + 1)])
     numbered = "".join(f"{number}: {line}\n" for number, line in enumerate(lines, first))
@@ -63,7 +62,7 @@ def _lines(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
         return f"line {first} is longer than a page; {title}", body
     reached = first + shown.count("\n")
     more = [f'[More: call again with lines="{reached + 1}-{last}".]'] if reached < last else []
-    return f"lines {first}-{reached} of {count_lines(text)}", [printable(shown.removesuffix("\r")), *more]
+    return f"lines {first}-{reached} of {count_lines(text)}", [printable(shown), *more]
 
 
 def _characters(text: str, offset: int, page: PageSize, repeating: str = "") -> tuple[str, list[str]]:
@@ -75,24 +74,29 @@ def _characters(text: str, offset: int, page: PageSize, repeating: str = "") -> 
 
 
 def _grep(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
-    _, _, start, end = _span(text, query) if text else (0, 0, 0, 0)
+    _, _, start, end = _span(text, query)
     resume_at = max(start, query.offset)
     rows: dict[int, list[str]] = {}
     hits, tokens, chars, more = 0, 0.0, 0, []
-    for hit in search(text, query.grep, resume_at, end, query.context):
-        new = "\n".join([*(line for number, line in hit.around if number not in rows), hit.matched])
-        tokens, chars = tokens + page.count(new), chars + len(new)
-        if tokens > page.tokens or chars > page.chars:
-            if not hits:
-                rows, hits = {hit.number: [hit.matched[: page.fitting(hit.matched)]]}, 1
-                resume_at = hit.resume_at
-            more = [f"[More: call again with the same grep and offset={resume_at}.]"]
-            break
-        for number, line in hit.around:
-            rows.setdefault(number, [line])
-        matches = [line for line in rows.get(hit.number, []) if not line.startswith(f"{hit.number}-")]
-        rows[hit.number] = [*matches, hit.matched]
-        hits, resume_at = hits + 1, hit.resume_at
+    try:
+        for hit in search(text, query.grep, resume_at, end, query.context):
+            new = "\n".join([*(line for number, line in hit.around if number not in rows), hit.matched, ""])
+            tokens, chars = tokens + page.count(new), chars + len(new)
+            if tokens > page.tokens or chars > page.chars:
+                if not hits:
+                    rows, hits = {hit.number: [hit.matched[: page.fitting(hit.matched)]]}, 1
+                    resume_at = hit.resume_at
+                more = [f"[More: call again with the same grep and offset={resume_at}.]"]
+                break
+            for number, line in hit.around:
+                rows.setdefault(number, [line])
+            matches = [line for line in rows.get(hit.number, []) if not line.startswith(f"{hit.number}-")]
+            rows[hit.number] = [*matches, hit.matched]
+            hits, resume_at = hits + 1, hit.resume_at
+    except TooSlow as stopped:
+        if not hits:
+            raise
+        more = [f"[{stopped}]"]
     if not hits:
         return f"no match for {quote(query.grep)}; start it with (?i) to ignore case", []
     body = [line for number in sorted(rows) for line in rows[number]]
@@ -100,19 +104,12 @@ def _grep(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
 
 
 def _select(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
-    try:
-        value = parse_json(text)
-    except ValueError:
-        raise BadQuery("This output is not JSON, so query does not apply. Use grep or lines.") from None
-    try:
-        selected = jmespath.search(query.query.removeprefix("$").removeprefix(".") or "@", value)
-    except (JMESPathError, RecursionError, TypeError, ValueError, OverflowError) as error:
-        problem = fragment(" ".join(str(error)[:400].split()), 200)
-        raise BadQuery(f"query is not usable JMESPath: {problem} Example: items[0].name") from None
+    selected = select(text, query.query)
     if selected is None:
         return f"{quote(query.query)} selects nothing; keys(@) lists an object's keys", []
-    title, body = _characters(json.dumps(selected, ensure_ascii=False), query.offset, page, "the same query and ")
-    return f"result of {quote(query.query)}, {title}", body
+    title, body = _characters(selected, query.offset, page, "the same query and ")
+    unused = "; grep and lines do not apply to a query" if query.grep or query.lines else ""
+    return f"result of {quote(query.query)}, {title}{unused}", body
 
 
 def _span(text: str, query: Query) -> tuple[int, int, int, int]:
@@ -122,6 +119,14 @@ def _span(text: str, query: Query) -> tuple[int, int, int, int]:
     first, last = max(first, 1), total if last is None else min(last, total)
     if first > last:
         raise BadQuery(f'There are no such lines. Give a range within lines="1-{total}".')
-    start = len(text) - len(text.split("\n", first - 1)[-1])
-    end = len(text) if last == total else len(text) - len(text.split("\n", last)[-1])
-    return first, last, start, end
+    start = _skip_lines(text, 0, first - 1)
+    return first, last, start, len(text) if last == total else _skip_lines(text, start, last - first + 1)
+
+
+def _skip_lines(text: str, position: int, lines: int) -> int:
+    """Counts by the block, since splitting a large text would take several times its memory."""
+    while lines > (in_block := text.count("\n", position, position + _BLOCK_CHARS)):
+        position, lines = position + _BLOCK_CHARS, lines - in_block
+    for _ in range(lines):
+        position = text.index("\n", position) + 1
+    return position

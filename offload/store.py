@@ -9,9 +9,8 @@ from pydantic import BaseModel, ValidationError
 
 from offload.backends import Backend, Shelf, T
 from offload.errors import NewerFormat, OutputEvicted, StorageError, UnknownReference
-from offload.files import File, Record, is_pack, pack_file, recover_file, single_file
+from offload.files import File, Record, ends_file, ends_name, is_pack, pack_file, recover_file, single_file
 from offload.output import Output, address, check_size, parse_reference
-from offload.text import to_bytes
 
 FORMAT_VERSION = 1
 DEFAULT_MAX_BYTES = 50_000_000
@@ -60,8 +59,9 @@ class Store:
 
         def work(shelf: Shelf, epoch: str) -> Stored:
             queue = self._queue(shelf)
-            fitting = file if len(file.data) <= self.max_bytes else self._cut_to_fit(file, queue)
-            return self._admit(shelf, queue, fitting)[0]
+            if len(file.data) <= self.max_bytes:
+                return self._admit(shelf, queue, file)[0]
+            return self._admit_ends(shelf, queue, file)
 
         return self.transact(work)
 
@@ -77,19 +77,16 @@ class Store:
     def get(self, ref: str) -> Output:
         """Read an output back, checked against its content address."""
         ref = parse_reference(ref)
-
-        def work(shelf: Shelf, epoch: str) -> tuple[Record | None, bytes | None]:
-            record = load(shelf, f"ref:{ref}", Record)
-            return record, shelf.read_file(record.file, record.start, record.size) if record else None
-
-        record, data = self.transact(work) if self.backend.exists() else (None, None)
-        if record is None:
+        copies = self.transact(lambda shelf, epoch: _copies(shelf, ref)) if self.backend.exists() else []
+        if not copies:
             raise UnknownReference(f"No output has ref={ref} in this conversation. Copy the id after 'ref=' exactly.")
-        if data is None or address(data) != record.digest:
-            fate = "was evicted from the store" if data is None else "counts as evicted, because its file was changed"
-            origin = record.origin or "an earlier call"
-            raise OutputEvicted(f"ref={ref} {fate}. It came from {origin}; repeat that call if it is still needed.")
-        return record.output(data)
+        for record, data in copies:
+            if data is not None and address(data) == record.digest:
+                return record.output(data)
+        changed = any(data is not None for _, data in copies)
+        fate = "counts as evicted, because its file was changed" if changed else "was evicted from the store"
+        origin = next((record.origin for record, _ in copies if record.origin), "an earlier call")
+        raise OutputEvicted(f"ref={ref} {fate}. It came from {origin}; repeat that call if it is still needed.")
 
     def transact(self, work: Callable[[Shelf, str], T]) -> T:
         """Run `work` on a shelf of this format. It also gets the epoch, which changes if the index was lost."""
@@ -114,7 +111,10 @@ class Store:
             queue = _Queue()
             for name in shelf.file_names():
                 if file := recover_file(name, shelf.read_file(name) or b""):
-                    _register(shelf, queue, file)
+                    queue.sizes[name] = len(file.data)
+                    for record in file.records:
+                        if load(shelf, _key(record), Record) is None:
+                            save(shelf, _key(record), record)
             save(shelf, "queue", queue)
         return queue
 
@@ -125,32 +125,49 @@ class Store:
         for name in [name for name in queue.sizes if not is_pack(name)][: -self.max_files]:
             del queue.sizes[name]
         # Deleting first, strays included, holds the caps at whatever point a writer is killed.
-        shelf.delete_files([name for name in shelf.file_names() if name not in queue.sizes])
-        shelf.write_file(file.name, file.data)
+        present = shelf.file_names()
+        intact = file.name in present and shelf.read_file(file.name) == file.data
+        shelf.delete_files([name for name in present if name not in queue.sizes or (name == file.name and not intact)])
+        if not intact:
+            shelf.write_file(file.name, file.data)
         save(shelf, "queue", queue)
         path = str(self.backend.folder / file.name) if self.backend.folder else None
         return [Stored(record.ref, path, record.size, record.lines, record.whole) for record in file.records]
 
-    def _cut_to_fit(self, file: File, queue: _Queue) -> File:
+    def _admit_ends(self, shelf: Shelf, queue: _Queue, file: File) -> Stored:
         """Use only free room, so that nothing is evicted for an output that cannot be kept anyway."""
-        gap = "\n[... the middle of this output was not stored ...]\n"
-        free = self.max_bytes - sum(queue.sizes.values())
-        each_end = (min(free, self.max_bytes // 4) - len(gap)) // 2
-        text = ""
-        if each_end > 0:
-            head, tail = file.data[:each_end], file.data[-each_end:]
-            text = (head + to_bytes(gap) + tail).decode(errors="ignore")
-        return single_file(Output(text, file.records[0].origin, whole=False))
+        others = {name: size for name, size in queue.sizes.items() if name != ends_name(file)}
+        free = self.max_bytes - sum(others.values()) if sum(not is_pack(n) for n in others) < self.max_files else 0
+        ends = ends_file(file, min(free, self.max_bytes // 4))
+        if ends.data:
+            return self._admit(shelf, queue, ends)[0]
+        (record,) = ends.records
+        save(shelf, _key(record), record)
+        return Stored(record.ref, None, 0, whole=False)
 
 
 def _register(shelf: Shelf, queue: _Queue, file: File) -> None:
     queue.sizes.pop(file.name, None)
     queue.sizes[file.name] = len(file.data)
     for record in file.records:
-        earlier = load(shelf, f"ref:{record.ref}", Record)
-        if earlier and earlier.digest != record.digest:
-            raise StorageError(f"ref={record.ref} already names other content.")
-        save(shelf, f"ref:{record.ref}", record)
+        for earlier in _records(shelf, record.ref):
+            if earlier.whole and record.whole and earlier.digest != record.digest:
+                raise StorageError(f"ref={record.ref} already names other content.")
+    for record in file.records:
+        save(shelf, _key(record), record)
+
+
+def _key(record: Record) -> str:
+    """An output can lie both in a pack and in a file of its own, and either may be evicted first."""
+    return f"{'packed' if is_pack(record.file) else 'ref'}:{record.ref}"
+
+
+def _records(shelf: Shelf, ref: str) -> list[Record]:
+    return [record for place in ("packed", "ref") if (record := load(shelf, f"{place}:{ref}", Record))]
+
+
+def _copies(shelf: Shelf, ref: str) -> list[tuple[Record, bytes | None]]:
+    return [(r, shelf.read_file(r.file, r.start, r.size) if r.size else b"") for r in _records(shelf, ref)]
 
 
 def load(shelf: Shelf, key: str, model: type[Model]) -> Model | None:

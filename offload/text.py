@@ -2,7 +2,9 @@
 
 import re
 
-_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,8}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\))")
+_TERMINAL_CODE = re.compile(
+    r"\x1b(?:\[[0-?]{0,64}[ -/]{0,8}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>DEMc])"
+)
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CITATION = re.compile(r"(ref)=(?=[0-9a-z])", re.IGNORECASE)
@@ -22,10 +24,14 @@ def serialisable(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
+def uncoloured(text: str) -> str:
+    """The same lines, without terminal codes and with LF for CRLF."""
+    return (_TERMINAL_CODE.sub("", text) if "\x1b" in text else text).replace("\r\n", "\n")
+
+
 def printable(text: str) -> str:
     """Drop colour codes, and spell out every other control character but tab and newline."""
-    plain = _TERMINAL_CODE.sub("", text).replace("\r\n", "\n")
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], plain)
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], uncoloured(text))
 
 
 def defuse(text: str) -> str:
@@ -39,8 +45,8 @@ def clip(text: str, width: int) -> str:
 
 def fragment(line: str, width: int) -> str:
     """One line as a terminal would leave it: a progress bar shows its last state."""
-    last_state = line.rstrip().rpartition("\r")[2]
-    return clip(defuse(printable(last_state[: width * 8])), width)
+    last_state = line.rstrip().rpartition("\r")[2][: width * 8].replace("\b", "").replace("\n", " ")
+    return clip(defuse(printable(last_state)), width)
 
 
 def quote(value: str, width: int = 80) -> str:

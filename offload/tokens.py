@@ -37,6 +37,7 @@ _TOKENS_PER_PATTERN = {
     b"2": 0.315, b"3": 0.685, b"4": 1.881,
     b" a": 0.75, b".a": 0.899, b"0a": 1.464, b"Aa": 0.685, b"0A": 2.782, b"A0": 1.341,
     b" 0": 1.948, b".0": 0.301, b" .": 0.696, b"0.": 0.833,
+    b"nnnn": -7.38,  # A run of blank lines is far fewer tokens than as many lines of text.
 }  # fmt: skip
 _TOKENS_PER_CONSONANT_RUN = 3.66
 _TOKENS_PER_UNBROKEN_RUN = 4

@@ -9,7 +9,7 @@ import shutil
 import stat
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from offload.errors import StorageError
@@ -21,7 +21,7 @@ DEFAULT_MAX_AGE_SECONDS = 7 * 24 * 3600
 _KEY_CHARS = 20
 _FOLDER_NAME = re.compile(rf"c-[0-9a-f]{{{_KEY_CHARS}}}")
 _SWEEP_EVERY_SECONDS = 3600
-# Writers tally one mark for each ten-thousandth of the cap, so a sweep comes before it is passed by a tenth.
+# Writers tally one mark for each ten-thousandth of the cap. A sweep comes after a tenth, and frees room for the next.
 _MARKS_PER_CAP = 10_000
 _MARKS_PER_SWEEP = 1_000
 
@@ -64,7 +64,8 @@ class Directory:
         return [path for path in self.path.absolute().iterdir() if _FOLDER_NAME.fullmatch(path.name)]
 
     def create(self) -> None:
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.path.is_symlink():
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._refuse_if_unsafe()
 
     def tally(self, written: int, writer: Path) -> None:
@@ -77,7 +78,8 @@ class Directory:
         if filling or not stamp.exists() or time.time() - stamp.stat().st_mtime > _SWEEP_EVERY_SECONDS:
             os.truncate(tally, 0)
             stamp.touch(mode=0o600)
-            self.sweep(spare=writer)
+            headroom = self.max_total_bytes * _MARKS_PER_SWEEP // _MARKS_PER_CAP
+            replace(self, max_total_bytes=self.max_total_bytes - headroom).sweep(spare=writer)
 
     def sweep(self, spare: Path | None = None) -> Swept:
         """Remove conversations that are too old, then the least recently used until the rest fit the cap."""
@@ -107,10 +109,10 @@ class Directory:
 
 
 def _last_use_and_size(folder: Path) -> tuple[float, int]:
-    used_at, size = time.time(), 0
+    statuses = []
     # Other processes write and evict during a sweep, so any file may vanish.
-    with contextlib.suppress(FileNotFoundError):
-        statuses = [path.lstat() for path in (folder, *folder.rglob("*"))]
-        used_at = max(status.st_mtime for status in statuses)
-        size = sum(status.st_size for status in statuses)
-    return used_at, size
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent), *(Path(parent, name) for name in names)):
+            with contextlib.suppress(FileNotFoundError):
+                statuses.append(path.lstat())
+    return max((s.st_mtime for s in statuses), default=time.time()), sum(s.st_size for s in statuses)

@@ -1,8 +1,9 @@
 """The default backend: plain files that an agent can grep, with diskcache for the records."""
 
 import contextlib
+import re
 import sqlite3
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from offload.errors import StorageError
 
 _LOCK_TIMEOUT_SECONDS = 30
 _PARTIAL_FILE = ".partial"
+_DAMAGED_SCHEMA = re.compile("no such|no column|syntax error|unrecognized token|not decode|unsupported file format")
 
 
 class FolderBackend:
@@ -22,23 +24,32 @@ class FolderBackend:
     def __init__(self, directory: Directory, folder: Path) -> None:
         self._directory = directory
         self.folder = folder
-        self._database = folder / "index" / diskcache.core.DBNAME
+        self._database: Path = folder / "index" / diskcache.core.DBNAME
         self._cache: diskcache.Cache | None = None
 
     def exists(self) -> bool:
-        return self.folder.is_dir()
+        with self._as_storage_error():
+            return self.folder.is_dir()
 
     def transact(self, work: Callable[[Shelf], T]) -> T:
-        try:
+        with self._as_storage_error():
+            with contextlib.suppress(sqlite3.DatabaseError, FileNotFoundError):
+                return self._attempt(work)
+            # The index may only have been wiped or replaced behind the cache object's back.
+            self._cache = None
             try:
                 return self._attempt(work)
-            except sqlite3.OperationalError:
-                # The index was emptied or replaced behind the cache object's back.
-                self._cache = None
-            except sqlite3.DatabaseError:
-                # A corrupt index is started afresh; the store and the ledger refill it from what they still hold.
-                self._database.unlink(missing_ok=True)
+            except sqlite3.DatabaseError as error:
+                if not _is_damage(error):
+                    raise
+            # A corrupt index is started afresh; the store and the ledger refill it from what they still hold.
+            self._database.unlink(missing_ok=True)
             return self._attempt(work)
+
+    @contextlib.contextmanager
+    def _as_storage_error(self) -> Iterator[None]:
+        try:
+            yield
         except diskcache.Timeout as error:
             raise StorageError(f"Cannot use the store in {self.folder}: its index is locked or read-only.") from error
         except (OSError, sqlite3.Error) as error:
@@ -46,34 +57,65 @@ class FolderBackend:
 
     def _attempt(self, work: Callable[[Shelf], T]) -> T:
         self._directory.create()
+        index_size = self._index_size()
         cache = self._cache
-        opening = cache is None or not self._database.exists()
+        opening = cache is None or not index_size
         if cache is None or opening:
             cache = self._cache = self._open()
         shelf = _FolderShelf(cache, self.folder)
-        with contextlib.closing(cache), cache.transact():
+        with contextlib.closing(cache), contextlib.ExitStack() as transaction:
+            with _unreadable_as_damage():
+                transaction.enter_context(cache.transact())
             result = work(shelf)
-        if opening or shelf.bytes_written:
-            self._directory.tally(shelf.bytes_written, self.folder)
+        written = shelf.bytes_written + max(0, self._index_size() - index_size)
+        if opening or written:
+            # The work is committed, and must not be reported as failed because a sweep was.
+            with contextlib.suppress(OSError):
+                self._directory.tally(written, self.folder)
         return result
+
+    def _index_size(self) -> int:
+        try:
+            return self._database.stat().st_size
+        except FileNotFoundError:
+            return 0
 
     def _open(self) -> diskcache.Cache:
         # Made here because diskcache would make them readable by everyone.
         self.folder.mkdir(mode=0o700, exist_ok=True)
         self._database.parent.mkdir(mode=0o700, exist_ok=True)
-        with contextlib.suppress(FileExistsError):
-            self._database.touch(mode=0o600, exist_ok=False)
-        return diskcache.Cache(
-            self._database.parent,
-            timeout=_LOCK_TIMEOUT_SECONDS,
-            disk=_BytesOnly,
-            disk_min_file_size=2**31,
-            eviction_policy="none",
-            sqlite_journal_mode="truncate",
-            sqlite_mmap_size=0,
-            # The journal survives a killed process. Temporary data need not survive a power cut.
-            sqlite_synchronous=0,
-        )
+        with _unreadable_as_damage():
+            cache = diskcache.Cache(
+                self._database.parent,
+                timeout=_LOCK_TIMEOUT_SECONDS,
+                disk=_BytesOnly,
+                disk_min_file_size=2**31,
+                eviction_policy="none",
+                sqlite_journal_mode="truncate",
+                sqlite_mmap_size=0,
+                # The journal survives a killed process. Temporary data need not survive a power cut.
+                sqlite_synchronous=0,
+            )
+        cache.close()
+        for path in self._database.parent.iterdir():
+            # Another writer's journal can come and go.
+            with contextlib.suppress(FileNotFoundError):
+                path.chmod(0o600)
+        return cache
+
+
+def _is_damage(error: sqlite3.DatabaseError) -> bool:
+    """A full disk and a lock are operational errors too, and must never cost the index."""
+    return not isinstance(error, sqlite3.OperationalError) or bool(_DAMAGED_SCHEMA.search(str(error)))
+
+
+@contextlib.contextmanager
+def _unreadable_as_damage() -> Iterator[None]:
+    """diskcache trusts the settings and rows that it reads, and fails in many ways when they are garbled."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise sqlite3.DatabaseError(f"the index is garbled: {error!r}") from error
 
 
 class _BytesOnly(diskcache.Disk):  # type: ignore[misc]
@@ -89,6 +131,9 @@ class _BytesOnly(diskcache.Disk):  # type: ignore[misc]
             raise sqlite3.DatabaseError("the index holds a key that is not plain text")
         return key
 
+    def remove(self, file_path: str) -> None:
+        """No value is kept in a file, so a row that names one is damage, and that file is not ours to delete."""
+
 
 class _FolderShelf:
     def __init__(self, cache: diskcache.Cache, folder: Path) -> None:
@@ -97,11 +142,13 @@ class _FolderShelf:
         self.bytes_written = 0
 
     def get(self, key: str) -> bytes | None:
-        value: bytes | None = self._cache.get(key)
+        with _unreadable_as_damage():
+            value: bytes | None = self._cache.get(key)
         return value
 
     def set(self, key: str, value: bytes) -> None:
-        self._cache.set(key, value)
+        with _unreadable_as_damage():
+            self._cache.set(key, value)
 
     def file_names(self) -> list[str]:
         files = [path for path in self._folder.iterdir() if path.is_file()]

@@ -1,6 +1,7 @@
 """A backend that several machines share. A conversation is one Redis hash, so that it expires as a whole."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -18,12 +19,13 @@ class RedisBackend:
     folder = None
 
     def __init__(self, url: str, conversation_id: str, *, max_age_seconds: float) -> None:
-        self._client = _client(url)
+        self._url = url
         self._key = f"stubble:{conversation_key(conversation_id)}"
         self._max_age_ms = max(1, round(max_age_seconds * 1000))
 
     def exists(self) -> bool:
-        return self.transact(lambda shelf: bool(self._client.exists(self._key)))
+        with self._connected() as client:
+            return bool(client.exists(self._key))
 
     def transact(self, work: Callable[[Shelf], T]) -> T:
         def attempt(pipeline: Any) -> T:
@@ -37,17 +39,26 @@ class RedisBackend:
                 pipeline.pexpire(self._key, self._max_age_ms)
             return result
 
+        with self._connected() as client:
+            result: T = client.transaction(attempt, self._key, value_from_callable=True)
+        return result
+
+    @contextmanager
+    def _connected(self) -> Iterator[Any]:
         try:
-            result: T = self._client.transaction(attempt, self._key, value_from_callable=True)
+            yield _client(self._url)
         except redis.RedisError as error:
             raise StorageError(f"Cannot use the Redis store: {error}") from error
-        return result
 
 
 @cache
 def _client(url: str) -> Any:
     """One connection pool serves all of a process's conversations."""
-    return redis.Redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS)
+    try:
+        return redis.Redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS)
+    except ValueError:
+        # The library's message can quote the URL's password.
+        raise StorageError("Cannot use the Redis store: its URL is malformed.") from None
 
 
 class _HashShelf:

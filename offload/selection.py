@@ -1,0 +1,101 @@
+"""JMESPath queries over an output, within limits on time and on the size of what they build."""
+
+import json
+import time
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError, JMESPathTypeError
+from jmespath.functions import Functions
+from jmespath.visitor import Options, TreeInterpreter
+
+from offload.errors import LimitExceeded
+from offload.json_shape import json_start, parse_json
+from offload.query import BadQuery
+from offload.text import fragment, split_lines
+
+_SECONDS = 0.6
+_SECONDS_PER_MILLION_CHARS = 0.25
+_SPARE_CHARS = 200_000
+_COPIES_ALLOWED = 4
+
+
+def select(text: str, expression: str) -> str | None:
+    """What the query selects, as JSON. A leading `$` or `.`, as in JSONPath and jq, is forgiven."""
+    try:
+        parsed = jmespath.compile(expression.strip().removeprefix("$").removeprefix(".") or "@").parsed
+        document = _document(text)
+        selected = _BoundedInterpreter(_Allowance(len(text))).visit(parsed, document)
+        return None if selected is None else json.dumps(selected, ensure_ascii=False)
+    except LimitExceeded as error:
+        raise BadQuery(f"{error} Use grep or lines.") from None
+    except JMESPathTypeError as error:
+        problem = f"{error.function_name}() takes {' or '.join(error.expected_types)}, not {error.actual_type}."
+    except (JMESPathError, RecursionError, TypeError, ValueError, OverflowError) as error:
+        problem = " ".join(str(error)[:400].split())
+    raise BadQuery(f"query is not usable JMESPath: {fragment(problem, 200)} Example: items[0].name")
+
+
+def _document(text: str) -> Any:
+    """One JSON value, or JSON Lines as an array."""
+    body = text[json_start(text) :]
+    try:
+        return parse_json(body)
+    except ValueError:
+        pass
+    try:
+        lines = [line for line in split_lines(body) if line.strip()]
+        if lines and all(line.startswith(("{", "[")) for line in lines):
+            return parse_json(f"[{','.join(lines)}]")
+    except ValueError:
+        pass
+    raise BadQuery("This output is not JSON, so query does not apply. Use grep or lines.")
+
+
+class _Allowance:
+    """A query as short as `[@,@]|[@,@]|...` doubles its value at every step."""
+
+    def __init__(self, document_chars: int) -> None:
+        self._chars = _SPARE_CHARS + _COPIES_ALLOWED * document_chars
+        self._deadline = time.monotonic() + _SECONDS + _SECONDS_PER_MILLION_CHARS * document_chars / 1e6
+
+    def spend(self, chars: int = 0) -> None:
+        self._chars -= chars
+        if self._chars < 0 or time.monotonic() > self._deadline:
+            raise BadQuery("The query builds too much or takes too long. Select less, as in items[:20].name")
+
+    def spend_on(self, value: Any) -> Any:
+        """Count a value as it would be written out, with shared parts counted each time."""
+        waiting = [value]
+        while waiting:
+            node = waiting.pop()
+            if isinstance(node, dict):
+                waiting += [*node, *node.values()]
+            elif isinstance(node, list):
+                waiting += node
+            self.spend(1 + len(node) if isinstance(node, str) else 1)
+        return value
+
+
+class _BoundedFunctions(Functions):  # type: ignore[misc]
+    def __init__(self, allowance: _Allowance) -> None:
+        self._allowance = allowance
+
+    def call_function(self, function_name: str, resolved_args: list[Any]) -> Any:
+        match function_name, resolved_args:
+            case "join", [str(separator), list(parts)]:
+                self._allowance.spend(len(separator) * len(parts))
+        result = super().call_function(function_name, resolved_args)
+        return self._allowance.spend_on(result) if isinstance(result, str) else result
+
+
+class _BoundedInterpreter(TreeInterpreter):  # type: ignore[misc]
+    def __init__(self, allowance: _Allowance) -> None:
+        super().__init__(Options(custom_functions=_BoundedFunctions(allowance)))
+        self._allowance = allowance
+
+    def visit(self, node: dict[str, Any], value: Any) -> Any:
+        self._allowance.spend()
+        result = super().visit(node, value)
+        builds = node["type"] in ("multi_select_list", "multi_select_dict")
+        return self._allowance.spend_on(result) if builds else result
