@@ -20,6 +20,7 @@ from offload.preview import DEFAULT_PREVIEW_CHARS
 from offload.store import DEFAULT_MAX_BYTES, DEFAULT_MAX_FILES
 from stubble.errors import ConfigError
 from stubble.models import ModelFacts
+from stubble.notes import SUMMARY_INSTRUCTIONS
 from stubble.settings_file import find_settings
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -76,6 +77,7 @@ class Config(BaseSettings):
     thinking: Literal["drop", "strip", "preserve"] = "drop"
     clearing: Literal["client", "server"] = "client"
     server_compaction: bool = False
+    summary_instructions: str = Field(SUMMARY_INSTRUCTIONS, min_length=1, repr=False)
 
     ttl: Literal["auto", "5m", "1h", "off"] = "auto"
 

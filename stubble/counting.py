@@ -73,13 +73,17 @@ class Calibration(BaseModel, frozen=True):
         unobserved = min(abs(units - self.last_units), units)
         return self.tokens(units) * (1 + _ERROR_FLOOR) + error * self.scale * unobserved
 
-    def observed(self, units: float, tokens: float, unexplained: float = 0) -> "Calibration":
-        """`unexplained` tokens of the growth came from something that was not counted, such as hidden thinking."""
+    def observed(self, units: float, tokens: float) -> "Calibration":
         update = {"last_units": units, "last_tokens": tokens}
-        added_units, added_tokens = units - self.last_units, tokens - self.last_tokens - unexplained
+        added_units, added_tokens = units - self.last_units, tokens - self.last_tokens
         low, high = (self.ratio * added_units * bound for bound in _PLAUSIBLE_SCALE)
         if added_units > 0 and low <= added_tokens <= high:
             fade = min(1, _MEMORY_UNITS / (self.seen_units + added_units))
             update["seen_units"] = fade * (self.seen_units + added_units)
             update["seen_tokens"] = fade * (self.seen_tokens + added_tokens)
         return self.model_copy(update=update)
+
+    def corrected(self, units: float, tokens: float) -> "Calibration":
+        """After a refusal, which shows that what was learned before cannot be trusted."""
+        ratio = max(self.scale, tokens / max(units, 1))
+        return Calibration(model=self.model, ratio=ratio, last_units=units, last_tokens=tokens)

@@ -30,3 +30,14 @@ def needs_extra(extra: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         message = f"This needs the '{extra}' extra ({error}). Install it with: pip install \"stubble[{extra}]\""
         raise MissingExtra(message) from error
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Wraps the reading of a caller's value, which may have any shape."""
+    try:
+        yield
+    except KeyError as error:
+        raise InvalidRequest(f"{what} does not fit its format: {error} is missing or not allowed.") from error
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InvalidRequest(f"{what} does not fit its format: {error}.") from error

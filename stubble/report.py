@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from cachestake import Marker
 
-EditKind = Literal["mask", "compact", "trim", "strip thinking"]
+EditKind = Literal["offload", "mask", "compact", "trim", "strip thinking"]
 
 
 @dataclass(frozen=True)
@@ -61,5 +61,8 @@ class Report:
 
 @dataclass(frozen=True)
 class Prepared:
+    """`units` is the request's size as stubble counted it, for `observe` to compare with the provider's count."""
+
     request: dict[str, Any]
     report: Report
+    units: float = 0

@@ -5,7 +5,15 @@ from itertools import takewhile
 from typing import Any
 
 from cachestake.adapters import FIRST_MESSAGE, Json
-from cachestake.adapters.blocks import blocks_of, control, control_ttls, mark_last, setting, top_level_ttl, within_look_back
+from cachestake.adapters.blocks import (
+    blocks_of,
+    control,
+    control_ttls,
+    mark_last,
+    setting,
+    top_level_ttl,
+    within_look_back,
+)
 from cachestake.hints import Ttl
 
 _BREAKPOINT = "prompt_cache_breakpoint"

@@ -95,7 +95,7 @@ class Anthropic:
             cache_read=sum(each.get("cache_read_input_tokens") or 0 for each in rounds),
             cache_write=sum(each.get("cache_creation_input_tokens") or 0 for each in rounds),
             output_tokens=sum(each.get("output_tokens") or 0 for each in rounds),
-            calls=kinds.count("tool_use"),
+            calls=[_block(part) for part in response.get("content") or () if part.get("type") == "tool_use"],
             thinking_dropped=sum(each.get("type") == "thinking_dropped" for each in transformations),
             applied_edits=(response.get("context_management") or {}).get("applied_edits") or (),
         )

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cachestake.adapters.blocks import setting
+from cachestake.adapters.blocks import blocks_of, setting
 from stubble.formats.anthropic_options import with_betas, with_setting, without_settings
 from stubble.formats.plain import Json
 
 COMPACTION_BETA = "compact-2026-09-04"
 _EDITING_BETA = "context-management-2025-06-27"
 _THRESHOLD_COMPACTION_BETA = "compact-2026-01-12"
-_LOWEST_COMPACTION_TRIGGER = 50_000
+LOWEST_COMPACTION_TRIGGER = 50_000
 # The SDK refuses to wait for a much longer answer without streaming.
 _SUMMARY_TOKENS = 16_000
 
@@ -55,7 +55,7 @@ def with_server_editing(request: Json, editing: ServerEditing) -> Json:
     edits = [{"type": "clear_thinking_20251015", "keep": "all"}, clearing] if editing.thinks else [clearing]
     betas = [_EDITING_BETA]
     if editing.compact_at:
-        trigger = _input_tokens(max(editing.compact_at, _LOWEST_COMPACTION_TRIGGER))
+        trigger = _input_tokens(max(editing.compact_at, LOWEST_COMPACTION_TRIGGER))
         edits.append({"type": "compact_20260112", "trigger": trigger, "instructions": editing.instructions})
         betas.append(_THRESHOLD_COMPACTION_BETA)
     return with_betas(with_setting(request, "context_management", {"edits": edits}, beta_only=True), betas)
@@ -81,6 +81,10 @@ def compaction_message(response: Json) -> Json:
     if response.get("stop_reason") != "compaction" or len(blocks) != 1:
         raise ValueError(f"the API gave no summary (stop_reason {response.get('stop_reason')!r})")
     return {"role": "assistant", "content": blocks}
+
+
+def is_signed_summary(message: Json) -> bool:
+    return any(block.get("type") == "compaction" and block.get("signature") for block in blocks_of(message))
 
 
 def _input_tokens(value: int) -> Json:

@@ -89,7 +89,6 @@ class Bedrock:
         if "inputTokens" not in usage:
             return None
         read, written = usage.get("cacheReadInputTokens") or 0, usage.get("cacheWriteInputTokens") or 0
-        content = (response.get("output") or {}).get("message", {}).get("content", ())
         transformations = (response.get("additionalModelResponseFields") or {}).get("input_transformations") or ()
         return Usage(
             prompt_tokens=usage["inputTokens"] + read + written,
@@ -97,7 +96,6 @@ class Bedrock:
             cache_read=read,
             cache_write=written,
             output_tokens=usage.get("outputTokens") or 0,
-            calls=sum("toolUse" in part for part in content),
             thinking_dropped=sum(each.get("type") == "thinking_dropped" for each in transformations),
         )
 

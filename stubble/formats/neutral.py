@@ -78,7 +78,8 @@ class Envelope:
 class Usage:
     """What a response says of its request. `prompt_tokens` includes cached ones, and is 0 where it cannot be told.
 
-    `billed_tokens` adds the input of any compaction or server tool that ran within the request.
+    `billed_tokens` adds the input of any compaction or server tool that ran within the request. `calls` are those of
+    the reply, in the formats whose provider can hold the history.
     """
 
     prompt_tokens: int = 0
@@ -86,6 +87,6 @@ class Usage:
     cache_read: int = 0
     cache_write: int = 0
     output_tokens: int = 0
-    calls: int = 0
+    calls: Sequence[Block] = ()
     thinking_dropped: int = 0
     applied_edits: Sequence[Json] = ()

@@ -85,14 +85,12 @@ class OpenAIChat:
         if "prompt_tokens" not in usage:
             return None
         details = usage.get("prompt_tokens_details") or {}
-        reply = next((choice.get("message") for choice in response.get("choices") or ()), None) or {}
         return Usage(
             prompt_tokens=usage["prompt_tokens"] or 0,
             billed_tokens=usage["prompt_tokens"] or 0,
             cache_read=details.get("cached_tokens") or 0,
             cache_write=details.get("cache_write_tokens") or 0,
             output_tokens=usage.get("completion_tokens") or 0,
-            calls=len(reply.get("tool_calls") or ()),
         )
 
 

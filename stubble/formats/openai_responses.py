@@ -105,7 +105,8 @@ class OpenAIResponses:
         if "input_tokens" not in usage:
             return None
         details = usage.get("input_tokens_details") or {}
-        kinds = [item.get("type") or "" for item in response.get("output") or ()]
+        output = response.get("output") or ()
+        kinds = [item.get("type") or "" for item in output]
         # A hosted tool reads the prompt again, and a compaction replaces it. Either way the total is not its size.
         summed = any(kind not in (*_ARGUMENTS_FIELD, "message", "reasoning", "computer_call") for kind in kinds)
         return Usage(
@@ -114,7 +115,7 @@ class OpenAIResponses:
             cache_read=details.get("cached_tokens") or 0,
             cache_write=details.get("cache_write_tokens") or 0,
             output_tokens=usage.get("output_tokens") or 0,
-            calls=sum(kind in _ARGUMENTS_FIELD for kind in kinds),
+            calls=[_call(item["type"], item) for item in output if item.get("type") in _ARGUMENTS_FIELD],
             thinking_dropped=sum(t.get("action") == "removed" for t in response.get("input_transformations") or ()),
         )
 

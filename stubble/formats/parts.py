@@ -52,7 +52,9 @@ class Parts:
         return kept or [new]
 
 
-def changed(parts: Sequence[Json], changes: Changes, apply: Callable[[Json, Change], Json], first: int = 0) -> list[Json]:
+def changed(
+    parts: Sequence[Json], changes: Changes, apply: Callable[[Json, Change], Json], first: int = 0
+) -> list[Json]:
     """`parts` are a message's blocks from index `first` on."""
     return [
         apply(part, changes[index]) if index in changes else part

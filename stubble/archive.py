@@ -1,0 +1,75 @@
+"""The full text of what a cut removes, opening with an index of the references inside it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from offload import Output
+from offload.text import counted
+from stubble.formats.neutral import Block
+from stubble.formats.plain import dumps
+from stubble.ledger import Ledger
+from stubble.records import Cut, Event
+from stubble.view import Row, View
+
+
+class Archive(NamedTuple):
+    """`previous` is the last cut whose note is among the removed messages."""
+
+    output: Output
+    references: list[str]
+    messages: int
+    previous: Cut | None
+
+
+def archive_of(view: View, cut: Cut, ledger: Ledger, events: Sequence[Event]) -> Archive:
+    """`view` is from before the cut, and `events` are the ones that made it. The same inputs give the same text."""
+    kept = set(cut.kept)
+    rows = [row for row in view.rows if _is_before(row, cut) and not (row.entry and row.position in kept)]
+    texts = [block.text for row in rows for block in row.form.message.blocks if block.kind == "text"]
+    previous = next((ledger.by_note[text] for text in reversed(texts) if text in ledger.by_note), None)
+    references = [*_earlier_archives(previous, events), *_references(view, rows, ledger)]
+    index = ["References in this text:", *references, ""] if references else []
+    lines = [line for row in rows for block in row.form.message.blocks for line in _written(row.role, block)]
+    images = tuple(image for row in rows for block in row.form.message.blocks for image in block.images)
+    origin = f"{counted(len(rows), 'earlier message')} of this conversation"
+    return Archive(Output("\n".join([*index, *lines]), origin, images), references, len(rows), previous)
+
+
+def _is_before(row: Row, cut: Cut) -> bool:
+    return row.position < cut.upto or (row.position == cut.upto and not row.entry)
+
+
+def _earlier_archives(cut: Cut | None, events: Sequence[Event]) -> list[str]:
+    cuts = {event.cut.ref: event.cut for event in events if event.cut}
+    lines = []
+    while cut:
+        lines.append(f"ref={cut.ref}: messages removed before these")
+        cuts.pop(cut.ref, None)
+        cut = cuts.get(cut.previous)
+    return lines[::-1]
+
+
+def _references(view: View, rows: Sequence[Row], ledger: Ledger) -> Iterator[str]:
+    for row in rows:
+        for call in row.entry.calls if row.entry else ():
+            if stubbed := view.decision(call.key) or ledger.by_shown.get(json.dumps(call.block.arguments, default=str)):
+                yield from (f"ref={ref}: {stubbed.origin}" for ref in stubbed.refs)
+        for slot in row.slots:
+            if standing := view.replacement(slot) or ledger.by_shown.get(slot.block.text):
+                yield f"ref={standing.refs[0]}: {standing.origin}"
+
+
+def _written(role: str, block: Block) -> Iterator[str]:
+    if block.kind == "call":
+        yield f"--- {role} calls {block.tool} ({block.call_id}) ---"
+        arguments = block.arguments if isinstance(block.arguments, dict) else {"input": block.arguments}
+        yield from (f"{name}: {value if isinstance(value, str) else dumps(value)}" for name, value in arguments.items())
+    elif block.kind == "result":
+        yield f"--- {'failure' if block.failed else 'result'} of {block.call_id} ---"
+    else:
+        yield f"--- {role}{'' if block.kind == 'text' else f', {block.kind}'} ---"
+    if block.text:
+        yield block.text
+    if block.opaque and block.kind in ("result", "other"):
+        yield dumps(block.opaque)

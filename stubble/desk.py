@@ -1,0 +1,189 @@
+"""What a conversation keeps between calls: its ledger, its store, and the history as it last read it."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import masking
+from masking import Result
+from offload import NewerFormat, Output, OutputEvicted, PageSize, StorageError, Store, UnknownReference
+from offload.backends.directory import conversation_key
+from offload.output import REFERENCE_CHARS, parse_reference
+from offload.query import TOOL_NAME, is_retrieval_tool
+from stubble.config import Config
+from stubble.counting import Calibration, counter
+from stubble.draft import Draft
+from stubble.errors import reading
+from stubble.feedback import asked_calls
+from stubble.formats import format_named
+from stubble.formats.neutral import Envelope
+from stubble.formats.plain import dumps
+from stubble.history import History
+from stubble.ledger import Ledger
+from stubble.measure import Head, Meter
+from stubble.models import ModelFacts, model_facts
+from stubble.originals import restore
+from stubble.records import Event, State
+from stubble.report import Prepared
+from stubble.steps.drift import warn_of_drift
+from stubble.wording import Wording
+
+logger = logging.getLogger("stubble")
+
+_FILE_NAME = re.compile(rf"[0-9a-f]{{{REFERENCE_CHARS}}}\.txt")
+_STUB_HEADER = re.compile(r"\[[^\n]{1,2000} \| (?:masked,|full text:) ref=[0-9a-f]+")
+# No model takes this many tokens for a unit, so a result that is small even then needs no look at the ledger.
+_HIGHEST_SCALE = 4
+# A page must leave room for the rest of a small budget.
+_PAGES_PER_BUDGET = 8
+
+
+class Desk:
+    def __init__(self, conversation_id: str, config: Config, store: Store) -> None:
+        self.wording = Wording(config, store)
+        self._config = config
+        self._store = store
+        self._cache_key = f"stubble-{conversation_key(conversation_id)}"
+        self._ledger = Ledger(store)
+        self._count = counter(config.tokenizer)
+        self._history: History | None = None
+        self._head: Head | None = None
+
+    def begin(self, request: Mapping[str, Any], format_name: str, now: float) -> Draft:
+        format = format_named(format_name)
+        with reading("The request"):
+            envelope = format.envelope(request)
+            messages = list(envelope.messages)
+            facts = model_facts(envelope.model, self._config.models)
+        if self._history is None or self._history.meter.format is not format:
+            self._history = History(Meter(format, self._count))
+        warnings = self._sync()
+        self._history.update(messages, asked_calls(self._ledger.state) if envelope.continues else ())
+        last_head, self._head = self._head, self._history.meter.head(envelope, self._head)
+        state = self._next_state(envelope, facts)
+        self.wording.tool = self._retrieval_tool(state)
+        draft = Draft(
+            request, envelope, self._head, self._history, facts, self.wording, self._ledger, state, self._cache_key, now
+        )
+        draft.warnings += warnings
+        is_retry = draft.sent and draft.rows_sent == len(draft.rows) == len(draft.sent.messages)
+        if draft.sent and not is_retry:
+            state.pace = state.pace.after(now - draft.sent.at)
+        warn_of_drift(draft, last_head)
+        self._restore_files_asked_for(draft)
+        return draft
+
+    def commit(self, draft: Draft, prepared: Prepared) -> Prepared:
+        self._ledger.add(draft.events, draft.state)
+        trouble = [warning for warning in self._sync() if warning not in prepared.report.warnings]
+        return replace(prepared, report=replace(prepared.report, warnings=(*prepared.report.warnings, *trouble)))
+
+    @contextmanager
+    def synced(self) -> Iterator[Ledger]:
+        self._sync()
+        yield self._ledger
+        self._sync()
+
+    def offload(self, result: Result, now: float) -> str | None:
+        """The preview of a result that comes from a tool hook, if it needs one."""
+        units, config = self._count(result.text), self._config
+        if units * _HIGHEST_SCALE <= config.offload_over:
+            return None
+        if self.wording.reads_back(result) or masking.matches(result.tool, config.exclude_tools):
+            return None
+        with self.synced() as ledger:
+            tokens = round(units * ledger.state.calibration.scale)
+            if tokens <= config.offload_over or len(result.text) <= config.preview_chars:
+                return None
+            tool = self._retrieval_tool(ledger.state)
+            self.wording.tool = tool or (None if self._store.backend.folder else TOOL_NAME)
+            preview = self.wording.offloaded("", result)
+            reason = f"over {config.offload_over:,} tokens"
+            freed = tokens - round(self._count(preview.shown) * ledger.state.calibration.scale)
+            ledger.add([Event(at=now, kind="offload", reason=reason, freed=freed, replacements=(preview,))])
+            return preview.shown
+
+    def output(self, ref: str) -> Output:
+        try:
+            return self._store.get(ref)
+        except (OutputEvicted, UnknownReference):
+            ref = parse_reference(ref)
+            made = next((event for event in self._ledger.events if ref in event.refs), None)
+            if made is None:
+                raise
+        self._sync()
+        self._restore([ref])
+        try:
+            return self._store.get(ref)
+        except UnknownReference:
+            origin = next((each.origin for each in made.replacements if ref in each.refs), "earlier messages")
+            raise OutputEvicted(f"ref={ref} was evicted from the store. It came from {origin}.") from None
+
+    def page_size(self) -> PageSize:
+        config, scale = self._config, self._ledger.state.calibration.scale
+        tokens = min(config.offload_over // 2, (config.budget or config.offload_over * 4) // _PAGES_PER_BUDGET)
+        return PageSize(max(tokens, 100), lambda text: scale * self._count(text))
+
+    def events(self) -> list[Event]:
+        if self._store.backend.exists():
+            self._ledger.sync()
+        return list(self._ledger.events)
+
+    def _sync(self) -> list[str]:
+        """Gives the warning, if the store cannot be reached."""
+        try:
+            if self._ledger.sync():
+                self._restore(None)
+        except NewerFormat:
+            raise
+        except StorageError as error:
+            warning = f"The ledger is kept in memory for now. {error}"
+            logger.warning(warning)
+            return [warning]
+        return []
+
+    def _restore(self, refs: list[str] | None) -> None:
+        if self._history:
+            restore(self._history, self._ledger, self._store, refs)
+
+    def _restore_files_asked_for(self, draft: Draft) -> None:
+        """A model that reads by path finds no file where one was evicted. This lets its next try succeed."""
+        folder = self._store.backend.folder
+        latest = (slot.result for row in draft.rows[draft.last_reply() + 1 :] for slot in row.slots)
+        names = [
+            name
+            for result in latest
+            if self.wording.reads_back(result)
+            for name in _FILE_NAME.findall(dumps(result.arguments))
+        ]
+        if folder and names:
+            cited = (each for event in self._ledger.events for each in event.replacements if each.path)
+            with draft.storing():
+                self._restore(
+                    [
+                        each.refs[0]
+                        for each in cited
+                        if each.path and each.path.endswith(tuple(names)) and not Path(each.path).exists()
+                    ]
+                )
+
+    def _next_state(self, envelope: Envelope, facts: ModelFacts) -> State:
+        state = self._ledger.state.model_copy()
+        if state.calibration.model != envelope.model:
+            state.calibration = Calibration(model=envelope.model, ratio=facts.tokens_per_o200k)
+            state.learned_window = None
+        if envelope.tools or not envelope.continues:
+            state.retrieval_tool = next(filter(is_retrieval_tool, envelope.tools), None)
+        if state.sent is None and self._history:
+            # The ledger may have been lost, while a history that was fed back still shows its edits.
+            blocks = (block for entry in self._history.entries for block in entry.form.message.blocks)
+            state.edited = any(_STUB_HEADER.match(block.text) for block in blocks)
+        return state
+
+    def _retrieval_tool(self, state: State) -> str | None:
+        mode = self._config.retrieval
+        return None if mode == "path" else state.retrieval_tool or (TOOL_NAME if mode == "tool" else None)

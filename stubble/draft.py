@@ -1,0 +1,161 @@
+"""One request on its way out. Steps read it, and change it only by recording an event."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from offload import StorageError
+from stubble import thinking
+from stubble.config import Config
+from stubble.formats import Format
+from stubble.formats.neutral import Envelope
+from stubble.history import History, Slot
+from stubble.ledger import Ledger
+from stubble.limits import limits
+from stubble.measure import Head
+from stubble.models import ModelFacts
+from stubble.records import Cut, Event, EventKind, Replacement, State
+from stubble.report import Edit
+from stubble.view import Row, View
+from stubble.wording import Wording
+
+logger = logging.getLogger("stubble")
+
+# The share of the room for messages below which a request that had to be shrunk needs no further step.
+SAFE = 0.85
+
+
+@dataclass
+class Draft:
+    """`state` is a copy, and `events` are new: nothing reaches the ledger unless the request can be sent."""
+
+    request: Mapping[str, Any]
+    envelope: Envelope
+    head: Head
+    history: History
+    facts: ModelFacts
+    wording: Wording
+    ledger: Ledger
+    state: State
+    cache_key: str
+    now: float
+    warnings: list[str] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
+    storage_failed: bool = False
+
+    def __post_init__(self) -> None:
+        self.rules = thinking.rules(self.config, self.facts, self.envelope.thinking, self.state.stripping)
+        self.view = self._view()
+        in_loop = bool(self.rows and self.rows[-1].slots)
+        self.limits = limits(self.config, self.facts, self.envelope, self.state.learned_window, in_loop)
+        self.sent = self.state.sent
+        self.rows_sent = self.shared_with_sent()
+        self.head_units: float = self.head.units
+        if self.envelope.continues:
+            calibration = self.state.calibration
+            self.head_units = calibration.last_units + self.state.reply_tokens / calibration.scale
+
+    @property
+    def config(self) -> Config:
+        return self.wording.config
+
+    @property
+    def format(self) -> Format:
+        return self.history.meter.format
+
+    @property
+    def rows(self) -> list[Row]:
+        return self.view.rows
+
+    @property
+    def units(self) -> float:
+        return self.head_units + self.view.units
+
+    @property
+    def scale(self) -> float:
+        return self.state.calibration.scale
+
+    @property
+    def tokens(self) -> float:
+        return self.state.calibration.tokens(self.units)
+
+    def fits(self, units: float | None = None) -> bool:
+        """Whether the prompt, or one of this size, is within the hard limit even if the estimate is low."""
+        return self.state.calibration.at_most(self.units if units is None else units) <= self.limits.hard
+
+    def is_safe(self) -> bool:
+        return self.fits() and self.tokens <= self.level(SAFE)
+
+    def level(self, share: float, of: int | None = None) -> float:
+        """The size at which messages take this share of the room that the tools and system prompt leave."""
+        head = self.head_units * self.scale
+        return head + share * ((of or self.limits.hard) - head)
+
+    def first_editable(self, *, forced: bool) -> int:
+        after_compaction = self.view.start + any(row.compacts for row in self.rows[self.view.start :][:1])
+        return max(after_compaction, thinking.first_editable(self.rows, self.rules, forced=forced))
+
+    def last_reply(self) -> int:
+        """The last row that the model wrote, or -1. It has not seen what follows."""
+        return next((index for index in reversed(range(len(self.rows))) if self._is_reply(index)), -1)
+
+    def standing(self, slot: Slot) -> Replacement | None:
+        """The preview or stub in a slot, whether it is put there now or the caller fed it back."""
+        return self.view.replacement(slot) or self.ledger.by_shown.get(slot.block.text)
+
+    def shared_with_sent(self) -> int:
+        """How many rows at the start are as the last request had them."""
+        sent = self.sent.messages if self.sent else []
+        differing = (
+            n for n, (row, digest) in enumerate(zip(self.rows, sent, strict=False)) if row.form.digest != digest
+        )
+        return next(differing, min(len(self.rows), len(sent)))
+
+    def record(
+        self, kind: EventKind, reason: str, replacements: Sequence[Replacement] = (), cut: Cut | None = None
+    ) -> None:
+        """Apply a decision whose originals are already stored."""
+        before, tokens_before = self.rows, self.tokens
+        anchor = "" if kind == "offload" else self.history.trail
+        event = Event(at=self.now, kind=kind, reason=reason, anchor=anchor, replacements=tuple(replacements), cut=cut)
+        after = self._view(event).rows
+        changed = _first_difference(before, after)
+        # Thinking behind the provider's own signed summary stays valid, up to the note that stubble adds.
+        if cut and cut.signed and kind == "compact":
+            changed = max(index for index, row in enumerate(after) if not row.entry)
+        event = event.model_copy(update={"invalidated": thinking.invalidated(before, after, changed, self.rules)})
+        self.view = self._view(event)
+        freed = max(0, round(tokens_before - self.tokens))
+        self.events.append(event.model_copy(update={"freed": freed}))
+        if kind != "provider" and (kind != "offload" or changed < self.rows_sent or event.invalidated):
+            self.edits.append(Edit(kind, reason, freed, event.refs))
+            self.state.edited = True
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            logger.warning(warning)
+            self.warnings.append(warning)
+
+    @contextmanager
+    def storing(self) -> Iterator[None]:
+        """Wraps a step that stores and then records. If the store fails, the content stays where it is."""
+        try:
+            self.wording.check_readable()
+            yield
+        except StorageError as error:
+            self.storage_failed = True
+            self.warn(f"Content stays inline, because it could not be stored. {error}")
+
+    def _is_reply(self, index: int) -> bool:
+        return self.rows[index].role == "assistant" and self.rows[index].entry is not None
+
+    def _view(self, *proposed: Event) -> View:
+        return View(self.history, [*self.ledger.events, *self.events, *proposed], stripping=self.rules.strips)
+
+
+def _first_difference(before: Sequence[Row], after: Sequence[Row]) -> int:
+    pairs = enumerate(zip(before, after, strict=False))
+    return next((n for n, (old, new) in pairs if old.form.digest != new.form.digest), min(len(before), len(after)))

@@ -1,0 +1,55 @@
+"""What a response or a refusal teaches about the request that it answers."""
+
+import json
+from typing import Any
+
+from stubble.errors import reading
+from stubble.formats import FORMATS
+from stubble.formats.neutral import Block, Usage
+from stubble.formats.plain import dumps, plain
+from stubble.limits import Refusal
+from stubble.records import State
+
+# A refusal that names no window still shows that it is smaller than the prompt.
+_WINDOW_BELOW_REFUSED_PROMPT = 0.9
+
+
+def usage_of(response: Any) -> Usage | None:
+    with reading("The response"):
+        fields = plain(response)
+        return next(filter(None, (format.usage(fields) for format in FORMATS.values())), None)
+
+
+def after_response(state: State, usage: Usage, units: float | None) -> State:
+    """`units` is the size of the request, if it is known to be other than the last."""
+    state = state.model_copy(update={"thinking_dropped": usage.thinking_dropped, "reply_tokens": usage.output_tokens})
+    state.count_input(usage.billed_tokens, usage.cache_read)
+    if state.sent and usage.prompt_tokens:
+        state.calibration = state.calibration.observed(units or state.sent.units, usage.prompt_tokens)
+    # The next request will hold the results without the calls that they answer.
+    calls = usage.calls if state.sent and state.sent.server_history else ()
+    state.asked = json.dumps([(call.call_id, call.tool, call.arguments) for call in calls], default=str)
+    return state
+
+
+def asked_calls(state: State) -> list[Block]:
+    return [
+        Block("call", call_id=id_, tool=tool, arguments=arguments) for id_, tool, arguments in json.loads(state.asked)
+    ]
+
+
+def after_refusal(state: State, units: float, refusal: Refusal) -> State:
+    estimate = state.calibration.tokens(units)
+    tokens = refusal.prompt_tokens or max(estimate, refusal.window or 0)
+    window = refusal.window or round(_WINDOW_BELOW_REFUSED_PROMPT * tokens)
+    return state.model_copy(
+        update={"calibration": state.calibration.corrected(units, tokens), "learned_window": window}
+    )
+
+
+def provider_edits(usage: Usage, before: State) -> str:
+    """What the provider itself did to the history, for the ledger."""
+    edits = [f"applied {dumps(edit)}" for edit in usage.applied_edits]
+    if usage.thinking_dropped not in (0, before.thinking_dropped):
+        edits.append(f"dropped {usage.thinking_dropped} thinking blocks")
+    return "; ".join(edits)

@@ -1,0 +1,134 @@
+"""The caller's history, read once and then only checked for changes.
+
+Call ids cannot identify a result: some providers repeat them. A result's key is its content and its *trail*, a hash of
+the replies before it, so a decision made on one history never lands on another.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from masking import Result
+from stubble.errors import reading
+from stubble.formats.neutral import Block
+from stubble.formats.plain import digest, plain
+from stubble.measure import Form, Meter
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """`position` is its message's index in the history, and `index` its block's in that message."""
+
+    key: str
+    position: int
+    index: int
+    block: Block
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    """A result's place in the history. `loose_key` finds it where the provider holds the earlier messages."""
+
+    key: str
+    loose_key: str
+    position: int
+    index: int
+    exchange: int
+    block: Block
+    call: Call | None
+    memo: Any = None
+
+    @property
+    def result(self) -> Result:
+        block = self.block
+        tool, arguments = (self.call.block.tool, self.call.block.arguments) if self.call else ("", None)
+        return Result(tool, arguments, block.text, block.failed, block.exit_code, block.stderr, len(block.images))
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """One message. `prefix` is a hash of all the messages up to it, and `keys` are those that decisions can name."""
+
+    form: Form
+    position: int
+    trail: str
+    prefix: str
+    exchange: int
+    calls: list[Call] = field(default_factory=list)
+    slots: list[Slot] = field(default_factory=list)
+    keys: tuple[str, ...] = ()
+    memo: Any = None
+
+
+class History:
+    def __init__(self, meter: Meter) -> None:
+        self.meter = meter
+        self.entries: list[Entry] = []
+
+    @property
+    def trail(self) -> str:
+        return self.entries[-1].trail if self.entries else ""
+
+    def span(self, upto: int) -> str:
+        """A hash of the first `upto` messages. It names the format too, in which a cut writes its own messages."""
+        return digest(type(self.meter.format).__name__, self.entries[upto - 1].prefix)
+
+    def update(self, messages: Iterable[Any], asked: Sequence[Block] = ()) -> None:
+        """`asked` are the calls of a reply that only the provider holds."""
+        known = [entry.form for entry in self.entries]
+        forms = [self._form(n, message, known[n] if n < len(known) else None) for n, message in enumerate(messages)]
+        del self.entries[len(forms) :]
+        for entry, form in zip(self.entries, forms, strict=False):
+            if entry.form is not form:
+                if entry.form.digest != form.digest:
+                    del self.entries[entry.position :]
+                    break
+                entry.form, entry.memo = form, None
+        for form in forms[len(self.entries) :]:
+            self._append(form, asked)
+
+    def _form(self, position: int, message: Any, known: Form | None) -> Form:
+        # Comparing with a copy notices a message edited in place, and is quick because the copy shares its strings.
+        if known and message == known.snapshot:
+            known.wire = message
+            return known
+        with reading(f"Message {position}"):
+            snapshot = plain(message)
+            form = known if known and snapshot == known.snapshot else self.meter.form(snapshot)
+        if message == snapshot:
+            form.wire = message
+        return form
+
+    def _append(self, form: Form, asked: Sequence[Block]) -> None:
+        last = self.entries[-1] if self.entries else Entry(form, -1, "", "", 0)
+        blocks = list(zip(form.message.blocks, form.block_digests, strict=True))
+        entry = Entry(form, last.position + 1, last.trail, digest(last.prefix, form.digest), last.exchange)
+        if form.message.role == "assistant":
+            said = [block_digest for block, block_digest in blocks if block.kind != "thinking"]
+            entry.trail = digest(last.trail, *said) if said else last.trail
+            entry.exchange += last.form.message.role != "assistant"
+        self.entries.append(entry)
+        for index, (block, block_digest) in enumerate(blocks):
+            if block.kind == "call":
+                entry.calls.append(Call(digest(entry.trail, str(index)), entry.position, index, block))
+            elif block.kind == "result":
+                call, ordinal = self._call_of(block.call_id, asked)
+                key = digest(entry.trail, block_digest, str(ordinal))
+                entry.slots.append(Slot(key, block_digest, entry.position, index, entry.exchange, block, call))
+        entry.keys = (
+            *(call.key for call in entry.calls),
+            *(key for slot in entry.slots for key in (slot.key, slot.loose_key)),
+            *(block_digest for block, block_digest in blocks if block.kind == "thinking"),
+        )
+
+    def _call_of(self, call_id: str, asked: Sequence[Block]) -> tuple[Call | None, int]:
+        """The call that the next result with this id answers, and how many results with the id came since."""
+        calls: list[Call] = []
+        answered = 0
+        for entry in reversed(self.entries):
+            if calls and entry.form.message.role != "assistant":
+                break
+            calls[:0] = [call for call in entry.calls if call.block.call_id == call_id]
+            answered += sum(slot.block.call_id == call_id for slot in entry.slots)
+        calls = calls or [Call("", -1, 0, block) for block in asked if block.call_id == call_id]
+        return (calls[min(answered, len(calls) - 1)] if calls else None), answered

@@ -1,0 +1,105 @@
+"""What the ledger stores. A change here is a change of the stored format."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from cachestake import Pace, Ttl
+from stubble.counting import Calibration
+
+EventKind = Literal["offload", "mask", "compact", "trim", "provider"]
+
+
+class Replacement(BaseModel, frozen=True):
+    """What the model sees in place of a result, or, as JSON, in place of a call's arguments."""
+
+    key: str
+    of: Literal["text", "text and images", "arguments"]
+    shown: str
+    refs: tuple[str, ...]
+    origin: str
+    title: str = ""
+    path: str | None = None
+    is_preview: bool = False
+
+
+class Insert(BaseModel, frozen=True):
+    """A message of stubble's own, which goes ahead of the caller's message at `position`."""
+
+    position: int
+    message: dict[str, Any]
+
+
+class Cut(BaseModel, frozen=True):
+    """The caller's first `upto` messages, whose hash is `span`, are gone but for those `kept` or kept as `words`.
+
+    `ref` reads them back, and `previous` what the cut before this one took.
+    """
+
+    upto: int
+    span: str
+    kept: tuple[int, ...] = ()
+    words: tuple[int, ...] = ()
+    inserts: tuple[Insert, ...] = ()
+    note: str = ""
+    summary: str = ""
+    ref: str = ""
+    previous: str = ""
+    signed: bool = False
+
+
+class Event(BaseModel, frozen=True):
+    """A decision. It holds for any history that passes through the trail `anchor`, and for all if that is empty.
+
+    `invalidated` are the digests of the thinking blocks that it cost.
+    """
+
+    at: float
+    kind: EventKind
+    reason: str
+    anchor: str = ""
+    freed: int = 0
+    replacements: tuple[Replacement, ...] = ()
+    cut: Cut | None = None
+    invalidated: tuple[str, ...] = ()
+
+    @property
+    def refs(self) -> tuple[str, ...]:
+        return (self.cut.ref,) if self.cut else tuple(ref for each in self.replacements for ref in each.refs)
+
+
+class Sent(BaseModel):
+    """The last request, as digests. Its cache entries end at the messages `marked` and `settled`."""
+
+    at: float
+    model: str
+    tools: dict[str, str]
+    system: list[str]
+    messages: list[str]
+    units: float
+    lifetime: float
+    marked: int | None = None
+    settled: int | None = None
+    server_history: bool = False
+
+
+class State(BaseModel):
+    """All that one request hands to the next. It is stored, so that any worker can take the next."""
+
+    sent: Sent | None = None
+    calibration: Calibration = Calibration()
+    pace: Pace = Pace()
+    own_markers: dict[str, Ttl] = {}
+    retrieval_tool: str | None = None
+    edited: bool = False
+    stripping: bool = False
+    learned_window: int | None = None
+    asked: str = "[]"
+    reply_tokens: int = 0
+    thinking_dropped: int = 0
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+
+    def count_input(self, tokens: int, cache_read: int) -> None:
+        self.input_tokens += tokens
+        self.cache_read_tokens += cache_read

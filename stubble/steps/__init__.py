@@ -1,0 +1,1 @@
+"""The steps of `Conversation.prepare`, one file each. Each takes the draft."""

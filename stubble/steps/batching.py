@@ -1,0 +1,100 @@
+"""Masking old results, in batches that `masking` plans."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import masking
+from masking import Batch, Cache, Item, Prompt
+from offload import Output, StorageError, Stored
+from offload.text import to_bytes
+from stubble.draft import Draft
+from stubble.offers import Offer, argument_outputs, offer, stub_for, stubbed_arguments
+from stubble.steps.staking import cache_of
+
+# A forced batch goes down to this share of the room for messages, so that the next is far off.
+_FORCED_LEVEL = 0.5
+# Past a budget that is not a hard limit, a forced batch has to free this share of the prompt.
+_SMALLEST_UNFORCED = 0.2
+_PACK_HEADING_BYTES = 750
+
+
+def mask_in_bands(draft: Draft) -> None:
+    """A batch if an open band makes one worthwhile, or if the prompt has outgrown a soft budget."""
+    cache, policy, budget = cache_of(draft), draft.config.policy, draft.limits.budget
+    if not masking.is_due(draft.tokens, budget, cache, policy) or not draft.fits():
+        return
+    prompt, offers = describe(draft, cache, draft.first_editable(forced=False))
+    batch = masking.plan_batch(prompt, policy)
+    if batch is None and prompt.tokens > budget:
+        batch = masking.plan_forced_batch(prompt, policy, target=draft.level(_FORCED_LEVEL, budget))
+        batch = batch if batch and batch.freed >= _SMALLEST_UNFORCED * prompt.tokens else None
+    if batch:
+        _apply(draft, batch, offers)
+
+
+def mask_by_force(draft: Draft) -> None:
+    prompt, offers = describe(draft, cache_of(draft), draft.first_editable(forced=True))
+    margin = draft.state.calibration.at_most(draft.units) / draft.tokens
+    limit = draft.limits.hard / margin
+    if batch := masking.plan_forced_batch(prompt, draft.config.policy, target=draft.level(_FORCED_LEVEL), limit=limit):
+        _apply(draft, batch, offers)
+
+
+def mask_latest_arguments(draft: Draft) -> None:
+    """For a latest exchange that cannot fit. The model wrote these, so it has seen them."""
+    offers = [offer(draft, slot) for row in draft.rows[draft.last_reply() + 1 :] for slot in row.slots]
+    chosen = frozenset(index for index, each in enumerate(offers) if each.arguments_saving)
+    if chosen and draft.first_editable(forced=True) <= draft.last_reply():
+        _apply(draft, Batch("the latest exchange did not fit", 0, arguments=chosen), offers)
+
+
+def describe(draft: Draft, cache: Cache, first_editable: int = 0) -> tuple[Prompt, list[Offer]]:
+    """The prompt in `masking`'s terms, and the offer behind each of its items."""
+    rows, ends, scale, last_reply = draft.rows, draft.view.ends, draft.scale, draft.last_reply()
+    editable_from = rows[first_editable].position if first_editable < len(rows) else len(draft.history.entries)
+    offers: list[Offer] = []
+    items: list[Item] = []
+    for index in range(draft.view.start, len(rows)):
+        for slot in rows[index].slots:
+            offers.append(offer(draft, slot))
+            item = offers[-1].item(scale * (draft.head_units + ends[index] - rows[index].units), scale)
+            if slot.position < editable_from:
+                item = replace(item, saving=0, fragments_saving=0, arguments_saving=0)
+            elif slot.call and slot.call.position < editable_from:
+                item.arguments_saving = 0
+            items.append(item)
+    unseen = sum(len(row.slots) for row in rows[last_reply + 1 :])
+    return Prompt(items, draft.tokens, draft.limits.budget, unseen, cache), offers
+
+
+def _apply(draft: Draft, batch: Batch, offers: Sequence[Offer]) -> None:
+    results = [(offers[index], index not in batch.fragments) for index in sorted(batch.results | batch.fragments)]
+    calls = {call.key: offers[index].slot for index in sorted(batch.arguments) if (call := offers[index].slot.call)}
+    outputs = [each.output for each, _ in results if each.output]
+    outputs += [output for slot in calls.values() for output in argument_outputs(slot)]
+    with draft.storing():
+        stored = _store(draft, outputs)
+        stubs = [
+            stub_for(draft, each, stored[each.output.ref] if each.output else None, with_fragments=with_fragments)
+            for each, with_fragments in results
+            if not each.output or each.output.ref in stored
+        ]
+        stubs += [
+            stubbed_arguments(draft, slot, key, stored)
+            for key, slot in calls.items()
+            if all(output.ref in stored for output in argument_outputs(slot))
+        ]
+        if not stubs:
+            raise StorageError(f"No result is small enough for max_bytes ({draft.config.max_bytes:,}).")
+        draft.record("mask", batch.reason, stubs)
+
+
+def _store(draft: Draft, outputs: Sequence[Output]) -> dict[str, Stored]:
+    """One pack, of as much as the byte cap can hold."""
+    room = draft.config.max_bytes
+    fitting: dict[str, Output] = {}
+    for output in outputs:
+        size = len(to_bytes(output.content)) + _PACK_HEADING_BYTES
+        if size <= room and fitting.setdefault(output.ref, output) is output:
+            room -= size
+    return {stored.ref: stored for stored in draft.wording.store.put_pack(list(fitting.values()))}

@@ -1,0 +1,70 @@
+"""What an edit does to the thinking after it, and what may therefore be edited."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from stubble.config import Config
+from stubble.formats.neutral import ThinkingControl
+from stubble.models import ModelFacts
+from stubble.view import Row
+
+
+class Rules(NamedTuple):
+    """If invalid thinking is not stripped here, the provider drops it: when asked, or by itself."""
+
+    bound: bool
+    strips: bool
+    asks_to_drop: bool
+    preserves: bool
+    preserves_unless_forced: bool
+
+
+def rules(config: Config, facts: ModelFacts, control: ThinkingControl, stripped_before: bool) -> Rules:
+    bound = facts.binds_thinking
+    # Setting the parameter would switch thinking on for a model that does not think unasked.
+    can_ask = control == "on" or (control == "unset" and facts.always_thinks)
+    dropped_unasked = control in ("automatic", "caller-drops")
+    strips = bound and not dropped_unasked and (config.thinking == "strip" or not can_ask)
+    strips = strips or (stripped_before and control != "automatic")
+    return Rules(
+        bound=bound,
+        strips=strips,
+        asks_to_drop=bound and can_ask and not strips,
+        preserves=bound and config.thinking == "preserve",
+        preserves_unless_forced=bound and control == "caller-refuses",
+    )
+
+
+def first_editable(rows: Sequence[Row], rules: Rules, *, forced: bool) -> int:
+    after_thinking = next((index + 1 for index in reversed(range(len(rows))) if rows[index].thinking), 0)
+    if rules.preserves or (rules.preserves_unless_forced and not forced):
+        return after_thinking
+    if rules.strips and not forced and _answers_a_reply_that_thought(rows):
+        return len(rows)
+    return 0
+
+
+def invalidated(before: Sequence[Row], after: Sequence[Row], changed: int, rules: Rules) -> tuple[str, ...]:
+    """The thinking that is lost by an edit whose first changed row is `changed`."""
+    if not rules.bound or changed >= len(after):
+        return ()
+    first = after[changed].form
+    same = zip(before[changed].form.block_digests if changed < len(before) else (), first.block_digests, strict=False)
+    is_same_message = changed < len(before) and before[changed].entry is after[changed].entry
+    intact = first.block_digests[: next((n for n, (a, b) in enumerate(same) if a != b), 0) if is_same_message else 0]
+    lost = tuple(key for row in after[changed:] for key in row.thinking if key not in intact)
+    if lost and rules.strips and _is_irregular(after):
+        return tuple(key for row in after for key in row.thinking)
+    return lost
+
+
+def _answers_a_reply_that_thought(rows: Sequence[Row]) -> bool:
+    """The reply whose calls are being answered should keep its thinking, so stripping waits for a better moment."""
+    last_reply = next((row for row in reversed(rows) if row.role == "assistant"), None)
+    return bool(last_reply and last_reply.thinking and last_reply.form.message.has("call"))
+
+
+def _is_irregular(rows: Sequence[Row]) -> bool:
+    """With a system message, or two messages of one role in a row, a strip must take all thinking."""
+    return any(b.role in ("system", a.role) for a, b in pairwise(rows))
