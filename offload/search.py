@@ -25,7 +25,7 @@ class TooSlow(BadQuery):
     def __init__(self, offset: int) -> None:
         super().__init__(
             f"The search took too long, and stopped at offset={offset}. "
-            "Simplify grep (avoid nested repeats such as (a+)+), or narrow it with lines or offset."
+            "Simplify grep (avoid nested repeats such as (a+)+), or go on from that offset."
         )
 
 

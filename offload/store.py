@@ -150,11 +150,18 @@ def _register(shelf: Shelf, queue: _Queue, file: File) -> None:
     queue.sizes.pop(file.name, None)
     queue.sizes[file.name] = len(file.data)
     for record in file.records:
-        for earlier in _records(shelf, record.ref):
-            if earlier.whole and record.whole and earlier.digest != record.digest:
-                raise StorageError(f"ref={record.ref} already names other content.")
+        if any(_collide(shelf, earlier, record) for earlier in _records(shelf, record.ref)):
+            raise StorageError(f"ref={record.ref} already names other content.")
     for record in file.records:
         save(shelf, _key(record), record)
+
+
+def _collide(shelf: Shelf, earlier: Record, record: Record) -> bool:
+    """A reference is only the start of an address. A record that its own file contradicts is damage, not a rival."""
+    if not (earlier.whole and record.whole) or earlier.digest == record.digest:
+        return False
+    data = shelf.read_file(earlier.file, earlier.start, earlier.size)
+    return data is None or address(data) == earlier.digest
 
 
 def _key(record: Record) -> str:

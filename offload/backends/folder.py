@@ -85,7 +85,7 @@ class FolderBackend:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         self._database.parent.mkdir(mode=0o700, exist_ok=True)
         with _unreadable_as_damage():
-            cache = diskcache.Cache(
+            cache = _Index(
                 self._database.parent,
                 timeout=_LOCK_TIMEOUT_SECONDS,
                 disk=_BytesOnly,
@@ -116,6 +116,11 @@ def _unreadable_as_damage() -> Iterator[None]:
         yield
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise sqlite3.DatabaseError(f"the index is garbled: {error!r}") from error
+
+
+class _Index(diskcache.Cache):  # type: ignore[misc]
+    def drop_tag_index(self) -> None:
+        """There is none. diskcache drops it on every opening, and fails if another writer holds the lock just then."""
 
 
 class _BytesOnly(diskcache.Disk):  # type: ignore[misc]
