@@ -11,10 +11,13 @@ from stubble.formats.neutral import Block
 from stubble.formats.plain import Json, words
 from stubble.replay.transcript import RecordedFormat
 
+_ROLE_UNITS = 1
 _FRAMING_UNITS = {"call": 20, "result": 15}
 _OTHER_FRAMING_UNITS = 3
 # Providers bill an image or a file by its pixels or pages. Its base64 text says little about those.
 _MEDIA_UNITS = 1200
+# Thinking that is not shown is still billed, and its signature is an encrypted copy of it.
+_SIGNATURE_CHARS_PER_UNIT = 7
 
 
 class Piece(NamedTuple):
@@ -57,7 +60,8 @@ class Meter:
         key = hash((role, *texts, *((b.kind, b.call_id, b.tool, b.images, *words(b.opaque)) for b in blocks)))
         if key not in self._by_key:
             text = "\n".join(texts)
-            self._by_key[key] = Piece(key, estimate_tokens(text) + sum(map(_unwritten_units, blocks)), blocks, text)
+            units = _ROLE_UNITS + estimate_tokens(text) + sum(map(_unwritten_units, blocks))
+            self._by_key[key] = Piece(key, units, blocks, text)
         return self._by_key[key]._replace(marker=_marker(site))
 
 
@@ -66,10 +70,12 @@ def text_of(block: Block) -> str:
 
 
 def _unwritten_units(block: Block) -> int:
-    """Framing and media. Thinking counts by its visible text, since its signature is not prompt."""
-    opaque = () if block.kind == "thinking" else words(block.opaque)
-    media = _MEDIA_UNITS * len(block.images) + sum(min(_MEDIA_UNITS, estimate_tokens(word)) for word in opaque)
-    return _FRAMING_UNITS.get(block.kind, _OTHER_FRAMING_UNITS) + media
+    """What a block takes beyond its text: framing, media and hidden thinking."""
+    if block.kind == "thinking":
+        hidden = 0 if block.text else len(str(block.opaque or "")) // _SIGNATURE_CHARS_PER_UNIT
+    else:
+        hidden = sum(min(_MEDIA_UNITS, estimate_tokens(word)) for word in words(block.opaque))
+    return _FRAMING_UNITS.get(block.kind, _OTHER_FRAMING_UNITS) + _MEDIA_UNITS * len(block.images) + hidden
 
 
 def _marker(site: Json) -> Ttl | None:

@@ -4,7 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 from masking import Bands
@@ -20,6 +20,9 @@ with needs_extra("plot"):
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
 _PLAIN, _STUBBLE, _BAND, _BATCH, _MISS = "#7a7a7a", "#1667b1", "#c98a1b", "#1d8a55", "#c8372d"
+_ALWAYS_CACHEABLE = 4096
+# A line of text, as a share of the figure's height.
+_LABEL_HEIGHT = 0.018
 
 
 def check_destination(path: Path) -> None:
@@ -43,16 +46,18 @@ def draw(comparison: Comparison, bands: Bands) -> Figure:
     figure = Figure(figsize=(10, 6.2), layout="constrained")
     sizes, costs = figure.subplots(2, sharex=True, height_ratios=(5, 3))
     runs = [("without stubble", comparison.plain_steps, _PLAIN), ("with stubble", comparison.stubble_steps, _STUBBLE)]
+    totals = []
     for label, steps, colour in runs:
         sizes.plot(_call_numbers(steps), [step.bill.prompt for step in steps], color=colour, label=label)
         spent = list(accumulate(step.bill.dollars for step in steps))
         costs.plot(_call_numbers(steps), spent, color=colour)
-        _label_margin(costs, spent[-1], f"${spent[-1]:,.2f}", colour)
-    _draw_bands(sizes, bands, comparison.budget)
+        totals.append((spent[-1], f"${spent[-1]:,.2f}", colour))
+    _label_margin(costs, totals)
     _draw_events(sizes, comparison)
-    sizes.set(ylabel="Prompt (tokens)", ylim=(0, None))
+    _draw_bands(sizes, bands, comparison.budget)
+    sizes.set(ylabel="Prompt (tokens)")
     sizes.yaxis.set_major_formatter(EngFormatter(sep=""))
-    costs.set(xlabel="Model call", ylabel="Input cost so far\n(US dollars, simulated)", ylim=(0, None))
+    costs.set(xlabel="Model call", ylabel="Input cost so far\n(US dollars, simulated)")
     costs.xaxis.set_major_locator(MaxNLocator(integer=True))
     for axes in (sizes, costs):
         axes.spines[["top", "right"]].set_visible(False)
@@ -68,10 +73,12 @@ def _draw_bands(axes: Axes, bands: Bands, budget: int) -> None:
     for kind, pressure in asdict(bands).items():
         kinds[pressure].append(kind)
     kinds[1].insert(0, "budget")
+    labels = []
     for pressure, names in kinds.items():
         colour = "black" if pressure == 1 else _BAND
         axes.axhline(pressure * budget, color=colour, linewidth=0.7, linestyle="--", zorder=1)
-        _label_margin(axes, pressure * budget, f"{pressure:.0%} {', '.join(names)}", colour)
+        labels.append((pressure * budget, f"{pressure:.0%} {', '.join(names)}", colour))
+    _label_margin(axes, labels)
 
 
 def _draw_events(axes: Axes, comparison: Comparison) -> None:
@@ -91,8 +98,11 @@ def _draw_events(axes: Axes, comparison: Comparison) -> None:
 
 def _misses(steps: Sequence[Step]) -> list[tuple[int, Step]]:
     """The requests that read back less than half of what they could have."""
-    later = zip(_call_numbers(steps)[1:], steps, steps[1:], strict=False)
-    return [(call, step) for call, last, step in later if 2 * step.bill.read < min(last.bill.prompt, step.bill.prompt)]
+    return [
+        (call, step)
+        for call, (last, step) in zip(_call_numbers(steps)[1:], pairwise(steps), strict=True)
+        if min(last.bill.prompt, step.bill.prompt) > max(2 * step.bill.read, _ALWAYS_CACHEABLE)
+    ]
 
 
 def _call_numbers(steps: Sequence[Step]) -> list[int]:
@@ -100,6 +110,12 @@ def _call_numbers(steps: Sequence[Step]) -> list[int]:
     return list(accumulate((not step.reread for step in steps[:-1]), initial=1))
 
 
-def _label_margin(axes: Axes, height: float, text: str, colour: str) -> None:
-    where = axes.get_yaxis_transform()
-    axes.text(1.005, height, text, transform=where, color=colour, fontsize=8, va="center", parse_math=False)
+def _label_margin(axes: Axes, labels: list[tuple[float, str, str]]) -> None:
+    """Each is a height, a text and a colour. One that would overlap the label below it is moved up."""
+    axes.set_ylim(bottom=0)
+    line = _LABEL_HEIGHT * axes.get_ylim()[1] / axes.get_position().height
+    lowest, margin = 0.0, axes.get_yaxis_transform()
+    for height, text, colour in sorted(labels):
+        height = max(height, lowest)
+        axes.text(1.005, height, text, transform=margin, color=colour, fontsize=8, va="center", parse_math=False)
+        lowest = height + line

@@ -12,9 +12,8 @@ from stubble.limits import DEFAULT_BUDGET
 from stubble.models import ModelFacts, model_facts
 from stubble.replay import wire
 from stubble.replay.meter import Meter
-from stubble.replay.readers.source import Warn
 from stubble.replay.rereads import Need, find_needs
-from stubble.replay.transcript import RecordedFormat, ReplayError, Transcript
+from stubble.replay.transcript import RecordedFormat, ReplayError, Transcript, Warn
 
 DEFAULT_MODELS: dict[RecordedFormat, str] = {
     "anthropic": "claude-opus-5-6",

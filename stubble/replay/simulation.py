@@ -1,6 +1,8 @@
 """A scripted agent that repeats a transcript's calls, through some middleware, to the simulated provider."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 from cachestake import Ttl
@@ -85,9 +87,22 @@ def compare(script: Script, middleware: Middleware) -> Comparison:
 def simulate(script: Script, middleware: Middleware) -> list[Step]:
     """A step for each of the transcript's calls, and one more ahead of each call that needs a re-read."""
     agent = _Agent(script, middleware)
-    for call, needs in zip(script.transcript.calls, script.needs, strict=True):
-        agent.repeat(call, needs)
+    with without_warnings():
+        for call, needs in zip(script.transcript.calls, script.needs, strict=True):
+            agent.repeat(call, needs)
     return agent.steps
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """stubble warns a live caller that breaks its own cache. A recorded one is past being told."""
+    logger = logging.getLogger("stubble")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 class _Agent:

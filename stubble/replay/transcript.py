@@ -1,6 +1,6 @@
 """A recorded conversation, as the calls that its agent made to the model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -8,6 +8,7 @@ from offload import StubbleError
 from stubble.formats.plain import Json
 
 RecordedFormat = Literal["anthropic", "openai-chat", "openai-responses"]
+Warn = Callable[[str], None]
 
 
 class ReplayError(StubbleError):

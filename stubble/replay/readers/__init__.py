@@ -5,8 +5,8 @@ from itertools import chain
 from pathlib import Path
 
 from stubble.replay.readers import calls, claude_code, codex, messages
-from stubble.replay.readers.source import Source, Warn
-from stubble.replay.transcript import ReplayError, Transcript
+from stubble.replay.readers.source import Source
+from stubble.replay.transcript import ReplayError, Transcript, Warn
 
 _READERS = (
     (claude_code.recognises, claude_code.read),
@@ -29,7 +29,7 @@ def read_transcripts(
     found = False
     for file in track(list(files.values())):
         try:
-            transcripts = read_file(file, warn)
+            transcripts = _read_file(file, warn)
         except ReplayError as error:
             if file in named:
                 raise
@@ -42,16 +42,26 @@ def read_transcripts(
         raise ReplayError(f"No transcript in {', '.join(map(str, named))}. Files end in {endings}, or those and .gz.")
 
 
-def read_file(path: Path, warn: Warn) -> list[Transcript]:
-    source = Source(path, warn)
+def _read_file(path: Path, warn: Warn) -> list[Transcript]:
+    source = Source(path)
+    transcripts = [transcript for transcript in _read_source(source) if transcript.calls]
+    if not transcripts:
+        kinds = "a Claude Code transcript, a Codex rollout, or Anthropic or Chat messages"
+        raise ReplayError(
+            source.faults[0] if source.faults else f"{path} holds no model's reply in the form of {kinds}."
+        )
+    for fault in source.faults:
+        warn(f"{fault} The rest is read without it.")
+    return transcripts
+
+
+def _read_source(source: Source) -> Iterable[Transcript]:
     records = source.records()
     for first in records:
         for recognises, read in _READERS:
             if recognises(first.value):
-                if transcripts := [each for each in read(chain([first], records), source) if each.calls]:
-                    return transcripts
-                raise ReplayError(f"{path} holds no reply from a model, so there is nothing to replay.")
-    raise ReplayError(f"{path} is not a Claude Code transcript, a Codex rollout, or Anthropic or Chat messages.")
+                return read(chain([first], records), source)
+    return ()
 
 
 def _files(path: Path) -> list[Path]:

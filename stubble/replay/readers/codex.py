@@ -53,7 +53,8 @@ class _Rollout:
 
     def _add_item(self, item: Json, at: float) -> None:
         kind = item.get("type", "message")
-        if not (item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")):
+        from_the_model = item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+        if not from_the_model or not (self.calls or self._added):
             self._added.append(item)
             self._asked_at = at
         elif self.calls and not self._added and not self.calls[-1].recorded_prompt:

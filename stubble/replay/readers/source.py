@@ -1,9 +1,9 @@
-"""The JSON values in a file, each with its line, and the warnings about lines that are of no use."""
+"""The JSON values in a file, each with its line, and the faults of the lines that are of no use."""
 
 import gzip
 import json
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
@@ -21,8 +21,6 @@ MAX_LINE_BYTES = 64_000_000
 # A file with this many bad lines is something other than a damaged transcript.
 MAX_SKIPPED_LINES = 20
 
-Warn = Callable[[str], None]
-
 
 class Record(NamedTuple):
     line: int
@@ -30,10 +28,9 @@ class Record(NamedTuple):
 
 
 class Source:
-    def __init__(self, path: Path, warn: Warn) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self._warn = warn
-        self._skipped = 0
+        self.faults: list[str] = []
 
     def records(self) -> Iterator[Record]:
         """One for each line of JSON Lines, or one in all for a JSON document that spans lines."""
@@ -41,7 +38,7 @@ class Source:
             with gzip.open(self.path) if self.path.suffix.lower() == ".gz" else self.path.open("rb") as file:
                 yield from self._parse(file)
         except EOFError:
-            self._warn(f"{self.path}: the compressed data is cut off, so the end is missing.")
+            self.faults.append(f"{self.path}: the end of the compressed data is cut off.")
         except (OSError, zlib.error) as error:
             raise ReplayError(f"Cannot read {self.path}: {getattr(error, 'strerror', None) or error}.") from None
 
@@ -53,10 +50,9 @@ class Source:
         except LimitExceeded as error:
             raise self._refusal(line, str(error)) from None
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            self._skipped += 1
-            if self._skipped > MAX_SKIPPED_LINES:
-                raise self._refusal(line, f"{_cause(error)}, and too many earlier lines are malformed.") from None
-            self._warn(f"{self.path}, line {line}: {_cause(error)}. The line is skipped.")
+            self.faults.append(f"{self.path}, line {line}: {_cause(error)}.")
+            if len(self.faults) > MAX_SKIPPED_LINES:
+                raise ReplayError(f"{self.faults[0]} Too many later lines are malformed as well.") from None
 
     def _parse(self, file: BufferedIOBase) -> Iterator[Record]:
         started = False

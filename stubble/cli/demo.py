@@ -1,0 +1,49 @@
+"""`stubble demo`: stubble at work, with no key and no network."""
+
+import re
+from typing import TYPE_CHECKING
+
+from stubble.cli.replay_options import Plot
+
+if TYPE_CHECKING:
+    from stubble.formats.plain import Json
+
+_SEARCH = r"raise \w+Error"
+
+
+def demo(plot: Plot = None) -> None:
+    """Run a scripted agent over Python's standard library, through stubble. Needs no key and no network."""
+    from stubble.cli.replay_display import one_line, say, show_comparison
+    from stubble.config import Config
+    from stubble.replay import Stubble, compare, write_script
+    from stubble.replay.demo_agent import record_demo
+
+    if plot:
+        from stubble.replay.plot import check_destination, save_plot
+
+        check_destination(plot)
+    # The demo shows the defaults, whatever settings apply in this folder.
+    config = Config.model_construct()
+    say("A scripted agent answers six questions by searching, reading and running Python's standard library.\n")
+    script = write_script(record_demo(), config, warn=say)
+    stubble = Stubble(script.transcript, config)
+    comparison = compare(script, stubble)
+    show_comparison([comparison])
+
+    ref, stub = _first_masked_read(stubble.last_request)
+    say("\nOne of the stubs that the model sees in place of an old result:", "bold")
+    say(stub, "cyan")
+    arguments = {"ref": ref, "grep": _SEARCH, "context": 0}
+    say(f"\nWhat it gets back from read_output({arguments}):", "bold")
+    say(stubble.conversation.read_output(arguments), "cyan")
+    if plot:
+        save_plot(comparison, config.bands, plot)
+        say(one_line(f"Wrote {plot}."))
+
+
+def _first_masked_read(request: "Json") -> tuple[str, str]:
+    """Its reference and its stub."""
+    from stubble.formats import FORMATS
+
+    texts = (block.text for message in request["messages"] for block in FORMATS["anthropic"].read(message).blocks)
+    return next((found[1], text) for text in texts if (found := re.match(r"\[Read: .*masked, ref=(\w+)", text)))

@@ -1,0 +1,56 @@
+"""`stubble replay`: what recorded conversations would have cost with and without stubble."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stubble.cli.replay_options import Budget, Model, Paths, Plot, Preset, given
+
+if TYPE_CHECKING:
+    from stubble.replay import Comparison
+
+
+def replay(
+    paths: Paths,
+    budget: Budget = None,
+    model: Model = None,
+    preset: Preset = None,
+    plot: Plot = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with figures for each transcript.")] = False,
+) -> None:
+    """Replay transcripts with and without stubble, and compare the simulated bills."""
+    from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say, show_comparison
+    from stubble.config import Config
+    from stubble.replay import Stubble, compare
+
+    config = Config(**given(budget=budget, preset=preset))
+    if plot:
+        from stubble.replay.plot import check_destination, save_plot
+
+        check_destination(plot)
+    with progress_bar() as progress:
+        scripts = load_scripts(paths, config, model, progress, "Replaying")
+        comparisons = [compare(script, Stubble(script.transcript, config)) for script in scripts]
+    if as_json:
+        print(json.dumps(_summary(comparisons), indent=2))
+    else:
+        show_comparison(comparisons)
+    if plot:
+        costliest = max(comparisons, key=lambda each: each.without_stubble.input_cost_usd)
+        save_plot(costliest, config.bands, plot)
+        if not as_json:
+            say(one_line(f"{plot} shows {costliest.name}{', the costliest' if len(comparisons) > 1 else ''}."))
+
+
+def _summary(comparisons: "Sequence[Comparison]") -> dict[str, Any]:
+    from stubble.replay import Totals
+
+    def sides(of: "Sequence[Comparison]") -> dict[str, Any]:
+        names = ("without_stubble", "with_stubble")
+        return {side: asdict(Totals.across(getattr(each, side) for each in of)) for side in names}
+
+    transcripts = [{"name": c.name, "models": c.models, "budget": c.budget, **sides([c])} for c in comparisons]
+    return {"simulated": True, **sides(comparisons), "transcripts": transcripts}

@@ -1,0 +1,49 @@
+"""`stubble tune`: the settings that suit the user's own transcripts."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stubble.cli.replay_options import Budget, Model, Paths, Preset, given
+
+MaxRereads = Annotated[
+    float | None,
+    typer.Option(min=0, metavar="RATE", help="Re-reads allowed per 100 calls. By default, no more than now."),
+]
+Output = Annotated[
+    Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write. A file already there is backed up.")
+]
+
+
+def tune(
+    paths: Paths,
+    budget: Budget = None,
+    model: Model = None,
+    preset: Preset = None,
+    max_rereads: MaxRereads = None,
+    output: Output = Path("stubble.toml"),
+) -> None:
+    """Search for the bands, batch size, offload threshold and TTL with the lowest simulated bill, and save them."""
+    from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say
+    from stubble.cli.tune_display import show_tuning
+    from stubble.config import Config
+    from stubble.replay import tuning
+    from stubble.replay.saving import check_destination, save_settings
+    from stubble.replay.workers import on_all_cores
+
+    options = given(budget=budget, preset=preset)
+    config = Config(**options)
+    check_destination(output)
+    with progress_bar() as progress:
+        scripts = list(load_scripts(paths, config, model, progress, "Reading"))
+        task = progress.add_task("Starting")
+
+        def advance(stage: str, done: int, total: int) -> None:
+            progress.update(task, description=stage, completed=done, total=total)
+
+        with on_all_cores(advance) as measure:
+            result = tuning.tune(scripts, config, measure, max_rereads)
+    show_tuning(result)
+    backup = save_settings(output, {**options, **result.choice.as_table()})
+    say(one_line(f"Wrote {output}." + (f" The earlier file is kept as {backup}." if backup else "")))

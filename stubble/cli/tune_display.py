@@ -1,0 +1,65 @@
+"""What `stubble tune` shows: the trade-off that it found, and whether its choice held up."""
+
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from offload.text import counted
+from stubble.cli.replay_display import SIMULATED, say
+from stubble.replay.tuning import Results, Settings, Tuning, frontier
+
+_HEADINGS = ("Bands %", "Batch", "Offload\nover", "TTL", "Bill", "Re-reads\n/100 calls", "Edits\n/100 calls")
+
+
+def show_tuning(tuning: Tuning) -> None:
+    searched, held_out = tuning.searched, tuning.held_out
+    say(f"Bill against re-reads: the best of {len(searched.trials)} settings on {_size(searched)}", "bold")
+    shown = {*frontier(searched.trials), tuning.current, tuning.best}
+    order = sorted(searched.trials, key=lambda each: searched.trials[each].rereads)
+    _show_trials(tuning, searched, (settings for settings in order if settings in shown))
+    if held_out:
+        say(f"Checked on {_size(held_out)} that the search did not see", "bold")
+        _show_trials(tuning, held_out, held_out.trials)
+    say("The bill is a share of that without stubble. Bands are those for look-ups, the shell and edits.", "dim")
+    say(SIMULATED, "dim")
+    say(_verdict(tuning))
+
+
+def _show_trials(tuning: Tuning, results: Results, shown: Iterable[Settings]) -> None:
+    table = Table(
+        "", *(Column(heading, justify="right") for heading in _HEADINGS), box=box.SIMPLE, padding=(0, 0, 0, 1)
+    )
+    for settings in shown:
+        totals, bands = results.trials[settings], settings.bands
+        table.add_row(
+            "current" if settings == tuning.current else "best" if settings == tuning.best else "",
+            "/".join(f"{100 * band:.0f}" for band in (bands.lookup, bands.shell, bands.edit)),
+            "by price" if settings.clear_at_least is None else f"{settings.clear_at_least:g}",
+            f"{settings.offload_over:,}",
+            settings.ttl,
+            f"{totals.input_cost_usd / results.without_stubble.input_cost_usd:.1%}",
+            f"{totals.reread_rate:.1f}",
+            f"{totals.per_100_calls(totals.history_edits):.1f}",
+            style="bold" if settings == tuning.best else "",
+        )
+    Console().print(table)
+
+
+def _size(results: Results) -> str:
+    return f"{counted(results.transcripts, 'transcript')} ({counted(results.without_stubble.calls, 'call')})"
+
+
+def _verdict(tuning: Tuning) -> str:
+    limit = f"{tuning.reread_limit:.1f} re-reads per 100 calls (--max-rereads)"
+    found = f"The best is the cheapest within {limit}."
+    if tuning.searched.trials[tuning.best].reread_rate > tuning.reread_limit:
+        found = f"Nothing stayed within {limit}, and the best is the nearest."
+    if tuning.best == tuning.current:
+        return f"{found} That is the current settings, so they stay."
+    if not tuning.held_out:
+        return f"{found} It is unchecked: holding a transcript out takes at least two."
+    if tuning.choice != tuning.best:
+        return f"{found} It did not hold up on the other transcripts, so the current settings stay."
+    return f"{found} It held up on the other transcripts."

@@ -1,0 +1,62 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.replay.recordings import CLAUDE_CODE, agent_run, as_call_list, edit_of, reads, write_lines
+
+
+def stubble(folder, *arguments):
+    command = [sys.executable, "-m", "stubble", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_lines(tmp_path / "long.json.gz", [as_call_list(agent_run([*reads(40), edit_of(0, 30)]))])
+    write_lines(tmp_path / "short.jsonl", CLAUDE_CODE)
+    return tmp_path
+
+
+def test_json_totals_are_those_of_the_transcripts_under_the_options_given(folder):
+    run = stubble(folder, "replay", ".", "--json", "--budget", "30000", "--model", "claude-opus-5")
+    result = json.loads(run.stdout)
+    long, short = result["transcripts"]
+    assert (run.stderr, result["simulated"], long["models"], long["budget"]) == ("", True, ["claude-opus-5"], 30_000)
+    assert result["with_stubble"]["calls"] == 44
+    assert result["with_stubble"]["peak_prompt"] <= 30_000 < result["without_stubble"]["peak_prompt"]
+    costs = [each["with_stubble"]["input_cost_usd"] for each in (long, short)]
+    assert result["with_stubble"]["input_cost_usd"] == pytest.approx(sum(costs))
+
+
+def test_the_table_is_labelled_simulated_and_the_costliest_transcript_is_drawn(folder):
+    run = stubble(folder, "replay", ".", "--budget", "30000", "--plot", "bill.svg")
+    assert "2 transcripts, 44 calls" in run.stdout
+    assert "Input cost (simulated)" in run.stdout
+    drawn = (folder / "bill.svg").read_text(encoding="utf-8")
+    assert all(label in drawn for label in ("long.json.gz", "60% lookup", "cache miss", "batch"))
+
+
+def test_a_file_name_cannot_reach_the_terminal_as_codes_or_markup(tmp_path):
+    path = write_lines(tmp_path / "[bold]\x1b[2J\x07$^$.jsonl", [*CLAUDE_CODE, 42])
+    run = stubble(tmp_path, "replay", path.name, "--plot", "bill.png")
+    assert run.returncode == 0
+    assert "[bold]\\x07$^$.jsonl, line 6" in run.stderr
+    assert "[bold]\\x07$^$.jsonl" in run.stdout
+    assert not {"\x1b", "\x07"} & set(run.stdout + run.stderr)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.jsonl"], "No such file"),
+        ([".", "--model", "claude-unheard-of"], "no price"),
+        ([".", "--preset", "lavish"], "preset"),
+        ([".", "--plot", "bill.txt"], ".png"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_traceback(folder, arguments, message):
+    run = stubble(folder, "replay", *arguments)
+    assert (run.returncode, run.stdout, len(run.stderr.splitlines())) == (1, "", 1)
+    assert message in run.stderr
