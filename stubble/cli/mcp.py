@@ -1,0 +1,26 @@
+"""`stubble mcp`: `read_output` for any MCP host."""
+
+from typing import Annotated
+
+import typer
+
+from stubble.cli.store_options import StoreDirectory, config_for
+
+
+def mcp(
+    conversation: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID",
+            envvar="CLAUDE_CODE_SESSION_ID",
+            help="The conversation to serve. By default Claude Code's session, else the owner of the first reference.",
+        ),
+    ] = None,
+    directory: StoreDirectory = None,
+) -> None:
+    """Serve read_output for one conversation, as an MCP server on standard input and output."""
+    import asyncio
+
+    from stubble.integrations.mcp import retrieval_server, serve_stdio
+
+    asyncio.run(serve_stdio(retrieval_server(conversation, config_for(directory))))

@@ -1,0 +1,62 @@
+"""An MCP server that offers `read_output`, for one conversation."""
+
+import threading
+from importlib.metadata import version
+from typing import Any
+
+from offload import Query, StubbleError, tool_definition
+from offload.query import TOOL_NAME
+from stubble.config import Config
+from stubble.conversation import Conversation
+from stubble.errors import needs_extra
+from stubble.integrations.owners import owner_of
+from stubble.threads import in_thread
+
+with needs_extra("mcp"):
+    from mcp import MCPError, types
+    from mcp.server import Server
+    from mcp.server.stdio import stdio_server
+
+# Claude Code otherwise hides an MCP tool until the model searches for it.
+_ALWAYS_LOAD = {"anthropic/alwaysLoad": True}
+
+
+def retrieval_server(conversation_id: str | None = None, config: Config | None = None) -> Server[Any]:
+    """Without an id, the server binds for good to the conversation that owns the first reference it finds."""
+    reader = _Reader(conversation_id, config or Config())
+    annotations = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
+    tool = types.Tool(**tool_definition(), annotations=annotations, _meta=_ALWAYS_LOAD)
+
+    async def list_tools(context: object, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[tool])
+
+    async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if params.name != TOOL_NAME:
+            raise MCPError(types.INVALID_PARAMS, f"The only tool here is {TOOL_NAME}.")
+        page = await in_thread(reader.read, params.arguments or {})
+        return types.CallToolResult(content=[types.TextContent(text=page)])
+
+    return Server("stubble", version=version("stubble"), on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+async def serve_stdio(server: Server[Any]) -> None:
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+class _Reader:
+    def __init__(self, conversation_id: str | None, config: Config) -> None:
+        self._config = config
+        self._conversation = None if conversation_id is None else Conversation(conversation_id, config)
+        self._binding = threading.Lock()
+
+    def read(self, arguments: dict[str, Any]) -> str:
+        with self._binding:
+            if self._conversation is None:
+                try:
+                    backend = owner_of(Query.parse(arguments).ref, self._config)
+                except StubbleError as error:
+                    return f"[{error}]"
+                # Only a hash of the id is stored, and reading needs no more than the backend.
+                self._conversation = Conversation(backend.folder.name, self._config, backend=backend)
+        return self._conversation.read_output(arguments)
