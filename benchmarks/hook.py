@@ -1,0 +1,74 @@
+"""What `stubble hook` adds to a tool call, as a multiple of a bare Python's start-up. Fails if a small result is slow.
+
+Run with: python benchmarks/hook.py
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+ROUNDS = 15
+SMALL_RESULT_LIMIT = 4
+HOOK = (str(Path(sysconfig.get_path("scripts"), "stubble")), "hook")
+
+
+@dataclass
+class Case:
+    name: str
+    size: int = 0
+    settings: str = ""
+    small: bool = True
+    command: tuple[str, ...] = HOOK
+    seconds: list[float] = field(default_factory=list)
+
+    def run(self, project: Path) -> None:
+        (project / "stubble.toml").unlink(missing_ok=True)
+        if self.settings:
+            (project / "stubble.toml").write_text(self.settings)
+        output = ("tests/test_shop.py::test_refund PASSED\n" * self.size)[: self.size]
+        call = {"tool_name": "Bash", "tool_input": {"command": "pytest"}, "tool_response": {"stdout": output}}
+        event = json.dumps({"session_id": "benchmark", "hook_event_name": "PostToolUse", **call})
+        environment = {"STUBBLE_DIRECTORY": str(project / "store")}
+        start = time.perf_counter()
+        done = subprocess.run(self.command, input=event, cwd=project, env=environment, capture_output=True, text=True)
+        self.seconds.append(time.perf_counter() - start)
+        if done.returncode or "systemMessage" in done.stdout:
+            sys.exit(f"{self.name} failed: {done.stdout}{done.stderr}")
+
+
+def main() -> None:
+    bare = Case("Bare Python", command=(sys.executable, "-c", "pass"))
+    cases = [
+        bare,
+        Case("200 bytes", 200),
+        Case("6 KB", 6000),
+        Case("6 KB, with a settings file", 6000, "keep = 5"),
+        Case("40 KB, with offload_over = 50000", 40_000, "offload_over = 50000"),
+        Case("12 KB, counted and left inline", 12_000, small=False),
+        Case("200 KB, offloaded", 200_000, small=False),
+    ]
+    with tempfile.TemporaryDirectory() as project:
+        # The cases take turns, so that a busy spell slows them all alike.
+        for _ in range(ROUNDS):
+            for case in cases:
+                case.run(Path(project))
+    table = Table("Result", f"Median of {ROUNDS} (ms)", "Times a bare Python")
+    ratios = {case.name: statistics.median(case.seconds) / statistics.median(bare.seconds) for case in cases}
+    for case in cases:
+        table.add_row(case.name, f"{statistics.median(case.seconds) * 1000:.0f}", f"{ratios[case.name]:.1f}")
+    Console().print(table)
+    if slow := [case.name for case in cases if case.small and ratios[case.name] > SMALL_RESULT_LIMIT]:
+        sys.exit(f"Over {SMALL_RESULT_LIMIT} times a bare Python: {'; '.join(slow)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""`stubble hook` for Claude Code, and `stubble hook-settings`, which prints what installs it."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from offload import StubbleError
+from stubble.cli.store_options import StoreDirectory, config_for
+from stubble.integrations.claude_code_shapes import RETRIEVAL_TOOL, TOOL_MATCHER
+
+Mcp = Annotated[bool, typer.Option("--mcp", help="Previews name read_output, from `stubble mcp`, and not a file.")]
+
+
+def hook(context: typer.Context, mcp: Mcp = False, directory: StoreDirectory = None) -> None:
+    """Offload large results in Claude Code, as its PostToolUse command. Hooks cannot mask or stake."""
+    from stubble.integrations.claude_code import OffloadHook
+
+    # `stubble.__main__` has read the event, and comes here only if its result may need replacing.
+    if context.obj is None:
+        raise StubbleError("This command reads an event from Claude Code. To install it, run: stubble hook-settings")
+    config = config_for(directory)
+    if reply := OffloadHook(config.replace(retrieval="tool") if mcp else config).reply(context.obj):
+        print(json.dumps(reply))
+
+
+def hook_settings(mcp: Mcp = False, directory: StoreDirectory = None) -> None:
+    """Print the Claude Code settings that install the hook."""
+    from stubble.integrations.claude_code import OffloadHook
+
+    config = config_for(directory)
+    mcp = mcp or config.retrieval == "tool" or bool(config.redis_url)
+    options = ["--directory", str(config.directory.absolute())] if directory else []
+    command = _command("hook", *options, *(["--mcp"] if mcp else []))
+    settings = {
+        "hooks": {"PostToolUse": [{"matcher": TOOL_MATCHER, "hooks": [{"type": "command", "command": command}]}]},
+        "permissions": {"allow": [RETRIEVAL_TOOL if mcp else OffloadHook(config).read_permission]},
+    }
+    print(json.dumps(settings, indent=2))
+    typer.echo("Merge this into .claude/settings.local.json, or ~/.claude/settings.json for every project.", err=True)
+    if mcp:
+        typer.echo(f"Then add the server: claude mcp add stubble -- {_command('mcp', *options)}", err=True)
+    typer.echo("The hook only offloads: Claude Code lets no hook mask history or place cache markers.", err=True)
+
+
+def _command(*arguments: str) -> str:
+    """By its full path, since Claude Code may run without this environment on its PATH."""
+    script = Path(sys.argv[0]).absolute()
+    # -P keeps a project's own modules from standing in for stubble's.
+    program = [str(script)] if script.stem == "stubble" else [sys.executable, "-P", "-m", "stubble"]
+    return shlex.join([*program, *arguments])

@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from stubble import Config, ConfigError
+from stubble.config import PRESETS
+from stubble.integrations import claude_code_gate as gate
+from tests.cli.command import run_stubble
+from tests.loop import lines_of
+
+LOG = lines_of(30_000)
+
+
+def event(stdout, tool="Bash"):
+    call = {"tool_name": tool, "tool_input": {"command": "make"}, "tool_response": {"stdout": stdout, "stderr": ""}}
+    return json.dumps({"session_id": "session", "hook_event_name": "PostToolUse", **call})
+
+
+@pytest.mark.parametrize("payload", [event("x" * 7000), event(LOG, "Unknown")], ids=["small", "unknown"])
+def test_the_fast_path_loads_no_dependency(payload, tmp_path):
+    passed = run_stubble("hook", input=payload, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.split()[-1] for line in passed.stderr.splitlines()}
+    assert (passed.returncode, passed.stdout) == (0, "")
+    assert "stubble.integrations.claude_code_gate" in imported
+    assert not imported & {"offload", "pydantic", "tomllib", "typer"}
+
+
+@pytest.mark.parametrize(
+    ("file", "environment"),
+    [
+        *((f"preset = '{preset}'", {}) for preset in PRESETS),
+        ("", {}),
+        ("offload_over = 900", {"STUBBLE_PRESET": "thrifty"}),
+        ("offload_over = 900", {"stubble_offload_over": "20000"}),
+        ("offload_over = 900", {"STUBBLE_OFFLOAD_OVER": ""}),
+    ],
+)
+def test_the_fast_path_finds_the_threshold_that_config_does(file, environment, tmp_path, monkeypatch):
+    (tmp_path / "stubble.toml").write_text(file)
+    monkeypatch.chdir(tmp_path)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    assert gate.offload_over() == Config().offload_over
+
+
+def test_no_threshold_is_below_what_the_fast_path_assumes():
+    with pytest.raises(ConfigError):
+        Config(offload_over=gate.LOWEST_OFFLOAD_OVER - 1)
+
+
+def test_the_projects_settings_hold_wherever_the_agent_has_gone(tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "stubble.toml").write_text("offload_over = 500\ndirectory = 'store'")
+    done = run_stubble("hook", input=event(LOG[:4000]), cwd=tmp_path, env={"CLAUDE_PROJECT_DIR": str(project)})
+    (stored,) = project.glob("store/*/*.txt")
+    assert str(stored) in json.loads(done.stdout)["hookSpecificOutput"]["updatedToolOutput"]["stdout"]
+
+
+@pytest.mark.parametrize(
+    ("payload", "options", "environment", "message"),
+    [
+        ("", [], {}, "Expecting value"),
+        ("[]", [], {}, "list"),
+        (event(LOG), ["--wrong"], {}, "--wrong"),
+        (event(LOG), [], {"STUBBLE_OFFLOAD_OVER": "low"}, "STUBBLE_OFFLOAD_OVER"),
+    ],
+    ids=["no input", "no event", "wrong option", "wrong setting"],
+)
+def test_a_failure_tells_the_user_and_blocks_nothing(payload, options, environment, message, tmp_path):
+    done = run_stubble("hook", *options, input=payload, cwd=tmp_path, env=environment)
+    reply = json.loads(done.stdout)
+    assert (done.returncode, list(reply)) == (0, ["systemMessage"])
+    assert message in reply["systemMessage"]
+
+
+def test_a_result_that_cannot_be_stored_stays(tmp_path):
+    (tmp_path / "file").touch()
+    done = run_stubble("hook", "--directory", tmp_path / "file" / "store", input=event(LOG))
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "could not be stored" in done.stderr
