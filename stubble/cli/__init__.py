@@ -1,27 +1,46 @@
 """The command line. Each command is a function in the file of its name."""
 
+import io
 import sys
+from typing import Annotated
 
 import typer
 
 from offload import StubbleError
 from offload.text import printable
+from stubble.cli.clean import clean
 from stubble.cli.demo import demo
+from stubble.cli.hook import hook, hook_settings
+from stubble.cli.log import log
+from stubble.cli.mcp import mcp
 from stubble.cli.replay import replay
+from stubble.cli.show import show
 from stubble.cli.tune import tune
 
-app = typer.Typer(
-    help="Offload large tool results, mask old ones, stake the prompt cache.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (demo, replay, tune):
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo, replay, tune, show, log, clean, hook, hook_settings, mcp):
     app.command()(command)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"stubble {version('stubble')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Offload large tool results, mask old ones, stake the prompt cache."""
+
+
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # With each line flushed, a closed pipe fails inside the command, where typer ends quietly, and not at exit.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         app(prog_name="stubble")
     except (StubbleError, OSError) as error:

@@ -1,0 +1,43 @@
+"""`stubble show`: reading a stored output back."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from offload import Output, OutputEvicted, PageSize, Query, Store, answer
+from offload.text import printable, to_bytes
+from stubble.cli.store_options import StoreDirectory, config_for
+
+
+def show(
+    ref: Annotated[str, typer.Argument(metavar="REF", help="The id after ref= in a stub or preview.")],
+    lines: Annotated[str | None, typer.Option(metavar="RANGE", help="Lines to show or search: 120-180, 120-.")] = None,
+    grep: Annotated[str | None, typer.Option(metavar="REGEX", help="Search for a regular expression.")] = None,
+    context: Annotated[int | None, typer.Option(metavar="N", help="Lines to show around each match.")] = None,
+    offset: Annotated[int | None, typer.Option(metavar="N", help="The character to start from.")] = None,
+    query: Annotated[str | None, typer.Option(metavar="JMESPATH", help="Select part of a JSON output.")] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="Write the whole original, exact in a pipe or file.")] = False,
+    conversation: Annotated[str | None, typer.Option(metavar="ID", help="Look only in this conversation.")] = None,
+    directory: StoreDirectory = None,
+) -> None:
+    """Print a page of a stored output, as read_output gives it, or the whole original."""
+    from stubble.integrations.owners import owner_of
+    from stubble.stores import store_of
+
+    selection = {"lines": lines, "grep": grep, "context": context, "offset": offset, "query": query}
+    if raw and any(value is not None for value in selection.values()):
+        raise typer.BadParameter("it writes the whole output, so no part can be selected.", param_hint="--raw")
+    config = config_for(directory)
+    store = Store(owner_of(ref, config)) if conversation is None else store_of(config, conversation)
+    output = store.get(ref)
+    if raw:
+        _write_original(output)
+    else:
+        print(printable(answer(output, Query.parse({"ref": ref, **selection}), PageSize())))
+
+
+def _write_original(output: Output) -> None:
+    if not output.whole:
+        raise OutputEvicted(f"Only the ends of {output.origin} were kept. Leave out --raw to read them.")
+    typer.echo(printable(output.content) if sys.stdout.isatty() else to_bytes(output.content), nl=False)
