@@ -9,7 +9,7 @@ from offload.text import counted
 from stubble.formats.neutral import Block
 from stubble.formats.plain import dumps
 from stubble.ledger import Ledger
-from stubble.records import Cut, Event
+from stubble.records import Cut
 from stubble.view import Row, View
 
 
@@ -22,13 +22,13 @@ class Archive(NamedTuple):
     previous: Cut | None
 
 
-def archive_of(view: View, cut: Cut, ledger: Ledger, events: Sequence[Event]) -> Archive:
-    """`view` is from before the cut, and `events` are the ones that made it. The same inputs give the same text."""
+def archive_of(view: View, cut: Cut, ledger: Ledger) -> Archive:
+    """`view` is from before the cut. The same inputs give the same text, so a lost archive can be written again."""
     kept = set(cut.kept)
     rows = [row for row in view.rows if _is_before(row, cut) and not (row.entry and row.position in kept)]
     texts = [block.text for row in rows for block in row.form.message.blocks if block.kind == "text"]
     previous = next((ledger.by_note[text] for text in reversed(texts) if text in ledger.by_note), None)
-    references = [*_earlier_archives(previous, events), *_references(view, rows, ledger)]
+    references = [*_earlier_archives(previous, ledger), *_references(view, rows, ledger)]
     index = ["References in this text:", *references, ""] if references else []
     lines = [line for row in rows for block in row.form.message.blocks for line in _written(row.role, block)]
     images = tuple(image for row in rows for block in row.form.message.blocks for image in block.images)
@@ -40,8 +40,8 @@ def _is_before(row: Row, cut: Cut) -> bool:
     return row.position < cut.upto or (row.position == cut.upto and not row.entry)
 
 
-def _earlier_archives(cut: Cut | None, events: Sequence[Event]) -> list[str]:
-    cuts = {event.cut.ref: event.cut for event in events if event.cut}
+def _earlier_archives(cut: Cut | None, ledger: Ledger) -> list[str]:
+    cuts = {each.ref: each for each in ledger.by_note.values()}
     lines = []
     while cut:
         lines.append(f"ref={cut.ref}: messages removed before these")

@@ -146,7 +146,7 @@ class Conversation:
     def original(self, ref: str) -> str:
         """The whole output, exactly. Images follow the text, each as a data URL on a line of its own."""
         with self._lock:
-            output = self._desk.output(ref)
+            output = self._desk.originals.get(ref)
         if not output.whole:
             raise OutputEvicted(f"Only the ends of {output.origin} were kept: it was larger than max_bytes.")
         return output.content
@@ -160,7 +160,7 @@ class Conversation:
         try:
             query = Query.parse(arguments)
             with self._lock:
-                output, page = self._desk.output(query.ref), self._desk.page_size()
+                output, page = self._desk.originals.get(query.ref), self._desk.page_size()
             from_the_start = query == Query(ref=query.ref)
             return answer(output, query, page), output.images if from_the_start else ()
         except StubbleError as error:

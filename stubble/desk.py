@@ -5,14 +5,12 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import masking
 from masking import Result
-from offload import NewerFormat, Output, OutputEvicted, PageSize, StorageError, Store, UnknownReference
+from offload import NewerFormat, PageSize, StorageError, Store
 from offload.backends.directory import conversation_key
-from offload.output import REFERENCE_CHARS, parse_reference
 from offload.query import TOOL_NAME, is_retrieval_tool
 from stubble.config import Config
 from stubble.counting import Calibration, counter
@@ -26,7 +24,7 @@ from stubble.history import History
 from stubble.ledger import Ledger
 from stubble.measure import Head, Meter
 from stubble.models import ModelFacts, model_facts
-from stubble.originals import restore
+from stubble.originals import Originals
 from stubble.records import Event, State
 from stubble.report import Prepared
 from stubble.steps.drift import warn_of_drift
@@ -34,7 +32,6 @@ from stubble.wording import Wording
 
 logger = logging.getLogger("stubble")
 
-_FILE_NAME = re.compile(rf"[0-9a-f]{{{REFERENCE_CHARS}}}\.txt")
 _STUB_HEADER = re.compile(r"\[[^\n]{1,2000} \| (?:masked,|full text:) ref=[0-9a-f]+")
 # No model takes this many tokens for a unit, so a result that is small even then needs no look at the ledger.
 _HIGHEST_SCALE = 4
@@ -50,7 +47,7 @@ class Desk:
         self._cache_key = f"stubble-{conversation_key(conversation_id)}"
         self._ledger = Ledger(store)
         self._count = counter(config.tokenizer)
-        self._history: History | None = None
+        self.originals = Originals(store, self._ledger)
         self._head: Head | None = None
 
     def begin(self, request: Mapping[str, Any], format_name: str, now: float) -> Draft:
@@ -59,22 +56,26 @@ class Desk:
             envelope = format.envelope(request)
             messages = list(envelope.messages)
             facts = model_facts(envelope.model, self._config.models)
-        if self._history is None or self._history.meter.format is not format:
-            self._history = History(Meter(format, self._count))
+        history = self.originals.history
+        if history is None or history.meter.format is not format:
+            history = self.originals.history = History(Meter(format, self._count))
         warnings = self._sync()
-        self._history.update(messages, asked_calls(self._ledger.state) if envelope.continues else ())
-        last_head, self._head = self._head, self._history.meter.head(envelope, self._head)
-        state = self._next_state(envelope, facts)
+        history.update(messages, asked_calls(self._ledger.state) if envelope.continues else ())
+        with reading("The request"):
+            last_head, self._head = self._head, history.meter.head(envelope, self._head)
+        state = self._next_state(envelope, facts, history)
         self.wording.tool = self._retrieval_tool(state)
         draft = Draft(
-            request, envelope, self._head, self._history, facts, self.wording, self._ledger, state, self._cache_key, now
+            request, envelope, self._head, history, facts, self.wording, self._ledger, state, self._cache_key, now
         )
         draft.warnings += warnings
         is_retry = draft.sent and draft.rows_sent == len(draft.rows) == len(draft.sent.messages)
         if draft.sent and not is_retry:
             state.pace = state.pace.after(now - draft.sent.at)
         warn_of_drift(draft, last_head)
-        self._restore_files_asked_for(draft)
+        latest = (slot.result for row in draft.rows[draft.last_reply() + 1 :] for slot in row.slots)
+        if read_back := [result.arguments for result in latest if self.wording.reads_back(result)]:
+            self.originals.restore_files(dumps(read_back))
         return draft
 
     def commit(self, draft: Draft, prepared: Prepared) -> Prepared:
@@ -107,22 +108,6 @@ class Desk:
             ledger.add([Event(at=now, kind="offload", reason=reason, freed=freed, replacements=(preview,))])
             return preview.shown
 
-    def output(self, ref: str) -> Output:
-        try:
-            return self._store.get(ref)
-        except (OutputEvicted, UnknownReference):
-            ref = parse_reference(ref)
-            made = next((event for event in self._ledger.events if ref in event.refs), None)
-            if made is None:
-                raise
-        self._sync()
-        self._restore([ref])
-        try:
-            return self._store.get(ref)
-        except UnknownReference:
-            origin = next((each.origin for each in made.replacements if ref in each.refs), "earlier messages")
-            raise OutputEvicted(f"ref={ref} was evicted from the store. It came from {origin}.") from None
-
     def page_size(self) -> PageSize:
         config, scale = self._config, self._ledger.state.calibration.scale
         tokens = min(config.offload_over // 2, (config.budget or config.offload_over * 4) // _PAGES_PER_BUDGET)
@@ -137,7 +122,7 @@ class Desk:
         """Gives the warning, if the store cannot be reached."""
         try:
             if self._ledger.sync():
-                self._restore(None)
+                self.originals.restore()
         except NewerFormat:
             raise
         except StorageError as error:
@@ -146,41 +131,16 @@ class Desk:
             return [warning]
         return []
 
-    def _restore(self, refs: list[str] | None) -> None:
-        if self._history:
-            restore(self._history, self._ledger, self._store, refs)
-
-    def _restore_files_asked_for(self, draft: Draft) -> None:
-        """A model that reads by path finds no file where one was evicted. This lets its next try succeed."""
-        folder = self._store.backend.folder
-        latest = (slot.result for row in draft.rows[draft.last_reply() + 1 :] for slot in row.slots)
-        names = [
-            name
-            for result in latest
-            if self.wording.reads_back(result)
-            for name in _FILE_NAME.findall(dumps(result.arguments))
-        ]
-        if folder and names:
-            cited = (each for event in self._ledger.events for each in event.replacements if each.path)
-            with draft.storing():
-                self._restore(
-                    [
-                        each.refs[0]
-                        for each in cited
-                        if each.path and each.path.endswith(tuple(names)) and not Path(each.path).exists()
-                    ]
-                )
-
-    def _next_state(self, envelope: Envelope, facts: ModelFacts) -> State:
+    def _next_state(self, envelope: Envelope, facts: ModelFacts, history: History) -> State:
         state = self._ledger.state.model_copy()
         if state.calibration.model != envelope.model:
             state.calibration = Calibration(model=envelope.model, ratio=facts.tokens_per_o200k)
             state.learned_window = None
         if envelope.tools or not envelope.continues:
             state.retrieval_tool = next(filter(is_retrieval_tool, envelope.tools), None)
-        if state.sent is None and self._history:
+        if state.sent is None:
             # The ledger may have been lost, while a history that was fed back still shows its edits.
-            blocks = (block for entry in self._history.entries for block in entry.form.message.blocks)
+            blocks = (block for entry in history.entries for block in entry.form.message.blocks)
             state.edited = any(_STUB_HEADER.match(block.text) for block in blocks)
         return state
 

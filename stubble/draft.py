@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from offload import StorageError
+from offload import Output, StorageError, Stored
 from stubble import thinking
 from stubble.config import Config
 from stubble.formats import Format
@@ -143,11 +143,14 @@ class Draft:
     def storing(self) -> Iterator[None]:
         """Wraps a step that stores and then records. If the store fails, the content stays where it is."""
         try:
-            self.wording.check_readable()
             yield
         except StorageError as error:
             self.storage_failed = True
             self.warn(f"Content stays inline, because it could not be stored. {error}")
+
+    def store_pack(self, outputs: Sequence[Output]) -> list[Stored]:
+        self.wording.check_readable()
+        return self.wording.store.put_pack(outputs)
 
     def _is_reply(self, index: int) -> bool:
         return self.rows[index].role == "assistant" and self.rows[index].entry is not None

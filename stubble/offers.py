@@ -54,7 +54,8 @@ def stub_for(draft: Draft, offer: Offer, stored: Stored | None, *, with_fragment
     """`stored` says where the offer's output went."""
     key, standing = offer.slot.key, offer.standing
     if standing and not standing.is_preview:
-        return standing.model_copy(update={"key": key, "shown": masking.without_fragments(standing.shown)})
+        bare = masking.without_fragments(standing.shown)
+        return standing.model_copy(update={"key": key, "shown": bare, "reuses_ref": True})
     stored = stored or _where(standing)
     return Replacement(
         key=key,
@@ -63,6 +64,7 @@ def stub_for(draft: Draft, offer: Offer, stored: Stored | None, *, with_fragment
         refs=(stored.ref,),
         origin=masking.origin(offer.slot.result),
         path=stored.path,
+        reuses_ref=offer.output is None,
     )
 
 

@@ -1,9 +1,13 @@
-"""Putting back into the store what it lost, from the history that the caller still holds."""
+"""Reading outputs back, from the store or else from the history that the caller still holds."""
 
+import logging
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
 import masking
-from offload import Output, Store
+from offload import NewerFormat, Output, OutputEvicted, StorageError, Store, UnknownReference
+from offload.output import parse_reference
 from stubble.archive import archive_of
 from stubble.history import History
 from stubble.ledger import Ledger
@@ -11,32 +15,74 @@ from stubble.offers import argument_outputs
 from stubble.records import Event
 from stubble.view import View
 
-
-def restore(history: History, ledger: Ledger, store: Store, refs: Collection[str] | None = None) -> None:
-    """Store again what holds `refs`, or everything. A whole pack gets its old name, so cited paths stay true."""
-    for number, event in enumerate(ledger.events):
-        if refs is not None and not any(ref in refs for ref in event.refs):
-            continue
-        found = {output.ref: output for output in _candidates(history, ledger, number, event)}
-        outputs = [found[ref] for ref in dict.fromkeys(event.refs) if ref in found]
-        if event.kind != "offload":
-            store.put_pack(outputs)
-            continue
-        for output in outputs:
-            if refs is None or output.ref in refs:
-                store.put(output)
+logger = logging.getLogger("stubble")
 
 
-def _candidates(history: History, ledger: Ledger, number: int, event: Event) -> Iterator[Output]:
-    if event.cut:
-        earlier = ledger.events[:number]
-        yield archive_of(View(history, earlier, stripping=ledger.state.stripping), event.cut, ledger, earlier).output
-        return
-    keys = {replacement.key for replacement in event.replacements}
-    offloaded = {each.key for earlier in ledger.events[:number] for each in earlier.replacements}
-    for slot in (slot for entry in history.entries for slot in entry.slots):
-        if slot.call and slot.call.key in keys:
-            yield from argument_outputs(slot)
-        if (slot.key in keys or slot.loose_key in keys) and slot.key not in offloaded:
-            images = () if event.kind == "offload" else slot.block.images
-            yield Output(slot.block.text, masking.origin(slot.result), images)
+@dataclass
+class Originals:
+    """`history` is the caller's, as the last request had it."""
+
+    store: Store
+    ledger: Ledger
+    history: History | None = None
+
+    def get(self, typed_ref: str) -> Output:
+        ref = parse_reference(typed_ref)
+        try:
+            stored = self.store.get(ref)
+        except NewerFormat:
+            raise
+        except (OutputEvicted, StorageError, UnknownReference) as error:
+            if found := self._find(ref):
+                self.restore([ref])
+                return found
+            made = [each for event in self.ledger.events for each in event.replacements if ref in each.refs]
+            if made and isinstance(error, UnknownReference):
+                raise OutputEvicted(f"ref={ref} was evicted from the store. It came from {made[0].origin}.") from None
+            raise
+        return stored if stored.whole else self._find(ref) or stored
+
+    def restore(self, refs: Collection[str] | None = None) -> None:
+        """Store again what holds `refs`, or everything. A whole pack gets its old name, so cited paths stay true."""
+        try:
+            for event, outputs in self._held(refs):
+                if event.kind != "offload":
+                    self.store.put_pack(outputs)
+                    continue
+                for output in outputs:
+                    if refs is None or output.ref in refs:
+                        self.store.put(output)
+        except StorageError as error:
+            logger.warning("An evicted output could not be stored again. %s", error)
+
+    def restore_files(self, mentioned_in: str) -> None:
+        """A model that reads by path finds no file where one was evicted. This lets its next try succeed."""
+        cited = {each.path: each.refs[0] for event in self.ledger.events for each in event.replacements if each.path}
+        cited |= {cut.path: cut.ref for cut in self.ledger.by_note.values() if cut.path}
+        paths = ((Path(path), ref) for path, ref in cited.items())
+        if refs := [ref for path, ref in paths if path.name in mentioned_in and not path.exists()]:
+            self.restore(refs)
+
+    def _find(self, ref: str) -> Output | None:
+        return next((output for _, outputs in self._held([ref]) for output in outputs if output.ref == ref), None)
+
+    def _held(self, refs: Collection[str] | None) -> Iterator[tuple[Event, list[Output]]]:
+        """Each event that made one of `refs`, with those of its outputs that the history holds."""
+        for number, event in enumerate(self.ledger.events):
+            if self.history and (refs is None or any(ref in refs for ref in event.refs)):
+                found = {output.ref: output for output in self._candidates(self.history, number)}
+                yield event, [found[ref] for ref in dict.fromkeys(event.refs) if ref in found]
+
+    def _candidates(self, history: History, number: int) -> Iterator[Output]:
+        earlier, event = self.ledger.events[:number], self.ledger.events[number]
+        if event.cut:
+            view = View(history, earlier, stripping=self.ledger.state.stripping)
+            yield archive_of(view, event.cut, self.ledger).output
+            return
+        keys = {replacement.key for replacement in event.replacements if not replacement.reuses_ref}
+        for slot in (slot for entry in history.entries for slot in entry.slots):
+            if slot.call and slot.call.key in keys:
+                yield from argument_outputs(slot)
+            if slot.key in keys or slot.loose_key in keys:
+                images = () if event.kind == "offload" else slot.block.images
+                yield Output(slot.block.text, masking.origin(slot.result), images)

@@ -11,7 +11,10 @@ EventKind = Literal["offload", "mask", "compact", "trim", "provider"]
 
 
 class Replacement(BaseModel, frozen=True):
-    """What the model sees in place of a result, or, as JSON, in place of a call's arguments."""
+    """What the model sees in place of a result, or, as JSON, in place of a call's arguments.
+
+    One that `reuses_ref` cites what an earlier event stored.
+    """
 
     key: str
     of: Literal["text", "text and images", "arguments"]
@@ -21,6 +24,7 @@ class Replacement(BaseModel, frozen=True):
     title: str = ""
     path: str | None = None
     is_preview: bool = False
+    reuses_ref: bool = False
 
 
 class Insert(BaseModel, frozen=True):
@@ -44,6 +48,7 @@ class Cut(BaseModel, frozen=True):
     note: str = ""
     summary: str = ""
     ref: str = ""
+    path: str | None = None
     previous: str = ""
     signed: bool = False
 

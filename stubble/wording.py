@@ -36,7 +36,7 @@ class Wording:
         return masking.title(result, self.kind(result))
 
     def citation(self, stored: Stored) -> str:
-        if self.tool:
+        if self.tool or not stored.path:
             return f"ref={stored.ref}"
         lines = f"lines {stored.lines[0]}-{stored.lines[1]} of " if stored.lines else ""
         return f"ref={stored.ref}, {lines}{stored.path}"

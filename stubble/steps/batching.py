@@ -97,4 +97,4 @@ def _store(draft: Draft, outputs: Sequence[Output]) -> dict[str, Stored]:
         size = len(to_bytes(output.content)) + _PACK_HEADING_BYTES
         if size <= room and fitting.setdefault(output.ref, output) is output:
             room -= size
-    return {stored.ref: stored for stored in draft.wording.store.put_pack(list(fitting.values()))}
+    return {stored.ref: stored for stored in draft.store_pack(list(fitting.values()))}

@@ -84,9 +84,10 @@ def _compact_on_the_server(draft: Draft, summarizer: AnthropicCompaction, target
 
 def _store(draft: Draft, span: Span) -> tuple[Cut, Archive, str]:
     cut = cut_of(draft, span)
-    archive = archive_of(draft.view, cut, draft.ledger, draft.ledger.events)
-    (stored,) = draft.wording.store.put_pack([archive.output])
-    cut = cut.model_copy(update={"ref": stored.ref, "previous": archive.previous.ref if archive.previous else ""})
+    archive = archive_of(draft.view, cut, draft.ledger)
+    (stored,) = draft.store_pack([archive.output])
+    previous = archive.previous.ref if archive.previous else ""
+    cut = cut.model_copy(update={"ref": stored.ref, "path": stored.path, "previous": previous})
     return cut, archive, draft.wording.citation(stored)
 
 
