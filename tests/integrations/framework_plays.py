@@ -1,0 +1,139 @@
+"""Tools and scripted models that put an agent framework through the same runs, and what each run must show."""
+
+import re
+import runpy
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from tests.fakes import Call, FakeProvider, Reply, Request
+
+NEEDLE = "the vault code is 7319"
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+BUDGET = 14_000
+_ROOT = Path(__file__).parents[2]
+
+
+def read_file(path: str) -> str:
+    """Read a file."""
+    if path == "huge.log":
+        return "\n".join(NEEDLE if line == 2000 else f"entry {line} is in order" for line in range(4000))
+    return "\n".join(f"{path} says {line} once more" for line in range(2 if path == "tiny" else 75))
+
+
+def write_file(path: str, content: str) -> str:
+    """Write a file."""
+    return f"Wrote {len(content)} characters to {path}."
+
+
+def reference_in(text: str) -> str:
+    return re.findall(r"ref=([0-9a-z]+)", text)[0]
+
+
+def calling(tool: str, text: str = "", **arguments: str) -> Reply:
+    return Reply(text, thinking=f"Use {tool}.", calls=[Call(tool, arguments)])
+
+
+def reads_back(request: Request) -> Reply | str:
+    match request.results:
+        case []:
+            return calling("read_file", path="huge.log")
+        case [preview]:
+            return calling("read_output", ref=reference_in(preview), grep="vault")
+    return "Done."
+
+
+def check_read_back(api: FakeProvider) -> None:
+    preview, page = api.requests[-1].results
+    assert "read_output" in api.requests[0].tools
+    assert len(preview) < 2000
+    assert NEEDLE not in preview
+    assert NEEDLE in page
+    assert not api.rejections
+
+
+def reading_files() -> list[Reply]:
+    """Enough results, two at a time, to cross the bands."""
+    calls = [[Call("read_file", {"path": f"{side}{step}.txt"}) for side in "ab"] for step in range(11)]
+    return [Reply(thinking="Read on.", calls=pair) for pair in calls]
+
+
+def check_masked(api: FakeProvider) -> None:
+    last = api.requests[-1]
+    assert len(last.results) == 22
+    assert "masked, ref=" in last.results[0]
+    assert last.results[-1] == read_file("b10.txt")
+    _check_accepted_and_cached(api)
+
+
+def talking() -> list[Reply]:
+    """So much text that masking cannot make room."""
+    return [calling("read_file", f"Remark {step} goes on. " * 300, path="tiny") for step in range(8)]
+
+
+def check_trimmed(api: FakeProvider) -> None:
+    last = str(api.requests[-1].body)
+    assert "removed to make room" in last
+    assert "Remark 0 " not in last
+    assert "Go." in last
+    _check_accepted_and_cached(api)
+
+
+def writing_files() -> list[Reply]:
+    return [calling("write_file", path=f"{step}.txt", content=read_file(f"{step}.txt") * 2) for step in range(10)]
+
+
+def check_arguments_masked(api: FakeProvider) -> None:
+    last = api.requests[-1]
+    assert len(last.results) == 10
+    assert "0.txt says 40 " not in str(last.body)
+    _check_accepted_and_cached(api)
+
+
+def _check_accepted_and_cached(api: FakeProvider) -> None:
+    assert not api.rejections
+    assert max(request.tokens for request in api.requests) <= BUDGET
+    hits = [later.cache_read >= 0.9 * earlier.tokens for earlier, later in pairwise(api.requests[1:])]
+    assert hits.count(True) > hits.count(False)
+
+
+@dataclass(frozen=True)
+class Play:
+    script: Callable[[], list[Reply]]
+    check: Callable[[FakeProvider], None]
+
+
+long_runs = pytest.mark.parametrize(
+    "play",
+    [Play(reading_files, check_masked), Play(writing_files, check_arguments_masked), Play(talking, check_trimmed)],
+    ids=["results are masked", "arguments are masked", "messages are trimmed"],
+)
+
+
+def import_without(package: str, integration: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setitem(sys.modules, package, None)
+    runpy.run_path(str(_ROOT / "stubble" / "integrations" / f"{integration}.py"))
+
+
+def run_example(name: str, api: FakeProvider, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    """Each example has a `run_tests` tool, whose output holds one failure."""
+
+    def script(request: Request) -> Reply | str:
+        match request.results:
+            case []:
+                return calling("run_tests")
+            case [preview]:
+                return calling("read_output", ref=reference_in(preview), grep="FAILED")
+        return request.results[-1]
+
+    api.script = script
+    vendor = "ANTHROPIC" if api.format == "anthropic" else "OPENAI"
+    monkeypatch.setenv(f"{vendor}_BASE_URL", api.base_url)
+    monkeypatch.setenv(f"{vendor}_API_KEY", "unused")
+    monkeypatch.setenv("STUBBLE_DIRECTORY", str(tmp_path))
+    runpy.run_path(str(_ROOT / "examples" / name), run_name="__main__")
