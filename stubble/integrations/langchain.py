@@ -1,0 +1,108 @@
+"""Middleware for LangChain's `create_agent`."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from offload import tool_definition
+from stubble.conversation import Conversation
+from stubble.errors import needs_extra
+from stubble.integrations import mirror
+from stubble.integrations.framework import FrameworkIntegration, read_page, response_with
+from stubble.report import Prepared
+from stubble.summarizers import summarizing
+from stubble.threads import in_thread
+
+with needs_extra("langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+    from langchain.tools import ToolRuntime
+    from langchain_core.messages import AIMessage, BaseMessage
+    from langchain_core.tools import BaseTool, StructuredTool
+    from langgraph.runtime import ExecutionInfo
+
+    from stubble.integrations.langchain_messages import carried_back, pieces_of
+    from stubble.integrations.langchain_models import marker_style, target_of, with_additions
+
+
+class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
+    """List it last: it must see the request as the model will, with what any other middleware has done to it."""
+
+    @cached_property
+    def tools(self) -> Sequence[BaseTool]:  # type: ignore[override]
+        def read(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str | list[dict[str, Any]]:
+            page = read_page(self._conversation_of(runtime.state["messages"], runtime.execution_info), arguments)
+            images = [{"type": "image_url", "image_url": {"url": url}} for url in page.images]
+            return [{"type": "text", "text": page.text}, *images] if images else page.text
+
+        definition = tool_definition()
+        name, description, schema = definition["name"], definition["description"], definition["input_schema"]
+        return [StructuredTool(name=name, description=description, args_schema=schema, func=read)]
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        if summarizing.get():
+            return handler(request)
+        conversation = self._conversation_of(request.state["messages"], request.runtime.execution_info)
+        outgoing, prepared = _prepare(conversation, request)
+        try:
+            response = handler(outgoing)
+        except Exception as error:
+            if not conversation.observe_error(error):
+                raise
+            outgoing, prepared = _prepare(conversation, request)
+            response = handler(outgoing)
+        _observe(conversation, response, prepared)
+        return response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        if summarizing.get():
+            return await handler(request)
+        conversation = await in_thread(self._conversation_of, request.state["messages"], request.runtime.execution_info)
+        outgoing, prepared = await in_thread(_prepare, conversation, request)
+        try:
+            response = await handler(outgoing)
+        except Exception as error:
+            if not await in_thread(conversation.observe_error, error):
+                raise
+            outgoing, prepared = await in_thread(_prepare, conversation, request)
+            response = await handler(outgoing)
+        await in_thread(_observe, conversation, response, prepared)
+        return response
+
+    def _conversation_of(self, messages: Sequence[BaseMessage], execution: ExecutionInfo | None) -> Conversation:
+        thread = execution.thread_id if execution else None
+        is_nested = execution and "|" in execution.checkpoint_ns
+        if thread and not is_nested:
+            return self.conversation(str(thread))
+        # A sub-agent inherits its parent's thread. The first reply's id is unique, and stays with the history.
+        replies = (message for message in messages if isinstance(message, AIMessage) and message.response_metadata)
+        first = next(replies, messages[0] if messages else None)
+        return self.conversation(f"{thread or 'langchain'}/{first.id if first else ''}")
+
+
+def _prepare(conversation: Conversation, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], Prepared]:
+    system = [request.system_message] if request.system_message else []
+    messages = [*system, *request.messages]
+    outcome = mirror.prepare(conversation, list(pieces_of(messages)), target_of(request))
+    shown: list[Any] = list(carried_back(messages, outcome.shown, marker_style(request, conversation.config)))
+    outgoing = request.override(system_message=shown[0] if system else None, messages=shown[len(system) :])
+    return with_additions(outgoing, outcome), outcome.prepared
+
+
+def _observe(conversation: Conversation, response: ModelResponse[Any], prepared: Prepared) -> None:
+    reply = next((message for message in response.result if isinstance(message, AIMessage)), None)
+    if reply is None or not (usage := reply.usage_metadata):
+        return
+    cache = usage.get("input_token_details", {})
+    observed = response_with(
+        prompt=usage["input_tokens"],
+        cache_read=cache.get("cache_read", 0),
+        cache_write=cache.get("cache_creation", 0),
+        output=usage["output_tokens"],
+        details=reply.response_metadata,
+        used_server_tool=any(block["type"] == "server_tool_call" for block in reply.content_blocks),
+    )
+    conversation.observe(observed, prepared)

@@ -1,0 +1,229 @@
+import asyncio
+import json
+
+import pytest
+from langchain.agents import create_agent
+from langchain_anthropic import ChatAnthropic
+from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
+from langchain_core.messages import SystemMessage, ToolMessage
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+
+from stubble import AnthropicCompaction, ConfigError, MissingExtra
+from stubble.integrations.langchain import StubbleMiddleware
+from tests.integrations import framework_plays as plays
+from tests.integrations.framework_plays import BINDING_BETA, BUDGET, NEEDLE, calling, read_file, write_file
+
+GO = {"messages": [{"role": "user", "content": "Go."}]}
+SYSTEM = "You are careful. " * 200
+
+
+@pytest.fixture(autouse=True)
+def _no_tracing(monkeypatch):
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+
+
+@pytest.fixture
+def middleware(config):
+    return StubbleMiddleware(config.replace(budget=BUDGET))
+
+
+def model_of(api, **settings):
+    settings = {"model": api.model, "base_url": api.base_url, "api_key": "unused", "max_retries": 0, **settings}
+    if api.format == "anthropic":
+        return ChatAnthropic(**{"thinking": {"type": "adaptive"}, "max_tokens": 1000, **settings})
+    return ChatOpenAI(use_responses_api=api.format == "openai-responses", **settings)
+
+
+def agent_of(api, *middleware, tools=(read_file, write_file), model=None, **settings):
+    return create_agent(model or model_of(api), tools, middleware=middleware, **{"system_prompt": SYSTEM, **settings})
+
+
+def thread(name):
+    return {"configurable": {"thread_id": name}}
+
+
+@pytest.fixture(params=["anthropic_api", "responses_api", "chat_api"])
+def api(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_a_huge_result_is_read_back_and_stays_whole_in_the_state(api, middleware):
+    api.script = plays.reads_back
+    state = agent_of(api, middleware).invoke(GO)
+    plays.check_read_back(api)
+    assert state["messages"][2].content == read_file("huge.log")
+
+
+def test_an_async_stream_reads_back_too(anthropic_api, middleware):
+    async def stream():
+        agent = agent_of(anthropic_api, middleware)
+        return "".join([chunk.text async for chunk, _ in agent.astream(GO, stream_mode="messages")])
+
+    anthropic_api.script = plays.reads_back
+    assert asyncio.run(stream()).endswith("Done.")
+    plays.check_read_back(anthropic_api)
+
+
+@pytest.mark.parametrize("api", ["anthropic_api", "responses_api"], indirect=True)
+@plays.long_runs
+def test_a_long_run(api, middleware, play):
+    api.script = play.script()
+    state = agent_of(api, middleware).invoke(GO)
+    play.check(api)
+    assert not any(word in str(state) for word in ("ref=", "cache_control", "prompt_cache_breakpoint"))
+
+
+@pytest.mark.parametrize("settings", [{"streaming": True}, {"output_version": "v1"}])
+def test_other_shapes_of_reply(anthropic_api, middleware, settings):
+    anthropic_api.script = plays.writing_files()
+    agent_of(anthropic_api, middleware, model=model_of(anthropic_api, **settings)).invoke(GO)
+    plays.check_arguments_masked(anthropic_api)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"betas": ["effort-2025-11-24"]},
+        {"default_headers": {"anthropic-beta": "effort-2025-11-24"}},
+        {"model_kwargs": {"extra_headers": {"Anthropic-Beta": "effort-2025-11-24"}}},
+    ],
+)
+def test_dropping_thinking_joins_the_callers_betas_and_markers(anthropic_api, middleware, settings):
+    anthropic_api.script = plays.reading_files()
+    model = model_of(anthropic_api, thinking={"type": "adaptive", "display": "summarized"}, **settings)
+    agent_of(anthropic_api, AnthropicPromptCachingMiddleware(ttl="1h"), middleware, model=model).invoke(GO)
+    first, last = anthropic_api.requests[0], anthropic_api.requests[-1]
+    plays.check_masked(anthropic_api)
+    assert first.betas == {"effort-2025-11-24"}
+    assert last.betas == {"effort-2025-11-24", BINDING_BETA}
+    assert last.body["thinking"]["display"] == "summarized"
+    assert last.body["cache_control"]["ttl"] == "1h"
+
+
+def test_thinking_can_be_stripped(anthropic_api, config):
+    anthropic_api.script = plays.reading_files()
+    agent_of(anthropic_api, StubbleMiddleware(config.replace(budget=BUDGET, thinking="strip"))).invoke(GO)
+    plays.check_masked(anthropic_api)
+    assert not anthropic_api.requests[-1].betas
+
+
+def test_clearing_on_the_server_is_asked_only_of_anthropic(api, config):
+    agent_of(api, StubbleMiddleware(config.replace(clearing="server"))).invoke(GO)
+    assert ("context_management" in api.requests[0].body) == (api.format == "anthropic")
+
+
+@pytest.mark.parametrize(
+    ("name", "markers"), [("gpt-5.6-sol", {"breakpoint"}), ("claude-opus-5-6", set()), ("gpt-4o", set())]
+)
+def test_each_model_gets_only_its_own_markers(chat_api, middleware, name, markers):
+    agent_of(chat_api, middleware, model=model_of(chat_api, model=name), system_prompt=SYSTEM * 3).invoke(GO)
+    assert {word for word in ("breakpoint", "cache_control") if word in str(chat_api.requests[0].body)} == markers
+
+
+def test_claude_behind_a_gateway_is_masked_under_the_callers_caching(chat_api, middleware):
+    chat_api.script = plays.reading_files()
+    model = model_of(chat_api, model="claude-opus-5-6", extra_body={"cache_control": {"type": "ephemeral"}})
+    agent_of(chat_api, middleware, model=model).invoke(GO)
+    plays.check_masked(chat_api)
+
+
+def test_without_a_system_prompt_the_tools_are_staked(anthropic_api, middleware):
+    described = {"name": "lookup", "description": SYSTEM, "input_schema": {"type": "object", "properties": {}}}
+    agent_of(anthropic_api, middleware, tools=[described, read_file], system_prompt=None).invoke(GO)
+    assert "cache_control" in str(anthropic_api.requests[0].body["tools"])
+
+
+def test_an_image_and_a_marker_stay_beside_a_preview(anthropic_api, middleware):
+    def capture() -> list[dict]:
+        """Capture the screen."""
+        text = {"type": "text", "text": read_file("huge.log"), "cache_control": {"type": "ephemeral", "ttl": "1h"}}
+        return [text, {"type": "image", "base64": plays.PIXEL, "mime_type": "image/png"}]
+
+    anthropic_api.script = [calling("capture")]
+    agent_of(anthropic_api, middleware, tools=[capture], system_prompt=SystemMessage("Look.")).invoke(GO)
+    (result,) = anthropic_api.requests[-1].body["messages"][-1]["content"]
+    assert "ref=" in result["content"][0]["text"]
+    assert result["content"][1]["source"]["data"] == plays.PIXEL
+    assert result["cache_control"]["ttl"] == "1h"
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_another_conversation_cannot_read_an_output(anthropic_api, middleware, named):
+    agent = agent_of(anthropic_api, middleware)
+    anthropic_api.script = plays.reads_back
+    agent.invoke(GO, thread("ann") if named else None)
+    ref = plays.reference_in(anthropic_api.requests[-1].results[0])
+    anthropic_api.script = [calling("read_output", ref=ref, grep="vault")]
+    agent.invoke(GO, thread("bob") if named else None)
+    (answer,) = anthropic_api.requests[-1].results
+    assert ref in answer
+    assert NEEDLE not in answer
+
+
+def test_a_history_that_is_passed_back_keeps_its_stubs(anthropic_api, middleware):
+    anthropic_api.script = plays.reading_files()
+    messages = agent_of(anthropic_api, middleware).invoke(GO)["messages"]
+    agent_of(anthropic_api, middleware).invoke({"messages": [*messages, ("user", "And now?")]})
+    before, after = anthropic_api.requests[-2:]
+    assert after.results == before.results
+    assert after.cache_read == before.tokens
+
+
+def test_a_sub_agent_is_a_conversation_of_its_own(anthropic_api, middleware):
+    def delegate() -> str:
+        """Ask a colleague."""
+        return agent_of(anthropic_api, middleware).invoke(GO)["messages"][-1].text
+
+    anthropic_api.script = [calling("delegate"), calling("read_file", path="huge.log")]
+    agent_of(anthropic_api, middleware, tools=[delegate], checkpointer=InMemorySaver()).invoke(GO, thread("ann"))
+    assert "ref=" in anthropic_api.requests[2].results[0]
+    assert middleware.conversation("ann").log() == []
+
+
+def test_history_on_the_server_is_only_offloaded(responses_api, middleware):
+    responses_api.script = [calling("read_file", path="huge.log"), *plays.reading_files()]
+    model = model_of(responses_api, use_previous_response_id=True)
+    agent_of(responses_api, middleware, model=model).invoke(GO, thread("ann"))
+    assert [event.kind for event in middleware.conversation("ann").log()] == ["offload"]
+    assert "ref=" in responses_api.requests[-1].results[0]
+
+
+@pytest.mark.parametrize("run", [lambda agent: agent.invoke(GO), lambda agent: asyncio.run(agent.ainvoke(GO))])
+def test_a_prompt_that_is_too_long_is_shrunk_and_sent_again(anthropic_api, config, run):
+    anthropic_api.script, anthropic_api.window = plays.talking(), BUDGET
+    assert run(agent_of(anthropic_api, StubbleMiddleware(config)))["messages"][-1].text == "Done."
+    assert len(anthropic_api.rejections) == 1
+
+
+def test_a_summariser_may_use_the_same_agent(anthropic_api, config):
+    def summarize(instructions, transcript):
+        return agent.invoke({"messages": [("user", "Sum up.")]})["messages"][-1].text
+
+    replies = iter(plays.talking())
+    anthropic_api.script = lambda request: "All is well." if "Sum up." in str(request.body) else next(replies, "Done.")
+    agent = agent_of(anthropic_api, StubbleMiddleware(config.replace(budget=BUDGET), summarizer=summarize))
+    agent.invoke(GO, thread("ann"))
+    assert "> All is well." in json.dumps(anthropic_api.requests[-1].body)
+
+
+def test_compaction_by_anthropic_is_refused(config):
+    with pytest.raises(ConfigError, match="Give a function"):
+        StubbleMiddleware(config, summarizer=AnthropicCompaction(client=None))
+
+
+def test_bad_arguments_get_an_answer(anthropic_api, middleware):
+    anthropic_api.script = [calling("read_output", reference="abc")]
+    answer = agent_of(anthropic_api, middleware).invoke(GO)["messages"][2]
+    assert isinstance(answer, ToolMessage)
+    assert "read_output takes ref" in answer.text
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch):
+    with pytest.raises(MissingExtra, match=r"stubble\[langchain\]"):
+        plays.import_without("langchain.agents.middleware", "langchain", monkeypatch)
+
+
+def test_the_example(anthropic_api, tmp_path, monkeypatch, capsys):
+    plays.run_example("langchain_agent.py", anthropic_api, tmp_path, monkeypatch)
+    assert "test_1717 FAILED" in capsys.readouterr().out
