@@ -1,0 +1,144 @@
+"""A capability for pydantic-ai's `Agent`."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+from offload import tool_definition
+from stubble.conversation import Conversation
+from stubble.errors import needs_extra
+from stubble.formats.plain import Json
+from stubble.integrations import mirror
+from stubble.integrations.framework import FrameworkIntegration, read_page, response_with
+from stubble.integrations.mirror import Outcome, Target
+from stubble.models import model_facts
+from stubble.summarizers import summarizing
+from stubble.threads import in_thread
+
+with needs_extra("pydantic-ai"):
+    from pydantic_ai import BinaryContent, FunctionToolset, ModelResponse, NativeToolCallPart, RunContext, Tool
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+    from pydantic_ai.exceptions import RetryModelRequest
+    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.settings import ModelSettings
+
+    from stubble.integrations.pydantic_ai_messages import carried_back, pieces_of
+
+_SERVER_HISTORY = ("openai_previous_response_id", "openai_conversation_id", "anthropic_previous_message_id")
+
+
+class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
+    """A conversation is what pydantic-ai calls one: the runs that share a `conversation_id`."""
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        """It holds a store and functions, which an agent's spec cannot."""
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """It must see the request as the model will, with what any other capability has done to it."""
+        return CapabilityOrdering(position="innermost")
+
+    def get_toolset(self) -> FunctionToolset[Any]:
+        async def read(ctx: RunContext[Any], /, **arguments: Any) -> str | list[str | BinaryContent]:
+            page = await in_thread(lambda: read_page(self._conversation_of(ctx), arguments))
+            return [page.text, *map(BinaryContent.from_data_uri, page.images)] if page.images else page.text
+
+        definition = tool_definition()
+        name, description, schema = definition["name"], definition["description"], definition["input_schema"]
+        return FunctionToolset([Tool.from_schema(read, name, description, schema, takes_ctx=True)], id="stubble")
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        if summarizing.get():
+            return request_context
+        return await in_thread(lambda: _prepare(self._conversation_of(ctx), request_context))
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        if not summarizing.get():
+            await in_thread(lambda: self._conversation_of(ctx).observe(_observed(response)))
+        return response
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> ModelResponse:
+        too_long = not summarizing.get() and await in_thread(lambda: self._conversation_of(ctx).observe_error(error))
+        raise RetryModelRequest() if too_long and request_context.attempt == 1 else error
+
+    def _conversation_of(self, ctx: RunContext[Any]) -> Conversation:
+        return self.conversation(ctx.conversation_id or "")
+
+
+def _prepare(conversation: Conversation, request: ModelRequestContext) -> ModelRequestContext:
+    model, parameters = request.model, request.model_request_parameters
+    settings: Json = {**(model.settings or {}), **(request.model_settings or {})}
+    tools = parameters.declared_tool_defs.values()
+    target = Target(
+        model=model.model_name,
+        tools=[mirror.tool(tool.name, tool.description, tool.parameters_json_schema) for tool in tools],
+        max_tokens=settings.get("max_tokens"),
+        anthropic=_anthropic_settings(settings) if model.system == "anthropic" else None,
+        server_history=any(settings.get(name) for name in _SERVER_HISTORY),
+    )
+    pieces = list(pieces_of(parameters.instruction_parts or (), request.messages))
+    outcome = mirror.prepare(conversation, pieces, target)
+    facts = model_facts(model.model_name, conversation.config.models)
+    # A model class that ignores a CachePoint would send the prompt that holds it as an empty message.
+    takes_breakpoints = facts.takes_breakpoints and bool(model.profile.get("openai_supports_prompt_cache_breakpoints"))
+    takes_markers = target.anthropic is not None or takes_breakpoints
+    additions = {} if target.anthropic is None else _anthropic_additions(settings, outcome)
+    return replace(
+        request,
+        messages=list(carried_back(request.messages, outcome.shown, takes_markers=takes_markers)),
+        model_settings=cast(ModelSettings, {**(request.model_settings or {}), **additions}),
+    )
+
+
+def _anthropic_settings(settings: Json) -> Json:
+    caching = settings.get("anthropic_cache") or settings.get("anthropic_cache_messages") or settings.get("cache")
+    if isinstance(caching, dict):
+        caching = caching.get("messages", True) and caching.get("retention", True)
+    return {
+        "thinking": settings.get("anthropic_thinking") or _implied_thinking(settings),
+        "cache_control": caching and {"type": "ephemeral", "ttl": "1h" if caching in ("1h", "12h") else "5m"},
+        "context_management": settings.get("anthropic_context_management"),
+        **(settings.get("extra_body") or {}),
+    }
+
+
+def _implied_thinking(settings: Json) -> Json | None:
+    """What pydantic-ai makes of the settings that it has for every provider."""
+    if settings.get("thinking") is False:
+        return {"type": "disabled"}
+    summarised = settings.get("thinking_summary", settings.get("thinking"))
+    implied = None if summarised is None else "summarized" if summarised else "omitted"
+    display = settings.get("anthropic_thinking_display") or implied
+    return {"type": "adaptive", "display": display} if display else None
+
+
+def _anthropic_additions(settings: Json, outcome: Outcome[Any]) -> Json:
+    """pydantic-ai itself keeps the markers to four, and their TTLs in a legal order."""
+    additions: Json = {}
+    if outcome.body:
+        additions["extra_body"] = {**(settings.get("extra_body") or {}), **outcome.body}
+    if outcome.betas:
+        additions["anthropic_betas"] = [*(settings.get("anthropic_betas") or ()), *outcome.betas]
+    system = next((marker.ttl for marker in outcome.prepared.report.markers if marker.section == "system"), None)
+    head = {"anthropic_cache_instructions": system, "anthropic_cache_tool_definitions": outcome.tools_marker}
+    # Either of these would switch the caller's `cache` off.
+    if not settings.get("cache"):
+        additions |= {name: ttl for name, ttl in head.items() if ttl and name not in settings}
+    return additions
+
+
+def _observed(response: ModelResponse) -> Json:
+    usage = response.usage
+    return response_with(
+        prompt=usage.input_tokens,
+        cache_read=usage.cache_read_tokens,
+        cache_write=usage.cache_write_tokens,
+        output=usage.output_tokens,
+        details=response.provider_details or {},
+        used_server_tool=any(isinstance(part, NativeToolCallPart) for part in response.parts),
+    )

@@ -1,0 +1,131 @@
+"""pydantic-ai's messages as pieces of a mirror, and the outcome as copies of those messages."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, NamedTuple, TypeGuard
+
+from pydantic_ai.messages import (
+    BinaryContent,
+    CachePoint,
+    CompactionPart,
+    InstructionPart,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    NativeToolCallPart,
+    NativeToolReturnPart,
+    RetryFeedbackPart,
+    SpeechPart,
+    SystemPromptPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_core import to_jsonable_python
+
+from cachestake.adapters.blocks import control
+from stubble.formats.neutral import Role
+from stubble.formats.openai_shared import read_arguments, write_arguments
+from stubble.formats.plain import Json
+from stubble.integrations import mirror
+from stubble.integrations.mirror import Piece, Shown
+
+_SAID = (UserPromptPart, ToolReturnPart, RetryFeedbackPart, SpeechPart)
+_NOT_SENT = ("timestamp", "metadata")
+
+
+class Place(NamedTuple):
+    message: int
+    part: int
+
+
+_INSTRUCTIONS = Place(-1, 0)
+
+
+def pieces_of(instructions: Iterable[InstructionPart], messages: Sequence[ModelMessage]) -> Iterator[Piece[Place]]:
+    for instruction in instructions:
+        yield Piece(_INSTRUCTIONS, "system", mirror.text(instruction.content))
+    for number, message in enumerate(messages):
+        if not message.parts:
+            yield Piece(Place(number, 0), "assistant" if message.kind == "response" else "user", mirror.text(""))
+        for index, part in enumerate(message.parts):
+            # A request's other parts record its tools and instructions. As system messages they outlast any cut.
+            role: Role = "assistant" if message.kind == "response" else "user" if isinstance(part, _SAID) else "system"
+            yield Piece(Place(number, index), role, _block(part))
+
+
+def carried_back(
+    messages: Sequence[ModelMessage], shown: Sequence[Shown[Place]], *, takes_markers: bool
+) -> Iterator[ModelMessage]:
+    history = (each for each in shown if each.source != _INSTRUCTIONS)
+    for number, run in groupby(history, key=lambda each: each.source.message if each.source else -id(each)):
+        first, *_ = kept = list(run)
+        message: Any = messages[number] if first.source else _own_message(first)
+        parts: list[Any] = []
+        for each in kept if message.parts else ():
+            parts.append(_changed(message.parts[each.source.part], each) if each.source else message.parts[0])
+            if takes_markers and each.marker and each.role == "user":
+                parts.append(UserPromptPart([CachePoint(ttl=each.marker)]))
+        yield message if parts == message.parts else replace(message, parts=parts)
+
+
+def _own_message(shown: Shown[Place]) -> ModelMessage:
+    text = shown.text or ""
+    return ModelResponse([TextPart(text)]) if shown.role == "assistant" else ModelRequest([UserPromptPart(text)])
+
+
+def _block(part: Any) -> Json:
+    match part:
+        case ToolReturnPart():
+            return mirror.result(part.tool_call_id, _result_parts(part), failed=part.outcome != "success")
+        case ToolCallPart():
+            return mirror.call(part.tool_call_id, part.tool_name, read_arguments(part.args))
+        case ThinkingPart():
+            return mirror.thinking(part.content, part.signature or part.id)
+        case TextPart() | SystemPromptPart() | UserPromptPart() if isinstance(part.content, str):
+            return mirror.text(part.content)
+        case UserPromptPart():
+            markers = ({"cache_control": control(item.ttl)} for item in part.content if isinstance(item, CachePoint))
+            return mirror.other({"content": [_item(item) for item in part.content]}) | next(markers, {})
+        case CompactionPart() if part.content or part.encrypted_content:
+            return mirror.compaction(part.content)
+        case NativeToolCallPart():
+            return _opaque(part) | {"id": part.tool_call_id}
+        case NativeToolReturnPart():
+            return _opaque(part) | {"tool_use_id": part.tool_call_id}
+    return _opaque(part)
+
+
+def _result_parts(part: ToolReturnPart[Any, Any]) -> list[Json]:
+    # pydantic-ai reads the content of a typed result, such as that of its tool search, so that keeps its shape.
+    if part.tool_kind:
+        return [mirror.other({"content": [_item(item) for item in part.content_items()]})]
+    files = [mirror.image(file.data_uri) if _is_image(file) else mirror.other(_item(file)) for file in part.files]
+    return [mirror.text(part.model_response_str(wrap_if_error=False)), *files]
+
+
+def _is_image(file: object) -> TypeGuard[BinaryContent]:
+    return isinstance(file, BinaryContent) and file.is_image
+
+
+def _item(item: Any) -> Any:
+    """An image has a flat size, so its bytes need not be encoded to count it."""
+    if _is_image(item):
+        return {"type": "image", "identifier": item.identifier}
+    return to_jsonable_python(item, bytes_mode="base64", serialize_unknown=True)
+
+
+def _opaque(part: object) -> Json:
+    return mirror.other({name: _item(value) for name, value in vars(part).items() if name not in _NOT_SENT})
+
+
+def _changed(part: Any, shown: Shown[Place]) -> Any:
+    if shown.text is not None and not part.tool_kind:
+        files = [file for file in part.files if shown.keeps_images or not _is_image(file)]
+        return replace(part, content=[shown.text, *files] if files else shown.text)
+    if shown.arguments is not None and not part.tool_kind:
+        return replace(part, args=write_arguments(shown.arguments) if isinstance(part.args, str) else shown.arguments)
+    return part
