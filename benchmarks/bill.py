@@ -42,6 +42,7 @@ from stubble.formats.plain import Json
 from stubble.replay import Script, Sent, Stubble, Totals, WholeHistory, simulate, wire
 
 BASELINE = "whole history, 5m"
+_WORTH_CLEARING = 0.1
 
 
 class Rival(ABC):
@@ -139,11 +140,17 @@ class LangChain(Rival):
 
 
 class PydanticAI(Rival):
-    """`ClearToolResults` as the harness's own coding agent sets it, with the budget as the window."""
+    """`ClearToolResults` as the harness's own coding agent sets it, with the budget as the window.
+
+    It also gets the harness's guard for the cache, without which it edits on every call once little is left to clear.
+    """
 
     def __init__(self, script: Script) -> None:
         super().__init__(script)
-        self._capability = ClearToolResults[None](max_fraction=0.7, context_window=script.budget)
+        least = round(_WORTH_CLEARING * script.budget)
+        self._capability = ClearToolResults[None](
+            max_fraction=0.7, context_window=script.budget, min_clear_tokens=least
+        )
         self.placeholder = self._capability.placeholder
         self._model = TestModel()
         self._run = RunContext(deps=None, model=self._model, usage=RunUsage())
@@ -203,7 +210,7 @@ def main(folder: Path, budget: Budget = None, model: Model = None) -> None:
     plain = Totals.across(result[BASELINE] for result in results)
     headings = ("Bill", "Worst\nbill", "Re-reads\n/100 calls", "Edits\n/100 calls", "Over\nbudget")
     columns = (Column(heading, justify="right") for heading in headings)
-    table = Table(f"{len(results)} transcripts,\n{plain.calls:,} calls", *columns, box=box.SIMPLE)
+    table = Table(f"{plain.calls:,} calls", *columns, box=box.SIMPLE)
     for name in results[0]:
         totals = Totals.across(result[name] for result in results)
         table.add_row(

@@ -55,7 +55,7 @@ def one_line(text: str) -> str:
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"
+    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
 
 
 def show_comparison(comparisons: Sequence[Comparison]) -> None:

@@ -107,8 +107,13 @@ def _values(config: Config) -> dict[str, list[Any]]:
     shifted = [Bands(**{kind: round(min(1, max(0.1, at + by)), 2) for kind, at in bands}) for by in _BAND_SHIFTS]
     # A settings file cannot unset what its preset sets.
     batches = [least for least in _CLEAR_AT_LEAST if least or "clear_at_least" not in PRESETS[config.preset]]
-    others = zip(Settings._fields, (shifted, batches, _OFFLOAD_OVER, _TTLS), strict=True)
-    return {name: list(dict.fromkeys([getattr(config, name), *options])) for name, options in others}
+    others: dict[str, Sequence[Any]] = {
+        "bands": shifted,
+        "clear_at_least": batches,
+        "offload_over": _OFFLOAD_OVER,
+        "ttl": _TTLS,
+    }
+    return {name: list(dict.fromkeys([getattr(config, name), *options])) for name, options in others.items()}
 
 
 def _promising(values: dict[str, list[Any]], trials: Trials, current: Settings, limit: float) -> list[Settings]:
