@@ -3,6 +3,7 @@
 python benchmarks/overhead.py
 """
 
+import logging
 import statistics
 import tempfile
 import time
@@ -27,7 +28,7 @@ Json = dict[str, Any]
 
 
 def exchange(n: int) -> list[Json]:
-    result = "\n".join(f"{line}\tvalue_{n} = compute(items[{line}], limit=limit)" for line in range(32))
+    result = "\n".join(f"{line}\tvalue_{n} = compute(items[{line}], limit=limit)" for line in range(36))
     call = {"type": "tool_use", "id": f"call_{n}", "name": TOOLS[n % len(TOOLS)], "input": {"path": f"src/file_{n}.py"}}
     return [
         {"role": "assistant", "content": [{"type": "text", "text": f"Next, file {n}."}, call]},
@@ -98,6 +99,7 @@ def peak_bytes(calls: int, directory: Path, pressure: float) -> int:
 
 
 def main() -> None:
+    logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         for pressure in (0.4, 0.75):
             short, long = (StubbleLoop(calls, Path(scratch), pressure) for calls in (CALLS, 10 * CALLS))

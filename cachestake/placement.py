@@ -15,10 +15,22 @@ class Staked:
     markers: tuple[Marker, ...] = ()
 
 
-def stake(request: Mapping[str, Any], hints: Iterable[CacheHint], adapter: Adapter, *, min_tokens: int = 0) -> Staked:
-    """The caller's own markers stay and count. `request` holds plain dicts, and is not changed."""
+def stake(
+    request: Mapping[str, Any],
+    hints: Iterable[CacheHint],
+    adapter: Adapter,
+    *,
+    min_tokens: int = 0,
+    marked_messages: Iterable[int] | None = None,
+) -> Staked:
+    """The caller's own markers stay and count. `request` holds plain dicts, and is not changed.
+
+    A caller that knows which messages may hold a marker can name them, and spare the search through the rest.
+    """
     sites = adapter.sites(request)
-    theirs = [(site, ttl) for site, content in enumerate(sites) for ttl in adapter.ttls(content)]
+    messages = range(len(sites) - FIRST_MESSAGE) if marked_messages is None else marked_messages
+    searched = [TOOLS, SYSTEM, *(FIRST_MESSAGE + index for index in messages)]
+    theirs = [(site, ttl) for site in searched for ttl in adapter.ttls(sites[site])]
     slots = adapter.slots(request)
     while len(theirs) > slots:
         # A loop that marks each new message and clears none runs over. Its oldest marker is worth the least.

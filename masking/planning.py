@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from masking.policy import Batch, Cache, Item, Policy, Prompt
-from masking.relevance import worth_sparing
+from masking.relevance import paths_in_use, worth_sparing
 
 # A batch must earn back its rewrite, in cheaper cache reads, within this many calls.
 _PAYBACK_CALLS = 60
@@ -12,6 +13,10 @@ _PAYBACK_CALLS = 60
 _EARLY_BY = 0.2
 # Even a free rewrite loses thinking and detail, so it has to free this share of the prompt.
 _SMALLEST_BATCH = 0.1
+_LAST = 0.0
+_LINDY = 0
+
+_Part = Literal["saving", "fragments_saving", "arguments_saving"]
 
 
 def is_due(tokens: float, budget: float, cache: Cache, policy: Policy) -> bool:
@@ -47,26 +52,33 @@ def plan_forced_batch(prompt: Prompt, policy: Policy, *, target: float, limit: f
 
     The results under `keep` go only if that brings the prompt within `limit` and nothing else does.
     """
-    items, needed = prompt.items, prompt.tokens - target
-    old, spared = _old(prompt, policy.keep), _spared(prompt, policy)
-    results = {i for i in old if items[i].saving} - set(spared)
-    freed = _freed(items, results)
-    fragments: set[int] = set()
-    arguments: set[int] = set()
-    if freed < needed:
-        fragments = {i for i in old if items[i].fragments_saving} - set(spared)
-        arguments = {i for i in old if items[i].arguments_saving}
-        freed += sum(items[i].fragments_saving for i in fragments) + sum(items[i].arguments_saving for i in arguments)
+    items = prompt.items
+    old, spared, in_use = _old(prompt, policy.keep), _spared(prompt, policy), paths_in_use(prompt.items)
+    unspared = [i for i in old if i not in spared]
+    edits = [i for i in old if items[i].arguments_saving]
     recent = [i for i in _old(prompt, 0)[len(old) :] if items[i].saving]
-    excess = prompt.tokens - freed - _freed(items, spared) - limit
-    for index in [*reversed(spared), *(recent if 0 < excess <= _freed(items, recent) else [])]:
-        if freed < needed:
-            results.add(index)
-            freed += items[index].saving
-    if not freed:
+    # Each rung is taken whole, if the prompt is still over its level: the rewrite is paid for in any case.
+    ladder: list[tuple[float, _Part, Sequence[int]]] = [
+        (0, "saving", unspared),
+        (target, "fragments_saving", unspared),
+        (target, "arguments_saving", [i for i in edits if items[i].path not in in_use]),
+    ]
+    last_resort = target + _LAST * (prompt.tokens - target)
+    ladder += [(last_resort, "arguments_saving", [i]) for i in edits if items[i].path in in_use]
+    ladder += [(last_resort, "saving", [i]) for i in reversed(spared)]
+    taken: dict[_Part, set[int]] = {"saving": set(), "fragments_saving": set(), "arguments_saving": set()}
+    left = prompt.tokens
+    for level, part, indices in ladder:
+        if left > level:
+            taken[part].update(i for i in indices if getattr(items[i], part))
+            left -= sum(getattr(items[i], part) for i in indices)
+    if 0 < left - limit <= _freed(items, recent):
+        taken["saving"].update(recent)
+        left -= _freed(items, recent)
+    if left == prompt.tokens:
         return None
     reason = f"pressure {prompt.tokens / prompt.budget:.0%} leaves no room"
-    return Batch(reason, freed, frozenset(results), frozenset(fragments), frozenset(arguments))
+    return Batch(reason, prompt.tokens - left, *map(frozenset, taken.values()))
 
 
 def settled_prefix(prompt: Prompt) -> float:
@@ -116,4 +128,4 @@ def _gain(prompt: Prompt, chosen: Sequence[int]) -> float:
     cache, freed = prompt.cache, _freed(prompt.items, chosen)
     still_cached = max((entry for entry in cache.entries if entry <= prompt.items[chosen[0]].start), default=0)
     rewritten = 0 if cache.cold else prompt.tokens - freed - still_cached
-    return freed * cache.read_price * _PAYBACK_CALLS - rewritten * (cache.write_price - cache.read_price)
+    return freed * cache.read_price * (_LINDY * prompt.items[-1].exchange or _PAYBACK_CALLS) - rewritten * (cache.write_price - cache.read_price)

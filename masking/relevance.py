@@ -29,3 +29,8 @@ def worth_sparing(items: Sequence[Item]) -> list[int]:
         if in_use_at >= horizon and (fetched_again or in_use_at > item.exchange):
             ranked.append((in_use_at, fetched_again, index))
     return [index for *_, index in sorted(ranked, reverse=True)]
+
+
+def paths_in_use(items: Sequence[Item]) -> set[str]:
+    """The files that recent calls named. The arguments of edits to them hold those files' current text."""
+    return {item.path for item in items if item.path and item.exchange >= items[-1].exchange - _RECENT_EXCHANGES}

@@ -1,6 +1,7 @@
 """The arguments of the retrieval tool, and its definition."""
 
 import re
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema, model_validator
@@ -66,10 +67,7 @@ class Query(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
 
 def tool_definition() -> dict[str, Any]:
     """Changing this text rewrites every user's cache and invalidates their thinking, so it is kept stable."""
-    properties = {
-        name: {"type": field["type"], "description": field["description"]}
-        for name, field in Query.model_json_schema()["properties"].items()
-    }
+    properties = {name: {"type": kind, "description": text} for name, kind, text in _parameters()}
     return {
         "name": TOOL_NAME,
         "description": (
@@ -78,6 +76,12 @@ def tool_definition() -> dict[str, Any]:
         ),
         "input_schema": {"type": "object", "properties": properties, "required": ["ref"]},
     }
+
+
+@cache
+def _parameters() -> list[tuple[str, str, str]]:
+    properties = Query.model_json_schema()["properties"]
+    return [(name, field["type"], field["description"]) for name, field in properties.items()]
 
 
 def is_retrieval_tool(name: str) -> bool:

@@ -28,6 +28,7 @@ from stubble.originals import Originals
 from stubble.records import Event, State
 from stubble.report import Prepared
 from stubble.steps.drift import warn_of_drift
+from stubble.view import View
 from stubble.wording import Wording
 
 logger = logging.getLogger("stubble")
@@ -49,6 +50,7 @@ class Desk:
         self._count = counter(config.tokenizer)
         self.originals = Originals(store, self._ledger)
         self._head: Head | None = None
+        self._view: View | None = None
 
     def begin(self, request: Mapping[str, Any], format_name: str, now: float) -> Draft:
         format = format_named(format_name)
@@ -66,7 +68,17 @@ class Desk:
         state = self._next_state(envelope, facts, history)
         self.wording.tool = self._retrieval_tool(state)
         draft = Draft(
-            request, envelope, self._head, history, facts, self.wording, self._ledger, state, self._cache_key, now
+            request,
+            envelope,
+            self._head,
+            history,
+            facts,
+            self.wording,
+            self._ledger,
+            state,
+            self._cache_key,
+            now,
+            self._view,
         )
         draft.warnings += warnings
         is_retry = draft.sent and draft.rows_sent == len(draft.rows) == len(draft.sent.messages)
@@ -80,6 +92,7 @@ class Desk:
 
     def commit(self, draft: Draft, prepared: Prepared) -> Prepared:
         self._ledger.add(draft.events, draft.state)
+        self._view = draft.view
         trouble = [warning for warning in self._sync() if warning not in prepared.report.warnings]
         return replace(prepared, report=replace(prepared.report, warnings=(*prepared.report.warnings, *trouble)))
 

@@ -41,6 +41,7 @@ class Draft:
     state: State
     cache_key: str
     now: float
+    last_view: View | None = None
     warnings: list[str] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
@@ -156,7 +157,8 @@ class Draft:
         return self.rows[index].role == "assistant" and self.rows[index].entry is not None
 
     def _view(self, *proposed: Event) -> View:
-        return View(self.history, [*self.ledger.events, *self.events, *proposed], stripping=self.rules.strips)
+        events = [*self.ledger.events, *self.events, *proposed]
+        return View(self.history, events, stripping=self.rules.strips, earlier=self.last_view)
 
 
 def _first_difference(before: Sequence[Row], after: Sequence[Row]) -> int:

@@ -75,23 +75,25 @@ class History:
 
     def update(self, messages: Iterable[Any], asked: Sequence[Block] = ()) -> None:
         """`asked` are the calls of a reply that only the provider holds."""
-        known = [entry.form for entry in self.entries]
-        forms = [self._form(n, message, known[n] if n < len(known) else None) for n, message in enumerate(messages)]
-        del self.entries[len(forms) :]
-        for entry, form in zip(self.entries, forms, strict=False):
-            if entry.form is not form:
-                if entry.form.digest != form.digest:
-                    del self.entries[entry.position :]
-                    break
-                entry.form, entry.memo = form, None
+        forms = []
+        same = len(self.entries)
+        for position, message in enumerate(messages):
+            entry = self.entries[position] if position < len(self.entries) else None
+            # Comparing with a copy notices an edit in place, and is quick because the copy shares its strings.
+            if entry and message == entry.form.snapshot:
+                entry.form.wire = message
+                forms.append(entry.form)
+                continue
+            forms.append(self._read(position, message, entry.form if entry else None))
+            if entry and forms[-1].digest != entry.form.digest:
+                same = min(same, position)
+            elif entry and forms[-1] is not entry.form:
+                entry.form, entry.memo = forms[-1], None
+        del self.entries[min(same, len(forms)) :]
         for form in forms[len(self.entries) :]:
             self._append(form, asked)
 
-    def _form(self, position: int, message: Any, known: Form | None) -> Form:
-        # Comparing with a copy notices a message edited in place, and is quick because the copy shares its strings.
-        if known and message == known.snapshot:
-            known.wire = message
-            return known
+    def _read(self, position: int, message: Any, known: Form | None) -> Form:
         with reading(f"Message {position}"):
             snapshot = plain(message)
             form = known if known and snapshot == known.snapshot else self.meter.form(snapshot)

@@ -29,6 +29,7 @@ class Ledger:
         self._store = store
         self._epoch = ""
         self._length = 0
+        self._stamp: bytes | None = None
         self._unsaved: list[Event] = []
         self._state_data: bytes | None = None
         self._state_changed = False
@@ -42,7 +43,11 @@ class Ledger:
 
     def sync(self) -> bool:
         """Store what was added, and take in what other workers stored. True if the store had been lost."""
+        backend = self._store.backend
+        if self._stamp and not self._unsaved and not self._state_changed and backend.stamp() == self._stamp:
+            return False
         synced = self._store.transact(self._exchange)
+        self._stamp = backend.stamp()
         lost = self._epoch not in ("", synced.epoch)
         if lost or synced.theirs:
             saved = [] if lost else self.events[: len(self.events) - len(self._unsaved)]

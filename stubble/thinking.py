@@ -37,9 +37,8 @@ def rules(config: Config, facts: ModelFacts, control: ThinkingControl, stripped_
 
 
 def first_editable(rows: Sequence[Row], rules: Rules, *, forced: bool) -> int:
-    after_thinking = next((index + 1 for index in reversed(range(len(rows))) if rows[index].thinking), 0)
     if rules.preserves or (rules.preserves_unless_forced and not forced):
-        return after_thinking
+        return next((index + 1 for index in reversed(range(len(rows))) if rows[index].thinking), 0)
     if rules.strips and not forced and _answers_a_reply_that_thought(rows):
         return len(rows)
     return 0

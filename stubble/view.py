@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from operator import attrgetter
+from typing import NamedTuple
 
 from offload.text import serialisable
-from stubble.formats.neutral import REMOVAL, Change
+from stubble.formats.neutral import REMOVAL, Change, Role
 from stubble.formats.plain import plain
 from stubble.history import Entry, History, Slot
 from stubble.measure import Form
@@ -21,34 +22,53 @@ class Row:
     """One message of the prompt. Without an `entry` it is stubble's own, and `position` is that of the next.
 
     `units` leaves out thinking that the provider will drop, and `thinking` holds the digests of the rest.
+    `thinks` says whether it has any of either.
     """
 
     form: Form
+    role: Role
     position: int
     entry: Entry | None
     units: int
     slots: Sequence[Slot] = ()
     thinking: Sequence[str] = ()
+    thinks: bool = False
     compacts: bool = False
 
-    @property
-    def role(self) -> str:
-        return self.form.message.role
+
+class _Memo(NamedTuple):
+    """An entry's row, and what it was made from."""
+
+    decisions: dict[str, Replacement]
+    inputs: tuple[object, ...]
+    row: Row | None
 
 
 class View:
-    """`start` is the row of the provider's last compaction block. It ignores what comes before, so that has no size."""
+    """`start` is the row of the provider's last compaction block. It ignores what comes before, so that has no size.
 
-    def __init__(self, history: History, events: Sequence[Event], *, stripping: bool) -> None:
+    Most requests bring no new decision, and a view then takes over the rows of the `earlier` one.
+    """
+
+    def __init__(
+        self, history: History, events: Sequence[Event], *, stripping: bool, earlier: "View | None" = None
+    ) -> None:
         self._history = history
         self._stripping = stripping
         self._decisions: dict[str, Replacement] = {}
         self.cut: Cut | None = None
         self._decide(events)
-        self.rows = [row for row in self._rows() if row]
+        if earlier and (earlier._decisions, earlier.cut, earlier._stripping) == (self._decisions, self.cut, stripping):
+            self._decisions = earlier._decisions
+        self.rows = list(filter(None, self._rows()))
         self.start = max((index for index, row in enumerate(self.rows) if row.compacts), default=0)
         self.ends = [0] * self.start + list(accumulate(map(attrgetter("units"), self.rows[self.start :])))
         self.units = self.ends[-1] if self.ends else 0
+
+    def turn_start(self, before: int) -> int:
+        """The row of the latest human message."""
+        rows = self.rows
+        return next((n for n in reversed(range(before)) if not rows[n].slots and rows[n].role == "user"), 0)
 
     def replacement(self, slot: Slot) -> Replacement | None:
         return self._decisions.get(slot.key) or self._decisions.get(slot.loose_key)
@@ -66,7 +86,7 @@ class View:
             # Thinking that was removed must never come back, even on a history that the event is no part of.
             self._decisions.update(dict.fromkeys(event.invalidated, _INVALID))
             if event.anchor in trails:
-                self._decisions.update((replacement.key, replacement) for replacement in event.replacements)
+                self._decisions.update(zip(map(attrgetter("key"), event.replacements), event.replacements, strict=True))
                 if (cut := event.cut) and cut.upto <= len(entries) and self._history.span(cut.upto) == cut.span:
                     self.cut = cut
 
@@ -84,11 +104,12 @@ class View:
                 yield self._row(entries[position], words_only=position in words)
 
     def _row(self, entry: Entry, *, words_only: bool = False) -> Row | None:
-        inputs = (words_only, self._stripping, *map(self._decisions.get, entry.keys))
-        if entry.memo is None or entry.memo[0] != inputs:
-            entry.memo = inputs, self._render(entry, words_only)
-        row: Row | None = entry.memo[1]
-        return row
+        memo: _Memo | None = entry.memo
+        if memo is None or memo.decisions is not self._decisions:
+            inputs = (words_only, self._stripping, *map(self._decisions.get, entry.keys))
+            row = memo.row if memo and memo.inputs == inputs else self._render(entry, words_only)
+            memo = entry.memo = _Memo(self._decisions, inputs, row)
+        return memo.row
 
     def _render(self, entry: Entry, words_only: bool) -> Row | None:
         form, meter = entry.form, self._history.meter
@@ -120,4 +141,4 @@ class View:
         thinking = [(key, units) for block, key, units in blocks if block.kind == "thinking"]
         units = form.units - sum(units for key, units in thinking if self.is_replaced(key))
         valid = [key for key, _ in thinking if not self.is_replaced(key)]
-        return Row(form, position, entry, units, slots, valid, form.message.has("compaction"))
+        return Row(form, form.message.role, position, entry, units, slots, valid, bool(thinking), form.message.has("compaction"))

@@ -31,5 +31,11 @@ class Backend(Protocol):
 
     def exists(self) -> bool: ...
 
+    def remove(self) -> bool:
+        """Delete the conversation. False if there was none."""
+
+    def stamp(self) -> bytes | None:
+        """A value that changes with every write, where one can be read for much less than a transaction costs."""
+
     def transact(self, work: Callable[[Shelf], T]) -> T:
         """Run `work` as if alone. It may run more than once. Trouble is raised as `StorageError`."""

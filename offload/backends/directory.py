@@ -90,8 +90,9 @@ class Directory:
         for used_at, size, folder in usage:
             if folder != spare and (used_at < oldest_allowed or total > self.max_total_bytes):
                 shutil.rmtree(folder, ignore_errors=True)
-                total -= size
-                removed.append(size)
+                if not folder.exists():
+                    total -= size
+                    removed.append(size)
         return Swept(len(removed), sum(removed))
 
     def _refuse_if_unsafe(self) -> None:

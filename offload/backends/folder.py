@@ -1,7 +1,9 @@
 """The default backend: plain files that an agent can grep, with diskcache for the records."""
 
 import contextlib
+import os
 import re
+import shutil
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -25,11 +27,26 @@ class FolderBackend:
         self._directory = directory
         self.folder = folder
         self._database: Path = folder / "index" / diskcache.core.DBNAME
+        self._stamp = self._database.with_name("stamp")
         self._cache: diskcache.Cache | None = None
 
     def exists(self) -> bool:
         with self._as_storage_error():
             return self.folder.is_dir()
+
+    def remove(self) -> bool:
+        with self._as_storage_error():
+            found = self.folder.is_dir() and not self.folder.is_symlink()
+            if found:
+                self._directory.create()  # Refuses a default directory that is not safe.
+                shutil.rmtree(self.folder)
+            return found
+
+    def stamp(self) -> bytes | None:
+        try:
+            return self._stamp.read_bytes() or None
+        except OSError:
+            return None
 
     def transact(self, work: Callable[[Shelf], T]) -> T:
         with self._as_storage_error():
@@ -67,12 +84,18 @@ class FolderBackend:
             with _unreadable_as_damage():
                 transaction.enter_context(cache.transact())
             result = work(shelf)
+            if shelf.records_written:
+                self._renew_stamp()
         written = shelf.bytes_written + max(0, self._index_size() - index_size)
         if opening or written:
             # The work is committed, and must not be reported as failed because a sweep was.
             with contextlib.suppress(OSError):
                 self._directory.tally(written, self.folder)
         return result
+
+    def _renew_stamp(self) -> None:
+        with open(self._stamp, "wb", opener=open_private) as file:
+            file.write(os.urandom(16))
 
     def _index_size(self) -> int:
         try:
@@ -145,6 +168,7 @@ class _FolderShelf:
         self._cache = cache
         self._folder = folder
         self.bytes_written = 0
+        self.records_written = 0
 
     def get(self, key: str) -> bytes | None:
         with _unreadable_as_damage():
@@ -154,6 +178,7 @@ class _FolderShelf:
     def set(self, key: str, value: bytes) -> None:
         with _unreadable_as_damage():
             self._cache.set(key, value)
+        self.records_written += 1
 
     def file_names(self) -> list[str]:
         files = [path for path in self._folder.iterdir() if path.is_file()]

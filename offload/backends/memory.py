@@ -17,6 +17,13 @@ class MemoryBackend:
     def exists(self) -> bool:
         return bool(self._records)
 
+    def remove(self) -> bool:
+        found, self._records, self._files = self.exists(), {}, {}
+        return found
+
+    def stamp(self) -> bytes | None:
+        return None
+
     def transact(self, work: Callable[[Shelf], T]) -> T:
         with self._lock:
             return work(self)

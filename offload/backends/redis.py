@@ -27,6 +27,13 @@ class RedisBackend:
         with self._connected() as client:
             return bool(client.exists(self._key))
 
+    def remove(self) -> bool:
+        with self._connected() as client:
+            return bool(client.delete(self._key))
+
+    def stamp(self) -> bytes | None:
+        return None
+
     def transact(self, work: Callable[[Shelf], T]) -> T:
         def attempt(pipeline: Any) -> T:
             shelf = _HashShelf(pipeline, self._key)

@@ -24,4 +24,4 @@ def has_signed_summary(draft: Draft) -> bool:
 def _needs_dropping(draft: Draft) -> bool:
     if draft.rules.preserves:
         return any(event.invalidated for event in draft.ledger.events)
-    return any(row.form.message.has("thinking") for row in draft.rows)
+    return any(row.thinks for row in draft.rows)

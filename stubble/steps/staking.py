@@ -3,7 +3,7 @@
 from bisect import bisect_right
 
 from cachestake import TTL_SECONDS, Adapter, Layout, Marker, Staked, Ttl, plan_hints, stake, unmarked
-from cachestake.adapters import SYSTEM, TOOLS
+from cachestake.adapters import FIRST_MESSAGE, SYSTEM, TOOLS
 from masking import Cache
 from stubble.draft import Draft
 from stubble.formats.plain import Json
@@ -47,19 +47,20 @@ def place_markers(draft: Draft, request: Json, settled: int | None = None) -> St
     if adapter is None or draft.envelope.server_history:
         return Staked(request)
     request = _without_own_markers(draft, request, adapter)
-    rows = draft.rows[: len(adapter.sites(request)) - SYSTEM - 1]
+    rows = draft.rows[: len(adapter.sites(request)) - FIRST_MESSAGE]
     marked = draft.sent.marked if draft.sent else None
     scale, head = draft.scale, draft.head
     layout = Layout(
         tools=scale * head.tool_units,
         system=scale * head.system_units or (scale * rows[0].units if rows and rows[0].role == "system" else 0),
         ends=[scale * (head.units + end) for end in draft.view.ends[: len(rows)]],
-        turn_start=next((n for n in reversed(range(len(rows))) if rows[n].role == "user" and not rows[n].slots), 0),
+        turn_start=draft.view.turn_start(len(rows)),
         previous=marked if marked is not None and marked < len(rows) and _is_cached(draft, marked) else None,
         settled=settled,
     )
     hints = [] if draft.config.ttl == "off" else plan_hints(layout, ttl_of(draft))
-    return stake(request, hints, adapter, min_tokens=draft.facts.min_cacheable)
+    with_markers = [index for index, row in enumerate(rows) if row.form.marked]
+    return stake(request, hints, adapter, min_tokens=draft.facts.min_cacheable, marked_messages=with_markers)
 
 
 def lifetime(draft: Draft, markers: tuple[Marker, ...]) -> float:
