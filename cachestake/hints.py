@@ -14,7 +14,8 @@ TTL_SECONDS: dict[Ttl, int] = {"5m": 300, "1h": 3600}
 class CacheHint:
     """The prefix that ends with `section`, or with message `index`, is worth an entry. It holds `tokens` tokens.
 
-    Rank 0 matters most. A hint for the reason "previous" asks only that an entry already there be found.
+    A negative index counts from the end. Rank 0 matters most. A hint for the reason "previous" asks only that an entry
+    already there be found.
     """
 
     section: Section

@@ -43,8 +43,7 @@ def stake(
         placed.append((_markable(sites, len(sites) - 1, adapter) or len(sites) - 1, automatic, "caller"))
 
     for hint in sorted(hints, key=lambda hint: hint.rank):
-        wanted = {"tools": TOOLS, "system": adapter.system_site(sites)}.get(hint.section, FIRST_MESSAGE + hint.index)
-        site = _markable(sites, wanted, adapter) if free and hint.tokens >= min_tokens else None
+        site = _markable(sites, _site_of(hint, sites, adapter), adapter) if free and hint.tokens >= min_tokens else None
         if site is None or _is_served(site, hint, sites, [taken for taken, _, _ in placed], adapter):
             continue
         ttl = _legal_ttl(site, hint.ttl, placed)
@@ -52,6 +51,12 @@ def stake(
         placed.append((site, ttl, hint.reason))
         free -= 1
     return Staked(adapter.with_sites(request, sites), tuple(_marker(*place) for place in sorted(placed)))
+
+
+def _site_of(hint: CacheHint, sites: list[Json], adapter: Adapter) -> int:
+    if hint.section != "messages":
+        return TOOLS if hint.section == "tools" else adapter.system_site(sites)
+    return FIRST_MESSAGE + hint.index if hint.index >= 0 else max(FIRST_MESSAGE, len(sites) + hint.index)
 
 
 def _markable(sites: list[Json], wanted: int, adapter: Adapter) -> int | None:

@@ -6,7 +6,9 @@ from typing import Any
 from cachestake.adapters import Json
 from cachestake.hints import Ttl
 
-_MARKER_FIELDS = ("cache_control", "prompt_cache_breakpoint")
+BREAKPOINT = "prompt_cache_breakpoint"
+_MARKER_FIELDS = ("cache_control", BREAKPOINT)
+_NESTED_BLOCKS = ("content", "output", "tool_calls")
 _LOOK_BACK = 20
 
 
@@ -22,9 +24,9 @@ def blocks_of(site: Json, key: str = "content") -> list[Json]:
 
 def control_ttls(site: Json) -> list[Ttl]:
     found: list[Ttl] = []
-    for block in blocks_of(site):
-        if isinstance(block, dict):
-            found += control_ttls(block)
+    for key in _NESTED_BLOCKS:
+        if key in site:
+            found += [ttl for block in blocks_of(site, key) if isinstance(block, dict) for ttl in control_ttls(block)]
     if marker := site.get("cache_control"):
         found.append(marker.get("ttl") or "5m")
     return found
@@ -49,11 +51,20 @@ def unmarked(site: Json, ttl: Ttl | None = None) -> Json:
         return isinstance(marker, dict) and ttl in (None, marker.get("ttl") or "5m")
 
     clean = {name: value for name, value in site.items() if not (name in _MARKER_FIELDS and goes(value))}
-    for key in ("content", "output"):
+    for key in _NESTED_BLOCKS:
         if blocks := blocks_of(site, key):
             kept = (b for b in blocks if not (isinstance(b, dict) and goes(b.get("cachePoint"))))
             clean[key] = [unmarked(block, ttl) if isinstance(block, dict) else block for block in kept]
     return clean
+
+
+def without_breakpoints(site: Json) -> Json:
+    """The site itself if it has none of OpenAI's markers, else a copy without them."""
+    for key in ("content", "output"):
+        for part in blocks_of(site, key):
+            if isinstance(part, dict) and BREAKPOINT in part:
+                return {**site, key: [{k: v for k, v in each.items() if k != BREAKPOINT} for each in site[key]]}
+    return site
 
 
 def within_look_back(blocks: int) -> bool:

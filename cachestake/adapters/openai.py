@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from cachestake.adapters import FIRST_MESSAGE, Json
+from cachestake.adapters import FIRST_MESSAGE, TOOLS, Json
 from cachestake.adapters.blocks import (
+    BREAKPOINT,
     blocks_of,
     control,
     control_ttls,
@@ -16,7 +17,6 @@ from cachestake.adapters.blocks import (
 )
 from cachestake.hints import Ttl
 
-_BREAKPOINT = "prompt_cache_breakpoint"
 _INPUT_PARTS = frozenset({"text", "image_url", "input_text", "input_image", "input_file"})
 _INPUT_ROLES = ("system", "developer", "user", "tool")
 _TOOL_OUTPUTS = ("function_call_output", "custom_tool_call_output")
@@ -29,10 +29,12 @@ class _MessageSites:
         self._key = key
 
     def sites(self, request: Mapping[str, Any]) -> list[Json]:
-        return [{}, {}, *request[self._key]]
+        messages = request.get(self._key) or []
+        return [{}, {}, *([{"role": "user", "content": messages}] if isinstance(messages, str) else messages)]
 
     def with_sites(self, request: Mapping[str, Any], sites: Sequence[Json]) -> Json:
-        return {**request, self._key: list(sites[FIRST_MESSAGE:])}
+        messages = list(sites[FIRST_MESSAGE:])
+        return {**request, self._key: messages} if messages else dict(request)
 
     def system_site(self, sites: Sequence[Json]) -> int:
         """`instructions` cannot be marked, so without a system message the first message stands in."""
@@ -47,7 +49,7 @@ class OpenAIAdapter(_MessageSites):
         return 3 if self.automatic_ttl(request) else 4
 
     def ttls(self, site: Json) -> list[Ttl]:
-        return ["5m" for part in blocks_of(site) + blocks_of(site, "output") if part.get(_BREAKPOINT)]
+        return ["5m" for part in blocks_of(site) + blocks_of(site, "output") if part.get(BREAKPOINT)]
 
     def automatic_ttl(self, request: Mapping[str, Any]) -> Ttl | None:
         options = setting(request, "prompt_cache_options")
@@ -59,7 +61,7 @@ class OpenAIAdapter(_MessageSites):
             return None
         return mark_last(
             site,
-            {_BREAKPOINT: {"mode": "explicit"}},
+            {BREAKPOINT: {"mode": "explicit"}},
             lambda part: part.get("type") in _INPUT_PARTS,
             key="output" if is_output else "content",
             text_type="text" if self._key == "messages" else "input_text",
@@ -75,6 +77,10 @@ class GatewayAdapter(_MessageSites):
 
     def sites(self, request: Mapping[str, Any]) -> list[Json]:
         return [{"content": request.get("tools")}, {}, *request["messages"]]
+
+    def with_sites(self, request: Mapping[str, Any], sites: Sequence[Json]) -> Json:
+        tools = sites[TOOLS]["content"]
+        return {**super().with_sites(request, sites), **({"tools": tools} if tools else {})}
 
     def slots(self, request: Mapping[str, Any]) -> int:
         return 3 if self.automatic_ttl(request) else 4
