@@ -14,6 +14,13 @@ def text_of(output: Any) -> str:
         return process_text(output.returncode, text_of(output.stdout or ""), stderr)
     if isinstance(output, bytes | bytearray):
         output = output.decode(errors="backslashreplace")
-    text = output if isinstance(output, str) else dumps(plain(output))
+    text = output if isinstance(output, str) else _as_json(output)
     check_size(text)
     return text
+
+
+def _as_json(output: Any) -> str:
+    try:
+        return dumps(plain(output))
+    except TypeError:  # JSON has no form for keys such as dates or tuples.
+        return str(output)

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cachestake import Adapter, AnthropicAdapter, unmarked
-from cachestake.adapters.blocks import setting
+from cachestake.adapters.blocks import setting, without_breakpoints
 from stubble.formats.anthropic_context import server_edits
 from stubble.formats.anthropic_options import with_betas, with_setting
 from stubble.formats.claude import BINDING_BETA, system_fillers, thinking_control, with_drop_block
 from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.parts import Parts, changed, split_data_url
-from stubble.formats.plain import Json, plain
+from stubble.formats.plain import Json, plain, plain_argument
 from stubble.models import ModelFacts
 
 
@@ -29,12 +29,12 @@ _PARTS = Parts(
 class Anthropic:
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
         thread = setting(request, "thread") or {}
-        tools = plain(request.get("tools") or [])
+        tools = plain_argument(request, "tools") or []
         return Envelope(
             model=request.get("model") or "",
             messages=request["messages"],
             tools={tool.get("name") or f"{tool['type']} {n}": unmarked(tool) for n, tool in enumerate(tools)},
-            system=[_PARTS.block(part) for part in _PARTS.listed(plain(request.get("system") or None))],
+            system=[_PARTS.block(part) for part in _PARTS.listed(plain_argument(request, "system"))],
             max_output=request.get("max_tokens") or None,
             thinking=thinking_control(setting(request, "thinking")),
             server_history=bool(thread),
@@ -63,7 +63,7 @@ class Anthropic:
 
     def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
         head = {name: plain(request[name]) for name in ("system", "tools") if request.get(name)}
-        return {**request, **head, "messages": messages}
+        return {**request, **head, "messages": list(map(without_breakpoints, messages))}
 
     def dropping_thinking(self, request: Json) -> Json:
         dropping = with_setting(request, "thinking", with_drop_block(setting(request, "thinking")))

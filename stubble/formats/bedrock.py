@@ -44,7 +44,8 @@ class Bedrock:
         return Message(message["role"], [_block(part) for part in _unmarked(message["content"])])
 
     def rewrite(self, message: Json, changes: Changes) -> Json | None:
-        content, index = [], 0
+        content: list[Json] = []
+        index = 0
         for part in message["content"]:
             change = None if "cachePoint" in part else changes.get(index)
             index += "cachePoint" not in part

@@ -17,6 +17,11 @@ def thinking_control(thinking: Any) -> ThinkingControl:
     return "on" if thinking.get("type") in ("adaptive", "enabled") else "unavailable"
 
 
+def thinking_behind_gateway(model: Any) -> ThinkingControl:
+    """A gateway may not forward the beta that drops Claude's thinking. Other models' needs no asking."""
+    return "unavailable" if "claude" in str(model).lower() else "automatic"
+
+
 def with_drop_block(thinking: Any) -> Json:
     thinking = thinking or {"type": "adaptive"}
     binding = {**(thinking.get("block_binding") or {}), "prefix_mismatch_behavior": "drop_block"}

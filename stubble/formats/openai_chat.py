@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cachestake import Adapter, GatewayAdapter, OpenAIAdapter
+from stubble.formats.claude import thinking_behind_gateway
 from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.openai_shared import ROLES, read_arguments, tools_by_name, with_messages, write_arguments
 from stubble.formats.parts import Parts, changed
@@ -27,8 +28,7 @@ class OpenAIChat:
             messages=request["messages"],
             tools=tools_by_name(request),
             max_output=request.get("max_completion_tokens") or request.get("max_tokens") or None,
-            # A gateway may not forward the beta that drops Claude's thinking. Other models' is never removed.
-            thinking="unavailable" if "claude" in str(request.get("model")).lower() else "automatic",
+            thinking=thinking_behind_gateway(request.get("model")),
         )
 
     def read(self, message: Json) -> Message:

@@ -5,6 +5,7 @@ from typing import Any
 
 from cachestake import Adapter, OpenAIAdapter
 from cachestake.adapters.blocks import setting
+from stubble.formats.claude import thinking_behind_gateway
 from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.openai_shared import (
     ROLES,
@@ -44,7 +45,7 @@ class OpenAIResponses:
             tools=tools_by_name(request),
             system=[Block("text", request["instructions"])] if request.get("instructions") else [],
             max_output=request.get("max_output_tokens") or None,
-            thinking="automatic",
+            thinking=thinking_behind_gateway(request.get("model")),
             server_history=held,
             continues=held,
             server_edits=frozenset(["compaction"] if compacts else []),

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from cachestake import unmarked
-from cachestake.adapters.blocks import control_ttls, setting
+from cachestake.adapters.blocks import control_ttls, setting, without_breakpoints
 from offload import LimitExceeded
 from offload.json_shape import parse_json
 from stubble.formats.neutral import Role
-from stubble.formats.plain import Json, dumps, plain
+from stubble.formats.plain import Json, dumps, plain, plain_argument
 from stubble.models import ModelFacts
 
 ROLES: dict[str, Role] = {
@@ -23,7 +23,7 @@ ROLES: dict[str, Role] = {
 
 def tools_by_name(request: Mapping[str, Any]) -> dict[str, Json]:
     tools = {}
-    for number, tool in enumerate(plain(request.get("tools") or [])):
+    for number, tool in enumerate(plain_argument(request, "tools") or []):
         definition = tool.get(tool["type"]) or tool
         tools[definition.get("name") or f"{tool['type']} {number}"] = unmarked(tool)
     return tools
@@ -41,18 +41,28 @@ def write_arguments(value: Any) -> str:
     return value if isinstance(value, str) else dumps(value)
 
 
-def with_messages(request: Mapping[str, Any], key: str, messages: Any, facts: ModelFacts, cache_key: str) -> Json:
-    assembled = {**request, key: messages}
+def with_messages(
+    request: Mapping[str, Any], key: str, messages: list[Json], facts: ModelFacts, cache_key: str
+) -> Json:
+    assembled = dict(request)
+    if messages:
+        assembled[key] = _without_foreign_markers(messages, facts)
     if request.get("tools"):
-        assembled["tools"] = plain(request["tools"])
+        assembled["tools"] = _without_foreign_markers(plain(request["tools"]), facts)
     # Other vendors speak these formats too, and some reject a parameter that they do not know.
-    if facts.family == "gpt":
-        if isinstance(messages, list):
-            assembled[key] = [unmarked(message) if control_ttls(message) else message for message in messages]
-        if cache_key and not setting(request, "prompt_cache_key"):
-            assembled["prompt_cache_key"] = cache_key
+    if facts.family == "gpt" and cache_key and not setting(request, "prompt_cache_key"):
+        assembled["prompt_cache_key"] = cache_key
     return assembled
 
 
 def inline_image(url: Any) -> str | None:
     return url if isinstance(url, str) and url.startswith("data:") else None
+
+
+def _without_foreign_markers(sites: list[Json], facts: ModelFacts) -> list[Json]:
+    """A history that was prepared for one model may be sent on to another, which rejects its markers."""
+    if facts.family == "gpt":
+        sites = [unmarked(site) if control_ttls(site) else site for site in sites]
+    if not facts.takes_breakpoints and (facts.known or facts.family == "claude"):
+        sites = list(map(without_breakpoints, sites))
+    return sites

@@ -2,7 +2,8 @@
 
 import base64
 import json
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping, ValuesView
 from typing import Any
 
 from pydantic import BaseModel
@@ -25,12 +26,19 @@ def plain(value: Any, depth: int = 0) -> Any:
         raise too_deep()
     if isinstance(value, dict | Mapping):
         return {key: plain(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple | Iterator):
+    if isinstance(value, list | tuple | Iterator | ValuesView | deque):
         return [plain(item, depth + 1) for item in value]
     if isinstance(value, BaseModel):
         excluded = getattr(value, "__api_exclude__", None)
         return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=excluded, warnings=False)
     return plain(value.to_dict(), depth + 1) if hasattr(value, "to_dict") else value
+
+
+def plain_argument(request: Mapping[str, Any], name: str) -> Any:
+    """None if it is not given. It is read again on the way out, when an iterator would have nothing left."""
+    if isinstance(value := request.get(name), Iterator):
+        raise TypeError(f"{name} must be a list, not an iterator")
+    return plain(value or None)
 
 
 def dumps(value: Any, *, sort_keys: bool = False) -> str:
