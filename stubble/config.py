@@ -1,13 +1,25 @@
 """Every setting. Code comes first, then `STUBBLE_*` variables, then `stubble.toml` or `[tool.stubble]`."""
 
 import difflib
+import os
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import (
     BaseSettings,
+    EnvSettingsSource,
     InitSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
@@ -46,6 +58,12 @@ def _check_models(models: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]
     return models
 
 
+def _check_redis_url(url: str | None) -> str | None:
+    if url and not url.startswith(("redis://", "rediss://", "unix://")):
+        raise ValueError("redis_url must start with redis://, rediss:// or unix://")
+    return url
+
+
 class Config(BaseSettings):
     """`docs/settings.md` explains each setting."""
 
@@ -82,7 +100,7 @@ class Config(BaseSettings):
     ttl: Literal["auto", "5m", "1h", "off"] = "auto"
 
     directory: Annotated[Path, AfterValidator(Path.expanduser)] = Field(default_factory=default_path)
-    redis_url: str | None = Field(None, repr=False)
+    redis_url: Annotated[str | None, AfterValidator(_check_redis_url)] = Field(None, repr=False)
     max_bytes: PositiveInt = DEFAULT_MAX_BYTES
     max_files: PositiveInt = DEFAULT_MAX_FILES
     max_total_bytes: PositiveInt = DEFAULT_MAX_TOTAL_BYTES
@@ -91,16 +109,26 @@ class Config(BaseSettings):
     if not TYPE_CHECKING:  # Type checkers keep the signature that the fields give.
 
         def __init__(self, **settings: Any) -> None:
+            _refuse_misspelt_variables()
             try:
                 super().__init__(**settings)
             except ValidationError as error:
                 raise ConfigError("\n".join(_explain(problem, settings) for problem in error.errors())) from None
             except SettingsError as error:
-                raise ConfigError(f"A STUBBLE_ variable that holds a list or a table must be JSON: {error}") from None
+                name = next((name for name in Config.model_fields if f'"{name}"' in str(error)), "")
+                message = f"Setting '{name}' (STUBBLE_{name.upper()}): a list or a table must be written as JSON"
+                raise ConfigError(message) from None
 
     def replace(self, **settings: Any) -> "Config":
         """A copy with other values for some settings."""
-        return Config(**{**dict(self), **settings})
+        kept = dict(self)
+        if "preset" in settings:  # What the old preset gave must not override the new one.
+            for name in {name for preset in PRESETS.values() for name in preset}:
+                if kept[name] == PRESETS[self.preset].get(name, Config.model_fields[name].default):
+                    del kept[name]
+        if isinstance(settings.get("bands"), dict):
+            settings["bands"] = asdict(self.bands) | settings["bands"]
+        return Config(**{**kept, **settings})
 
     @property
     def policy(self) -> Policy:
@@ -122,10 +150,16 @@ class Config(BaseSettings):
     def _fill_from_preset(cls, settings: dict[str, Any]) -> dict[str, Any]:
         return {**PRESETS.get(str(settings.get("preset")), {}), **settings}
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_switch_for_number(cls, value: Any, info: ValidationInfo) -> Any:
+        """pydantic would read `budget = true` as one token."""
+        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation is not bool:
+            raise ValueError(f"it is not a switch, so it cannot be {value}")
+        return value
+
     @model_validator(mode="after")
     def _check_together(self) -> "Config":
-        if self.redis_url and not self.redis_url.startswith(("redis://", "rediss://", "unix://")):
-            raise ValueError("redis_url must start with redis://, rediss:// or unix://")
         if self.redis_url and self.retrieval == "path":
             raise ValueError('retrieval="path" needs local files, so it cannot be used with redis_url')
         if self.server_compaction and self.clearing != "server":
@@ -141,6 +175,19 @@ def _file_settings() -> tuple[Path | None, dict[str, Any]]:
     return (Path(path) if path else None), settings
 
 
+def _variables() -> list[str]:
+    return [name.upper() for name in os.environ if name.upper().startswith("STUBBLE_") and os.environ[name]]
+
+
+def _refuse_misspelt_variables() -> None:
+    """Only near misses: a deployment named stubble sets variables such as STUBBLE_PORT for its own ends."""
+    for variable in _variables():
+        name = variable.removeprefix("STUBBLE_").partition("__")[0].lower()
+        close = difflib.get_close_matches(name, Config.model_fields, n=1, cutoff=0.8)
+        if close and close != [name]:
+            raise ConfigError(f"{variable}: there is no such setting; did you mean STUBBLE_{close[0].upper()}?")
+
+
 def _explain(problem: Any, from_code: dict[str, Any]) -> str:
     message = problem["msg"].removeprefix("Value error, ")
     if not problem["loc"]:
@@ -149,8 +196,25 @@ def _explain(problem: Any, from_code: dict[str, Any]) -> str:
     if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         close = difflib.get_close_matches(name, Config.model_fields, n=1) if len(problem["loc"]) == 1 else []
         message = "there is no such setting" + (f"; did you mean '{close[0]}'?" if close else "")
-    elif problem["type"] != "value_error":
+    # A URL may hold a password, whichever setting it was put in.
+    elif problem["type"] != "value_error" and name != "redis_url" and "://" not in repr(problem["input"]):
         message += f", not {problem['input']!r:.80}"
+    keys = [str(key) for key in problem["loc"]]
+    # The checks of a whole table begin their message with the key that is wrong.
+    inner = keys[1] if len(keys) > 1 else re.split(r" is |\.\w+: ", message)[0]
+    return f"Setting '{'.'.join(keys)}'{_source(name, inner, from_code)}: {message}"
+
+
+def _source(name: str, inner: str, from_code: dict[str, Any]) -> str:
+    """Where the value that counts came from. Each key of a table may come from a different place."""
     path, from_file = _file_settings()
-    source = "" if name in from_code else f" in {path}" if name in from_file else f" (STUBBLE_{name.upper()})"
-    return f"Setting '{'.'.join(map(str, problem['loc']))}'{source}: {message}"
+    sources = [
+        ("", from_code),
+        (f" (STUBBLE_{name.upper()})", EnvSettingsSource(Config)()),
+        (f" in {path}", from_file),
+    ]
+    given = [(where, values[name]) for where, values in sources if name in values]
+    holding = [where for where, value in given if not isinstance(value, dict) or inner in value]
+    where = next(iter(holding), given[0][0] if given else "")
+    nested = f"STUBBLE_{name}__{inner}".upper()
+    return f" ({nested})" if where and nested in _variables() else where

@@ -12,7 +12,10 @@ def find_settings() -> "tuple[str | None, dict[str, Any]]":
 
     Raises `ValueError`, naming the file, if one cannot be read.
     """
-    folder = os.getcwd()
+    try:
+        folder = os.getcwd()
+    except FileNotFoundError:  # An agent can delete the folder that it works in.
+        return None, {}
     while True:
         for name in ("stubble.toml", "pyproject.toml"):
             path = os.path.join(folder, name)
@@ -39,7 +42,11 @@ def _read(path: str) -> "dict[str, Any] | None":
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"Cannot read {path}: line {line} is not UTF-8. Save the file as UTF-8.") from None
-    except (OSError, ValueError, RecursionError) as error:
+    except ValueError as error:
+        last_line = text.rstrip().count("\n") + 1
+        cause = str(error).replace("end of document", f"line {last_line}, where the file ends")
+        raise ValueError(f"Cannot read {path}: {cause}") from None
+    except (OSError, RecursionError) as error:
         raise ValueError(f"Cannot read {path}: {error}") from None
     tools = document.get("tool")
     settings = tools.get("stubble") if isinstance(tools, dict) else None

@@ -1,0 +1,178 @@
+import traceback
+
+import pytest
+
+from stubble import Bands, Config, ConfigError
+from stubble.config import PRESETS
+
+SAMPLE = 'budget = 50_000\nexclude_tools = ["Skill"]\n\n[bands]\nlookup = 0.5\n'
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def file(project):
+    return project / "stubble.toml"
+
+
+def complaint(**settings):
+    with pytest.raises(ConfigError) as caught:
+        Config(**settings)
+    return str(caught.value)
+
+
+def test_code_comes_before_the_environment_and_that_before_the_file(file, monkeypatch):
+    file.write_text("budget = 1000\nkeep = 1\nmax_files = 1\n")
+    monkeypatch.setenv("STUBBLE_BUDGET", "2000")
+    monkeypatch.setenv("STUBBLE_KEEP", "2")
+    monkeypatch.setenv("STUBBLE_MAX_FILES", "")
+    config = Config(budget=None)
+    assert (config.budget, config.keep, config.max_files) == (None, 2, 1)
+
+
+def test_stubble_toml_comes_before_pyproject(project, file):
+    (project / "pyproject.toml").write_text('[project]\nname = "shop"\n[tool.stubble]\nbudget = 1000\nkeep = 9\n')
+    assert Config().budget == 1000
+    file.write_text("budget = 2000\n")
+    assert (Config().budget, Config().keep) == (2000, 3)
+
+
+def test_the_search_goes_up_to_the_repository_s_root(project, file, monkeypatch):
+    file.write_text('directory = "store"\n')
+    (project / "app").mkdir()
+    (project / "app" / "pyproject.toml").write_text('[project]\ndependencies = ["stubble"]\n')
+    monkeypatch.chdir(project / "app")
+    assert Config().directory == project / "store"
+    (project / "app" / ".git").mkdir()
+    assert Config().directory != project / "store"
+
+
+def test_a_deleted_working_folder_has_no_settings(project, monkeypatch):
+    (project / "gone").mkdir()
+    monkeypatch.chdir(project / "gone")
+    (project / "gone").rmdir()
+    assert Config(directory=project).budget is None
+
+
+def test_each_band_can_come_from_a_different_place(file, monkeypatch):
+    file.write_text("bands = { lookup = 0.3, shell = 0.3 }\n")
+    monkeypatch.setenv("STUBBLE_BANDS__SHELL", "0.4")
+    config = Config(bands={"edit": 0.5})
+    assert config.bands == config.policy.bands == Bands(lookup=0.3, shell=0.4, edit=0.5)
+    assert config.replace(bands={"agent": 0.9}).bands == Bands(lookup=0.3, shell=0.4, edit=0.5, agent=0.9)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_fills_in_what_is_not_set(preset):
+    assert Config(preset=preset) == Config(**PRESETS[preset]).model_copy(update={"preset": preset})
+    assert Config(preset=preset, offload_over=777).offload_over == 777
+    for other in PRESETS:
+        assert Config(preset=other).replace(preset=preset) == Config(preset=preset)
+        assert Config(preset=other).replace(keep=1).replace(preset=preset) == Config(preset=preset, keep=1)
+        assert Config(preset=other, offload_over=777).replace(preset=preset).offload_over == 777
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"bugdet": 1}, ["'bugdet'", "did you mean 'budget'"]),
+        ({"budget": 0}, ["'budget'", "greater than 0"]),
+        ({"budget": "200k"}, ["'budget'", "'200k'"]),
+        ({"budget": True}, ["'budget'", "not a switch"]),
+        ({"spare": float("nan")}, ["'spare'"]),
+        ({"thinking": "keep"}, ["'thinking'", "'preserve'"]),
+        ({"preset": "cheap"}, ["'preset'", "'thrifty'"]),
+        ({"bands": {"lookup": 60}}, ["'bands'", "lookup is 60", "0.6"]),
+        ({"bands": {"bash": 0.8}}, ["'bands.bash'", "no such setting"]),
+        ({"tool_kinds": {"sql": "query"}}, ["'tool_kinds.sql'", "'lookup'"]),
+        ({"exclude_tools": "Bash"}, ["'exclude_tools'"]),
+        ({"models": {"mine": {"widow": 1}}}, ["'models'", "mine.widow"]),
+        ({"server_compaction": True}, ["server_compaction", 'clearing="server"']),
+        ({"redis_url": "redis://cache", "retrieval": "path"}, ["redis_url", "retrieval"]),
+        ({"keep": -1, "max_files": 0}, ["'keep'", "'max_files'"]),
+    ],
+)
+def test_a_wrong_setting_is_named(settings, words):
+    message = complaint(**settings)
+    assert [word for word in words if word not in message] == []
+
+
+@pytest.mark.parametrize("name", Config.model_fields)
+def test_every_setting_is_named_with_its_file(file, name):
+    file.write_text(f"{name} = 1979-05-27\n")
+    assert complaint().startswith(f"Setting '{name}' in {file}: ")
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("STUBBLE_BUDGET", "lots"),
+        ("STUBBLE_BANDS__SHELL", "high"),
+        ("STUBBLE_BANDS__SHELL", "80"),
+        ("STUBBLE_EXCLUDE_TOOLS", "Bash,Read"),
+        ("STUBBLE_REDIS_URL", "localhost"),
+        ("STUBBLE_BUGDET", "1000"),
+    ],
+)
+def test_a_wrong_variable_is_named_rather_than_the_file_that_it_overrides(file, monkeypatch, variable, value):
+    file.write_text(SAMPLE)
+    monkeypatch.setenv(variable, value)
+    assert variable in complaint()
+    assert file.name not in complaint()
+
+
+def test_a_wrong_band_is_traced_to_its_own_source(file):
+    file.write_text("[bands]\nlookup = 60\n")
+    assert str(file) in complaint(bands={"shell": 0.7})
+
+
+@pytest.mark.parametrize("variable", ["STUBBLE_PORT", "STUBBLE_REDIS_PORT", "STUBBLE_SERVICE_HOST"])
+def test_a_deployment_s_own_variables_are_left_alone(monkeypatch, variable):
+    expected = Config()
+    monkeypatch.setenv(variable, "1")
+    assert Config() == expected
+
+
+URL = "redis://:hunter2@cache:6379"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"redis_url": URL.replace("redis", "http")},
+        {"redis_url": [URL]},
+        {"redis_url": {"password": "hunter2"}},
+        {"redis": URL},
+        {"budget": URL},
+        {"redis_url": URL, "retrieval": "path"},
+        {"redis_url": URL, "keep": -1},
+    ],
+)
+def test_no_message_shows_the_redis_password(settings):
+    with pytest.raises(ConfigError) as caught:
+        Config(**settings)
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+    assert "hunter2" not in f"{Config(redis_url=URL)} {Config(redis_url=URL)!r}"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    ["\ufeff" + SAMPLE, SAMPLE.replace("\n", "\r\n"), "\n\n" + SAMPLE.replace("\n", "\n \n"), SAMPLE.rstrip()],
+    ids=["byte-order mark", "CRLF", "blank lines", "no final newline"],
+)
+def test_a_file_as_people_save_it_gives_the_clean_file_s_settings(file, saved):
+    file.write_bytes(saved.encode())
+    config = Config()
+    assert (config.budget, config.exclude_tools, config.bands) == (50_000, ("Skill",), Bands(lookup=0.5))
+
+
+@pytest.mark.parametrize("last_line", ["ttl", "ttl = ", 'ttl = "5', 'exclude_tools = ["Skill",', "[ban", "# caf\xe9"])
+def test_an_unreadable_line_is_named_with_its_file(file, last_line):
+    file.write_bytes(f"keep = 1\n\n{last_line}".encode("latin-1"))
+    assert str(file) in complaint()
+    assert "line 3" in complaint()
