@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-_NAME = re.compile(r"(?:claude-|gpt-|(?<![\w.-])o\d).*")
+# OpenAI's open-weight models are served by others, who do not take its parameters.
+_NAME = re.compile(r"(?:claude-|gpt-(?!oss)|(?<![\w.-])o\d).*")
 _RELEASE_SUFFIX = re.compile(r"(?:-\d{8}|-\d{4}-\d\d-\d\d|-latest)?(?:-v\d+)?(?:[:@\[].*)?$")
 
 
@@ -38,17 +39,18 @@ def model_facts(model: str, overrides: Mapping[str, Mapping[str, Any]] | None = 
     """Bedrock, Vertex, gateway and dated ids resolve to the model that they name."""
     name, table = _canonical(model), _table()
     listed = table["models"].get(name)
-    own = next((facts for id_, facts in (overrides or {}).items() if _canonical(id_) == name), {})
+    overrides = overrides or {}
+    own = overrides.get(model) or next((facts for id_, facts in overrides.items() if _canonical(id_) == name), {})
     family = own.get("family") or ("claude" if "claude" in name else "gpt" if _NAME.match(name) else "other")
     known = listed is not None or "window" in own
     base = table["families"].get(family, {})
     if listed is not None:
-        base = {**base, **table["listed"][family], **listed}
+        base = {**base, **table["listed"]["claude" if "claude" in name else "gpt"], **listed}
     return ModelFacts(**{**base, "family": family, "known": known, **own})
 
 
 def _canonical(model: str) -> str:
-    found = _NAME.search(model.lower())
+    found = _NAME.search(model.lower().rpartition("/")[2])
     if not found:
         return model.lower()
     name = _RELEASE_SUFFIX.sub("", found[0], count=1)

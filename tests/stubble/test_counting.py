@@ -1,0 +1,74 @@
+import pytest
+import tiktoken
+
+from stubble import ConfigError, Conversation
+from stubble.counting import Calibration, counter, exact_counter
+from tests.loop import Loop
+
+# One token to a byte. The pattern's look-ahead is o200k_base's, and is what overflows on a long run of spaces.
+BYTES = tiktoken.Encoding(
+    "bytes",
+    pat_str=r"\s+(?!\S)|\s+|\S{1,8}",
+    mergeable_ranks={bytes([byte]): byte for byte in range(256)},
+    special_tokens={"<|endoftext|>": 256},
+)
+AWKWARD = {"spaces": " " * 1_000_000 + "x", "special token": "<|endoftext|>", "NUL": "\0" * 100}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_text_is_counted_by_either_tokenizer(name):
+    text = AWKWARD[name]
+    assert exact_counter(BYTES)(text) == len(text)
+    assert 0 < counter("estimate")(text) <= len(text)
+
+
+@pytest.mark.parametrize("count", [exact_counter(BYTES), counter("estimate")], ids=["exact", "estimate"])
+def test_nothing_is_no_tokens_and_a_lone_surrogate_is_some(count):
+    assert count("") == 0
+    assert count("\ud83d") > 0
+
+
+def test_the_tokenizer_setting_selects_tiktoken(config, monkeypatch):
+    monkeypatch.setattr(tiktoken, "get_encoding", {"o200k_base": BYTES}.get)
+    request = {"model": "gpt-5.4", "messages": [{"role": "user", "content": "word " * 1000}]}
+    report = Conversation("exact", config.replace(tokenizer="o200k_base")).prepare(request, "openai-chat").report
+    assert report.tokens == pytest.approx(5000, abs=10)
+
+
+def test_a_vocabulary_that_cannot_be_fetched_names_the_setting_and_the_way_out(monkeypatch):
+    def offline(name):
+        raise ConnectionError(name)
+
+    monkeypatch.setattr(tiktoken, "get_encoding", offline)
+    with pytest.raises(ConfigError, match=r"'tokenizer'.*TIKTOKEN_CACHE_DIR"):
+        counter("o200k_base")
+
+
+@pytest.mark.parametrize("characters_per_token", [2, 3, 5])
+def test_usage_corrects_the_estimate(config, format, characters_per_token):
+    loop = Loop(config, format)
+    loop.fake.characters_per_token = characters_per_token
+    for _ in range(8):
+        report = loop.read()
+    assert report.tokens == pytest.approx(loop.fake.requests[-1].tokens, rel=0.05)
+
+
+def test_only_the_change_since_the_last_usage_is_estimated():
+    calibration = Calibration(ratio=1).observed(100_000, 200_000)
+    assert calibration.tokens(100_000) == 200_000
+    assert calibration.tokens(101_000) == pytest.approx(202_000, abs=50)
+    assert calibration.tokens(101_000) < calibration.at_most(101_000) < 204_000
+
+
+def test_an_implausible_usage_moves_the_total_but_not_the_scale():
+    calibration = Calibration(ratio=1.5).observed(100, 50_000)
+    assert (calibration.scale, calibration.tokens(200)) == (1.5, 50_150)
+
+
+def test_removing_content_never_estimates_below_its_share():
+    assert Calibration(ratio=1.5).observed(10_000, 1000).tokens(5000) == 500
+
+
+def test_a_refusal_replaces_what_was_learned():
+    calibration = Calibration(ratio=1).observed(100_000, 100_000).corrected(110_000, 220_000)
+    assert (calibration.scale, calibration.tokens(110_000)) == (2, 220_000)
