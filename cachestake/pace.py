@@ -7,7 +7,7 @@ from cachestake.hints import Ttl
 # A gap this long did not lose a five-minute entry, but it shows something slow enough to lose one soon.
 _PAUSE_SECONDS = 150
 _CALLS_ON_TRUST = 20
-_CALLS_PER_PAUSE = 80
+_CALLS_PER_PAUSE = 150
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from masking.result import Result
 from masking.search_counts import search_counts
 from offload.text import count_lines, counted, quote, split_line_number, split_lines
 
+REPLACED_TEXT = ("old_string", "old_str", "oldString", "oldText")
+
 _PATH_CHARS = 200
 _MAX_DIFFED_LINES = 2000
 _PATCH = re.compile(r"^(?:@@|\*\*\* (?:Add|Update|Delete) File: )", re.MULTILINE)
@@ -125,7 +127,7 @@ def _lines_changed(result: Result) -> tuple[int, int] | None:
     added = removed = 0
     for arguments in edits if isinstance(edits, list) else [result.arguments]:
         edit = Result(result.tool, arguments, "")
-        old = edit.argument("old_string", "old_str", "oldString", "oldText")
+        old = edit.argument(*REPLACED_TEXT)
         new = edit.argument("new_string", "new_str", "newString", "newText")
         # Replacing every occurrence changes a number of lines that the call does not tell.
         if not isinstance(old, str) or not isinstance(new, str) or edit.argument("replace_all", "replaceAll"):

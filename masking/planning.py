@@ -2,105 +2,115 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import NamedTuple
 
-from masking.policy import Batch, Cache, Item, Policy, Prompt
+from masking.policy import Batch, Cache, Item, Part, Policy, Prompt
 from masking.relevance import paths_in_use, worth_sparing
 
 # A batch must earn back its rewrite, in cheaper cache reads, within this many calls.
 _PAYBACK_CALLS = 60
-# How much earlier the bands open when the cache has expired, and the rewrite is free.
-_EARLY_BY = 0.2
-# Even a free rewrite loses thinking and detail, so it has to free this share of the prompt.
-_SMALLEST_BATCH = 0.1
-_LAST = 0.0
-_LINDY = 0
+# How far much earlier the bands open when the cache has expired, and the rewrite is free.
+_EARLY_BY = 0.3
+# Even a cheap rewrite loses thinking and detail, so it has to free this share of the prompt.
+_SMALLEST_BATCH = 0.15
+# A forced batch gives up what is in use only to get this share of the way to its target.
+_ENOUGH = 0.5
+# What was too little to mask once is worth this many calls' reads before it is worth a rewrite.
+_SETTLED_CALLS = 200
 
-_Part = Literal["saving", "fragments_saving", "arguments_saving"]
+
+class _Rung(NamedTuple):
+    """A part of some items, given up if the prompt is still over `level` tokens."""
+
+    level: float
+    part: Part
+    indices: Sequence[int]
 
 
 def is_due(tokens: float, budget: float, cache: Cache, policy: Policy) -> bool:
-    """Whether any band is open. A caller can skip describing the prompt when none is."""
-    return _reach(tokens, budget, cache) >= policy.bands.lowest
+    """Whether a batch may come. A caller can skip describing the prompt when none may."""
+    return tokens / budget >= policy.bands.lowest - (_EARLY_BY if cache.expired else 0)
 
 
 def plan_batch(prompt: Prompt, policy: Policy) -> Batch | None:
-    """The batch that the open bands allow, if it is worth making."""
-    items, cache = prompt.items, prompt.cache
-    reach = _reach(prompt.tokens, prompt.budget, cache)
-    spared = set(_spared(prompt, policy))
-    chosen = [i for i in _old(prompt, policy.keep) if items[i].saving and policy.bands.of(items[i].kind) <= reach]
-    chosen = [i for i in chosen if i not in spared]
+    """The batch that the open bands or an expired cache allow, if it is worth making."""
+    items, cache, pressure = prompt.items, prompt.cache, prompt.tokens / prompt.budget
+    if not is_due(prompt.tokens, prompt.budget, cache, policy):
+        return None
+    if cache.expired:
+        opened = {i for i, item in enumerate(items) if policy.bands.of(item.kind) <= pressure + _EARLY_BY}
+        ladder = [_Rung(0, part, [i for i in some if i in opened]) for _, part, some in _idle_parts(prompt, policy, 0)]
+        batch = _climb(prompt, ladder, f"the cache had expired, at pressure {pressure:.0%}")
+        return batch if batch.freed >= _least(prompt, policy) else None
+    chosen = [i for i in _idle(prompt, policy) if items[i].saving and policy.bands.of(items[i].kind) <= pressure]
     # Leaving the results ahead of a cache entry alone keeps that entry readable.
     options = [[i for i in chosen if items[i].start >= entry] for entry in (0, *cache.entries)]
     options = [option for option in options if _freed(items, option) >= _least(prompt, policy)]
-    if not options:
+    best = max(options, key=lambda option: _gain(prompt, option), default=None)
+    if best is None or (policy.clear_at_least is None and _gain(prompt, best) < 0):
         return None
-    best = max(options, key=lambda option: _gain(prompt, option))
-    if policy.clear_at_least is None and _gain(prompt, best) < 0:
-        return None
-    pressure = prompt.tokens / prompt.budget
     band = max(policy.bands.of(items[i].kind) for i in best)
-    reason = f"pressure {pressure:.0%} is past the {band:.0%} band"
-    if pressure < band:
-        reason = f"the cache had expired at pressure {pressure:.0%}, near the {band:.0%} band"
-    return Batch(reason, _freed(items, best), frozenset(best))
+    return Batch(f"pressure {pressure:.0%} is past the {band:.0%} band", _freed(items, best), frozenset(best))
 
 
 def plan_forced_batch(prompt: Prompt, policy: Policy, *, target: float, limit: float = math.inf) -> Batch | None:
-    """Mask until the prompt is down to `target` tokens, giving up the least useful first.
+    """Mask toward `target` tokens, giving up the least useful first.
 
     The results under `keep` go only if that brings the prompt within `limit` and nothing else does.
     """
-    items = prompt.items
-    old, spared, in_use = _old(prompt, policy.keep), _spared(prompt, policy), paths_in_use(prompt.items)
-    unspared = [i for i in old if i not in spared]
-    edits = [i for i in old if items[i].arguments_saving]
-    recent = [i for i in _old(prompt, 0)[len(old) :] if items[i].saving]
-    # Each rung is taken whole, if the prompt is still over its level: the rewrite is paid for in any case.
-    ladder: list[tuple[float, _Part, Sequence[int]]] = [
-        (0, "saving", unspared),
-        (target, "fragments_saving", unspared),
-        (target, "arguments_saving", [i for i in edits if items[i].path not in in_use]),
-    ]
-    last_resort = target + _LAST * (prompt.tokens - target)
-    ladder += [(last_resort, "arguments_saving", [i]) for i in edits if items[i].path in in_use]
-    ladder += [(last_resort, "saving", [i]) for i in reversed(spared)]
-    taken: dict[_Part, set[int]] = {"saving": set(), "fragments_saving": set(), "arguments_saving": set()}
-    left = prompt.tokens
-    for level, part, indices in ladder:
-        if left > level:
-            taken[part].update(i for i in indices if getattr(items[i], part))
-            left -= sum(getattr(items[i], part) for i in indices)
-    if 0 < left - limit <= _freed(items, recent):
-        taken["saving"].update(recent)
-        left -= _freed(items, recent)
-    if left == prompt.tokens:
-        return None
+    items, old, in_use = prompt.items, _old(prompt, policy.keep), paths_in_use(prompt.items)
+    enough = min(limit, prompt.tokens - _ENOUGH * (prompt.tokens - target))
+    ladder = _idle_parts(prompt, policy, target)
+    ladder += [_Rung(enough, "arguments", [i]) for i in old if items[i].path in in_use]
+    ladder += [_Rung(enough, "results", [i]) for i in reversed(_spared(prompt, policy))]
     reason = f"pressure {prompt.tokens / prompt.budget:.0%} leaves no room"
-    return Batch(reason, prompt.tokens - left, *map(frozenset, taken.values()))
+    batch = _climb(prompt, ladder, reason)
+    recent = _old(prompt, 0)[len(old) :]
+    if 0 < prompt.tokens - batch.freed - limit <= _freed(items, recent):
+        batch = _climb(prompt, [*ladder, _Rung(limit, "results", recent)], reason)
+    return batch if batch.freed else None
 
 
 def settled_prefix(prompt: Prompt) -> float:
     """The tokens at the start of the prompt that the next batch will do best to leave alone."""
     cache, best, best_value, passed_over = prompt.cache, 0.0, 0.0, 0.0
     for item in prompt.items:
-        value = item.start * (cache.write_price - cache.read_price) - passed_over * _SETTLED_WEIGHT
+        value = item.start * (cache.write_price - cache.read_price) - passed_over * cache.read_price * _SETTLED_CALLS
         if value > best_value:
             best, best_value = item.start, value
         passed_over += item.saving
     return best
 
 
-_SETTLED_WEIGHT = 10
+def _idle_parts(prompt: Prompt, policy: Policy, level: float) -> list[_Rung]:
+    """All that the agent is not working with. Each rung goes whole, since the rewrite is paid for in any case."""
+    idle, old, in_use = _idle(prompt, policy), _old(prompt, policy.keep), paths_in_use(prompt.items)
+    return [
+        _Rung(0, "results", idle),
+        _Rung(level, "fragments", idle),
+        _Rung(level, "replaced_text", old),
+        _Rung(level, "arguments", [i for i in old if prompt.items[i].path not in in_use]),
+    ]
 
 
-def _reach(tokens: float, budget: float, cache: Cache) -> float:
-    return tokens / budget + (_EARLY_BY if cache.expired else 0)
+def _climb(prompt: Prompt, ladder: Iterable[_Rung], reason: str) -> Batch:
+    taken: dict[Part, frozenset[int]] = {}
+    freed = 0.0
+    for level, part, indices in ladder:
+        if prompt.tokens - freed > level:
+            savings = {i: saving for i in indices if (saving := prompt.items[i].saving_of(part))}
+            taken[part] = taken.get(part, frozenset()) | savings.keys()
+            freed += sum(savings.values())
+    return Batch(reason, freed, **{str(part): frozenset(indices) for part, indices in taken.items()})
 
 
 def _old(prompt: Prompt, keep: int) -> range:
     return range(max(0, len(prompt.items) - max(keep, prompt.unseen)))
+
+
+def _idle(prompt: Prompt, policy: Policy) -> list[int]:
+    spared = set(_spared(prompt, policy))
+    return [i for i in _old(prompt, policy.keep) if i not in spared]
 
 
 def _spared(prompt: Prompt, policy: Policy) -> list[int]:
@@ -128,4 +138,4 @@ def _gain(prompt: Prompt, chosen: Sequence[int]) -> float:
     cache, freed = prompt.cache, _freed(prompt.items, chosen)
     still_cached = max((entry for entry in cache.entries if entry <= prompt.items[chosen[0]].start), default=0)
     rewritten = 0 if cache.cold else prompt.tokens - freed - still_cached
-    return freed * cache.read_price * (_LINDY * prompt.items[-1].exchange or _PAYBACK_CALLS) - rewritten * (cache.write_price - cache.read_price)
+    return freed * cache.read_price * _PAYBACK_CALLS - rewritten * (cache.write_price - cache.read_price)

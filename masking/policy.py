@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from masking.kinds import Kind
+
+Part = Literal["results", "fragments", "replaced_text", "arguments"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class Item:
     """One result in the prompt. Equal `call`s are the same call made again, and equal `content`s the same text.
 
     `start` counts the tokens ahead of it. The savings are the tokens freed by its stub, then by dropping the stub's
-    fragments, and by stubbing its call's arguments. One that must not be touched has no savings.
+    fragments; and by stubbing the text that its edit replaced, then the call's other large arguments. One that must
+    not be touched has no savings.
     """
 
     kind: Kind
@@ -48,11 +52,16 @@ class Item:
     start: float
     saving: float = 0
     fragments_saving: float = 0
+    replaced_text_saving: float = 0
     arguments_saving: float = 0
     path: str = ""
     call: str = ""
     content: str = ""
     retrieved: bool = False
+
+    def saving_of(self, part: Part) -> float:
+        saving: float = self.saving if part == "results" else getattr(self, f"{part}_saving")
+        return saving
 
 
 @dataclass(frozen=True)
@@ -82,10 +91,11 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Batch:
-    """The items, by index, that get a stub, that lose their fragments, and whose calls' arguments are stubbed."""
+    """The items, by index, that give up each part. `fragments` implies a stub, and `arguments` the replaced text."""
 
     reason: str
     freed: float
     results: frozenset[int] = frozenset()
     fragments: frozenset[int] = frozenset()
+    replaced_text: frozenset[int] = frozenset()
     arguments: frozenset[int] = frozenset()

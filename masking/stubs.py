@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from masking.fields import fields, subject
+from masking.fields import REPLACED_TEXT, fields, subject
 from masking.kinds import Kind
 from masking.result import Result
 from offload.text import count_lines, counted, fragment, split_lines
@@ -11,10 +11,10 @@ from offload.text import count_lines, counted, fragment, split_lines
 Describe = Callable[[Result], str | Sequence[str]]
 """Gives the fields of a stub's header for a tool that stubble does not know."""
 
-_FRAGMENT_CHARS = 100
+_FRAGMENT_CHARS = 72
 _FIELD_CHARS = 240
-_HEAD_AND_TAIL_LINES: dict[Kind, tuple[int, int]] = {"shell": (3, 5), "read": (2, 2)}
-_LARGE_ARGUMENT_CHARS = 300
+_HEAD_AND_TAIL_LINES: dict[Kind, tuple[int, int]] = {"shell": (3, 5), "read": (1, 1)}
+_LARGE_ARGUMENT_CHARS = 200
 
 
 def title(result: Result, kind: Kind, describe: Describe | None = None) -> str:
@@ -51,15 +51,22 @@ def without_fragments(stub: str) -> str:
     return stub.partition("\n")[0]
 
 
-def stub_arguments(arguments: Any, cite: Callable[[str], str]) -> Any:
-    """The same arguments in the same shape, with each large text replaced. `cite` gives a text's citation."""
-    if isinstance(arguments, Mapping):
-        return {name: stub_arguments(value, cite) for name, value in arguments.items()}
-    if isinstance(arguments, list):
-        return [stub_arguments(value, cite) for value in arguments]
-    if isinstance(arguments, str) and len(arguments) >= _LARGE_ARGUMENT_CHARS:
-        return stub(f"argument: {counted(count_lines(arguments), 'line')}", cite(arguments))
-    return arguments
+def stub_arguments(arguments: Any, cite: Callable[[str], str], *, only_replaced_text: bool = False) -> Any:
+    """The same arguments in the same shape, with each large text replaced. `cite` gives a text's citation.
+
+    The text that an edit replaced is no longer in its file, so it can go while the new text is still of use.
+    """
+
+    def stubbed(value: Any, goes: bool) -> Any:
+        if isinstance(value, Mapping):
+            return {name: stubbed(item, goes or name in REPLACED_TEXT) for name, item in value.items()}
+        if isinstance(value, list):
+            return [stubbed(item, goes) for item in value]
+        if goes and isinstance(value, str) and len(value) >= _LARGE_ARGUMENT_CHARS:
+            return stub(f"argument: {counted(count_lines(value), 'line')}", cite(value))
+        return value
+
+    return stubbed(arguments, not only_replaced_text)
 
 
 def _titled(result: Result, described: Sequence[str]) -> str:

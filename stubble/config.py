@@ -37,7 +37,7 @@ from stubble.settings_file import find_settings
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "thrifty": {"offload_over": 4000},
+    "thrifty": {"offload_over": 2000, "offload_reads_over": 6000},
 }
 
 
@@ -82,6 +82,7 @@ class Config(BaseSettings):
     models: Annotated[dict[str, dict[str, Any]], AfterValidator(_check_models)] = {}
 
     offload_over: int = Field(8000, ge=500)
+    offload_reads_over: int = Field(0, ge=0)
     parallel_budget: PositiveInt = 32_000
     preview_chars: int = Field(DEFAULT_PREVIEW_CHARS, ge=100)
     retrieval: Literal["auto", "tool", "path"] = "auto"

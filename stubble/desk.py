@@ -111,7 +111,7 @@ class Desk:
             return None
         with self.synced() as ledger:
             tokens = round(units * ledger.state.calibration.scale)
-            if tokens <= config.offload_over or len(result.text) <= config.preview_chars:
+            if tokens <= self.wording.threshold(result) or len(result.text) <= config.preview_chars:
                 return None
             tool = self._retrieval_tool(ledger.state)
             self.wording.tool = tool or (None if self._store.backend.folder else TOOL_NAME)

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import masking
 from stubble.errors import reading
 from stubble.formats import FORMATS
 from stubble.formats.neutral import Block, Usage
@@ -12,6 +13,7 @@ from stubble.records import State
 
 # A refusal that names no window still shows that it is smaller than the prompt.
 _WINDOW_BELOW_REFUSED_PROMPT = 0.9
+_BRIEF_CHARS = 2000
 
 
 def usage_of(response: Any) -> Usage | None:
@@ -26,9 +28,8 @@ def after_response(state: State, usage: Usage, units: float | None) -> State:
     state.count_input(usage.billed_tokens, usage.cache_read)
     if state.sent and usage.prompt_tokens:
         state.calibration = state.calibration.observed(units or state.sent.units, usage.prompt_tokens)
-    # The next request will hold the results without the calls that they answer.
-    calls = usage.calls if state.sent and state.sent.server_history else ()
-    state.asked = json.dumps([(call.call_id, call.tool, call.arguments) for call in calls], default=str)
+    # If the provider holds the history, the next request has the results without the calls that they answer.
+    state.asked = json.dumps([(call.call_id, call.tool, _brief(call.arguments)) for call in usage.calls], default=str)
     return state
 
 
@@ -53,3 +54,8 @@ def provider_edits(usage: Usage, before: State) -> str:
     if usage.thinking_dropped not in (0, before.thinking_dropped):
         edits.append(f"dropped {usage.thinking_dropped} thinking blocks")
     return "; ".join(edits)
+
+
+def _brief(arguments: Any) -> Any:
+    """Enough to head a preview, which never quotes a large argument."""
+    return masking.stub_arguments(arguments, lambda text: "") if len(dumps(arguments)) > _BRIEF_CHARS else arguments

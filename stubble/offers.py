@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import masking
 from masking import Item, Kind
 from offload import Output, Stored
-from offload.output import REFERENCE_CHARS
 from stubble.draft import Draft
 from stubble.formats.plain import digest, dumps
 from stubble.history import Slot
@@ -14,7 +13,7 @@ from stubble.measure import IMAGE_UNITS
 from stubble.records import Replacement
 
 # A result that its stub barely shortens is worth more as it is.
-_SMALLEST_SAVING_UNITS = 15
+_SMALLEST_SAVING_UNITS = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,21 +28,34 @@ class Offer:
     output: Output | None = None
     saving: int = 0
     fragments_saving: int = 0
+    replaced_text_saving: int = 0
     arguments_saving: int = 0
     call: str = ""
     content: str = ""
     path: str = ""
     retrieved: bool = False
 
-    def item(self, start: float, scale: float) -> Item:
-        savings = (scale * self.saving, scale * self.fragments_saving, scale * self.arguments_saving)
-        return Item(self.kind, self.slot.exchange, start, *savings, self.path, self.call, self.content, self.retrieved)
+    def item(self, start: float, scale: float, *, result: bool = True, arguments: bool = True) -> Item:
+        """`result` and `arguments` say whether each may be touched."""
+        return Item(
+            self.kind,
+            self.slot.exchange,
+            start,
+            scale * self.saving * result,
+            scale * self.fragments_saving * result,
+            scale * self.replaced_text_saving * arguments,
+            scale * self.arguments_saving * arguments,
+            self.path,
+            self.call,
+            self.content,
+            self.retrieved,
+        )
 
 
 def offer(draft: Draft, slot: Slot) -> Offer:
     """Kept on the slot, since pressure can stay inside a band for many calls."""
     standing = draft.standing(slot)
-    inputs = (standing, draft.wording.tool, slot.call and draft.view.is_replaced(slot.call.key))
+    inputs = (standing, draft.wording.tool, slot.call and draft.view.decision(slot.call.key))
     if slot.memo is None or slot.memo[0] != inputs:
         slot.memo = inputs, _make_offer(draft, slot, standing)
     made: Offer = slot.memo[1]
@@ -68,27 +80,6 @@ def stub_for(draft: Draft, offer: Offer, stored: Stored | None, *, with_fragment
     )
 
 
-def argument_outputs(slot: Slot) -> list[Output]:
-    """The large texts in a call's arguments."""
-    texts: list[str] = []
-
-    def collect(text: str) -> str:
-        texts.append(text)
-        return ""
-
-    masking.stub_arguments(slot.result.arguments, collect)
-    return [Output(text, f"an argument of {masking.origin(slot.result)}") for text in texts]
-
-
-def stubbed_arguments(draft: Draft, slot: Slot, key: str, stored: dict[str, Stored]) -> Replacement:
-    outputs = argument_outputs(slot)
-    arguments = masking.stub_arguments(
-        slot.result.arguments, lambda text: draft.wording.citation(stored[Output(text).ref])
-    )
-    refs = tuple(output.ref for output in outputs)
-    return Replacement(key=key, of="arguments", shown=json.dumps(arguments), refs=refs, origin=outputs[0].origin)
-
-
 def _make_offer(draft: Draft, slot: Slot, standing: Replacement | None) -> Offer:
     wording, result, count = draft.wording, slot.result, draft.history.meter.count
     kind = wording.kind(result)
@@ -108,6 +99,7 @@ def _make_offer(draft: Draft, slot: Slot, standing: Replacement | None) -> Offer
         whole = count(stub) if len(stub) < len(text) or slot.block.images else units
         bare = count(masking.without_fragments(stub))
     saving = _worthwhile(units - whole)
+    replaced_text_saving, arguments_saving = _argument_savings(draft, slot) if kind == "edit" else (0, 0)
     return Offer(
         slot,
         standing,
@@ -117,7 +109,8 @@ def _make_offer(draft: Draft, slot: Slot, standing: Replacement | None) -> Offer
         output,
         saving,
         fragments_saving=_worthwhile(units - saving - bare) if text else 0,
-        arguments_saving=_arguments_saving(draft, slot) if kind == "edit" else 0,
+        replaced_text_saving=replaced_text_saving,
+        arguments_saving=arguments_saving,
         call=digest(result.tool, dumps(result.arguments)) if slot.call else "",
         content=digest(text, *slot.block.images),
         path=result.path,
@@ -125,17 +118,24 @@ def _make_offer(draft: Draft, slot: Slot, standing: Replacement | None) -> Offer
     )
 
 
-def _arguments_saving(draft: Draft, slot: Slot) -> int:
-    if not slot.call or draft.view.is_replaced(slot.call.key):
-        return 0
-    arguments, meter = slot.result.arguments, draft.history.meter
-    stubbed = masking.stub_arguments(arguments, lambda text: _sample_citation(draft))
-    return _worthwhile(meter.argument_units(arguments) - meter.argument_units(stubbed))
+def _argument_savings(draft: Draft, slot: Slot) -> tuple[int, int]:
+    """From stubbing the replaced text, and then from stubbing the rest."""
+    if not slot.call:
+        return 0, 0
+    arguments, units = slot.result.arguments, draft.history.meter.argument_units
+    earlier = draft.view.decision(slot.call.key)
+    now = units(json.loads(earlier.shown) if earlier else arguments)
+    partly, wholly = (
+        units(masking.stub_arguments(arguments, lambda text: _sample_citation(draft), only_replaced_text=only))
+        for only in (True, False)
+    )
+    first = _worthwhile(now - partly)
+    return first, _worthwhile(now - first - wholly)
 
 
 def _sample_citation(draft: Draft) -> str:
     """As long as a real one, for sizing a stub before anything is stored."""
-    ref = "0f" * (REFERENCE_CHARS // 2)
+    ref = Output("any").ref
     return draft.wording.citation(Stored(ref, f"{draft.wording.store.backend.folder}/pack-{ref}.txt", 0, (1000, 2000)))
 
 

@@ -9,9 +9,9 @@ import masking
 from offload import NewerFormat, Output, OutputEvicted, StorageError, Store, UnknownReference
 from offload.output import parse_reference
 from stubble.archive import archive_of
+from stubble.arguments import LargeArguments
 from stubble.history import History
 from stubble.ledger import Ledger
-from stubble.offers import argument_outputs
 from stubble.records import Event
 from stubble.view import View
 
@@ -82,7 +82,7 @@ class Originals:
         keys = {replacement.key for replacement in event.replacements if not replacement.reuses_ref}
         for slot in (slot for entry in history.entries for slot in entry.slots):
             if slot.call and slot.call.key in keys:
-                yield from argument_outputs(slot)
+                yield from LargeArguments(slot).outputs()
             if slot.key in keys or slot.loose_key in keys:
                 images = () if event.kind == "offload" else slot.block.images
                 yield Output(slot.block.text, masking.origin(slot.result), images)

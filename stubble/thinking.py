@@ -1,7 +1,7 @@
 """What an edit does to the thinking after it, and what may therefore be edited."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import dropwhile, pairwise, takewhile
 from typing import NamedTuple
 
 from stubble.config import Config
@@ -22,6 +22,8 @@ class Rules(NamedTuple):
 
 def rules(config: Config, facts: ModelFacts, control: ThinkingControl, stripped_before: bool) -> Rules:
     bound = facts.binds_thinking
+    if control == "automatic" and facts.family == "claude":
+        control = "unavailable"
     # Setting the parameter would switch thinking on for a model that does not think unasked.
     can_ask = control == "on" or (control == "unset" and facts.always_thinks)
     dropped_unasked = control in ("automatic", "caller-drops")
@@ -60,8 +62,9 @@ def invalidated(before: Sequence[Row], after: Sequence[Row], changed: int, rules
 
 def _answers_a_reply_that_thought(rows: Sequence[Row]) -> bool:
     """The reply whose calls are being answered should keep its thinking, so stripping waits for a better moment."""
-    last_reply = next((row for row in reversed(rows) if row.role == "assistant"), None)
-    return bool(last_reply and last_reply.thinking and last_reply.form.message.has("call"))
+    up_to_reply = dropwhile(lambda row: row.role != "assistant", reversed(rows))
+    reply = list(takewhile(lambda row: row.role == "assistant", up_to_reply))
+    return any(row.thinking for row in reply) and any(row.form.message.has("call") for row in reply)
 
 
 def _is_irregular(rows: Sequence[Row]) -> bool:

@@ -141,4 +141,14 @@ class View:
         thinking = [(key, units) for block, key, units in blocks if block.kind == "thinking"]
         units = form.units - sum(units for key, units in thinking if self.is_replaced(key))
         valid = [key for key, _ in thinking if not self.is_replaced(key)]
-        return Row(form, form.message.role, position, entry, units, slots, valid, bool(thinking), form.message.has("compaction"))
+        return Row(
+            form,
+            form.message.role,
+            position,
+            entry,
+            units,
+            slots,
+            valid,
+            bool(thinking),
+            form.message.has("compaction"),
+        )

@@ -26,6 +26,10 @@ class Wording:
     def kind(self, result: Result) -> Kind:
         return masking.classify(result.tool, result.arguments, self.config.tool_kinds)
 
+    def threshold(self, result: Result) -> int:
+        """The tokens past which a result is offloaded. A file may get more, since the next edit will quote it."""
+        return max(self.config.offload_over, self.config.offload_reads_over if self.kind(result) == "read" else 0)
+
     def title(self, result: Result) -> str:
         own = [describe for pattern, describe in self.describers.items() if masking.matches(result.tool, [pattern])]
         if own:

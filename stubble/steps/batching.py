@@ -1,14 +1,14 @@
 """Masking old results, in batches that `masking` plans."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import masking
 from masking import Batch, Cache, Item, Prompt
 from offload import Output, StorageError, Stored
 from offload.text import to_bytes
-from stubble.draft import Draft
-from stubble.offers import Offer, argument_outputs, offer, stub_for, stubbed_arguments
+from stubble.arguments import LargeArguments
+from stubble.draft import SAFE, Draft
+from stubble.offers import Offer, offer, stub_for
 from stubble.steps.staking import cache_of
 
 # A forced batch goes down to this share of the room for messages, so that the next is far off.
@@ -35,17 +35,18 @@ def mask_in_bands(draft: Draft) -> None:
 def mask_by_force(draft: Draft) -> None:
     prompt, offers = describe(draft, cache_of(draft), draft.first_editable(forced=True))
     margin = draft.state.calibration.at_most(draft.units) / draft.tokens
-    limit = draft.limits.hard / margin
+    limit = min(draft.level(SAFE), draft.limits.hard / margin)
     if batch := masking.plan_forced_batch(prompt, draft.config.policy, target=draft.level(_FORCED_LEVEL), limit=limit):
         _apply(draft, batch, offers)
 
 
 def mask_latest_arguments(draft: Draft) -> None:
     """For a latest exchange that cannot fit. The model wrote these, so it has seen them."""
-    offers = [offer(draft, slot) for row in draft.rows[draft.last_reply() + 1 :] for slot in row.slots]
-    chosen = frozenset(index for index, each in enumerate(offers) if each.arguments_saving)
-    if chosen and draft.first_editable(forced=True) <= draft.last_reply():
-        _apply(draft, Batch("the latest exchange did not fit", 0, arguments=chosen), offers)
+    slots = [slot for row in draft.rows[draft.last_reply() + 1 :] for slot in row.slots]
+    whole = [slot for slot in slots if slot.call and not draft.view.decision(slot.call.key)]
+    offers = [offer(draft, slot) for slot in whole if LargeArguments(slot).outputs()]
+    if offers and draft.first_editable(forced=True) <= draft.last_reply():
+        _apply(draft, Batch("the latest exchange did not fit", 0, arguments=frozenset(range(len(offers)))), offers)
 
 
 def describe(draft: Draft, cache: Cache, first_editable: int = 0) -> tuple[Prompt, list[Offer]]:
@@ -57,21 +58,24 @@ def describe(draft: Draft, cache: Cache, first_editable: int = 0) -> tuple[Promp
     for index in range(draft.view.start, len(rows)):
         for slot in rows[index].slots:
             offers.append(offer(draft, slot))
-            item = offers[-1].item(scale * (draft.head_units + ends[index] - rows[index].units), scale)
-            if slot.position < editable_from:
-                item = replace(item, saving=0, fragments_saving=0, arguments_saving=0)
-            elif slot.call and slot.call.position < editable_from:
-                item.arguments_saving = 0
-            items.append(item)
+            start = scale * (draft.head_units + ends[index] - rows[index].units)
+            call_is_editable = bool(slot.call and slot.call.position >= editable_from)
+            items.append(
+                offers[-1].item(start, scale, result=slot.position >= editable_from, arguments=call_is_editable)
+            )
     unseen = sum(len(row.slots) for row in rows[last_reply + 1 :])
     return Prompt(items, draft.tokens, draft.limits.budget, unseen, cache), offers
 
 
 def _apply(draft: Draft, batch: Batch, offers: Sequence[Offer]) -> None:
     results = [(offers[index], index not in batch.fragments) for index in sorted(batch.results | batch.fragments)]
-    calls = {call.key: offers[index].slot for index in sorted(batch.arguments) if (call := offers[index].slot.call)}
+    calls = {
+        call.key: LargeArguments(offers[index].slot, only_replaced_text=index not in batch.arguments)
+        for index in sorted(batch.replaced_text | batch.arguments)
+        if (call := offers[index].slot.call)
+    }
     outputs = [each.output for each, _ in results if each.output]
-    outputs += [output for slot in calls.values() for output in argument_outputs(slot)]
+    outputs += [output for arguments in calls.values() for output in arguments.outputs()]
     with draft.storing():
         stored = _store(draft, outputs)
         stubs = [
@@ -80,9 +84,9 @@ def _apply(draft: Draft, batch: Batch, offers: Sequence[Offer]) -> None:
             if not each.output or each.output.ref in stored
         ]
         stubs += [
-            stubbed_arguments(draft, slot, key, stored)
-            for key, slot in calls.items()
-            if all(output.ref in stored for output in argument_outputs(slot))
+            arguments.replacement(key, lambda ref: draft.wording.citation(stored[ref]))
+            for key, arguments in calls.items()
+            if all(output.ref in stored for output in arguments.outputs())
         ]
         if not stubs:
             raise StorageError(f"No result is small enough for max_bytes ({draft.config.max_bytes:,}).")

@@ -25,11 +25,11 @@ def offload_new_results(draft: Draft) -> None:
     sent = set(draft.sent.messages) if draft.sent else set()
     new = _candidates(draft, (row for row in draft.rows[first:] if row.slots and row.form.digest not in sent))
     new = [each for each in new if not _is_protected(draft, each.slot)]
-    oversized = [each for each in new if each.units * draft.scale > config.offload_over]
+    oversized = [each for each in new if each.units * draft.scale > draft.wording.threshold(each.slot.result)]
     _offload(draft, oversized, f"over {config.offload_over:,} tokens")
 
     latest = draft.rows[draft.last_reply() + 1 :]
-    budget = max(config.parallel_budget, config.offload_over)
+    budget = max(config.parallel_budget, config.offload_over, config.offload_reads_over)
     excess = sum(row.units for row in latest if row.slots) - budget / draft.scale
     parallel = (
         [each for each in new if each not in oversized and each.slot.position >= latest[0].position] if latest else []

@@ -1,0 +1,37 @@
+"""Stubbing the large arguments of an old call."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import masking
+from offload import Output
+from stubble.history import Slot
+from stubble.records import Replacement
+
+
+@dataclass(frozen=True)
+class LargeArguments:
+    """Those of the call that `slot` answers."""
+
+    slot: Slot
+    only_replaced_text: bool = False
+
+    def outputs(self) -> list[Output]:
+        texts: list[str] = []
+
+        def collect(text: str) -> str:
+            texts.append(text)
+            return ""
+
+        self._stubbed(collect)
+        return [Output(text, f"an argument of {masking.origin(self.slot.result)}") for text in texts]
+
+    def replacement(self, key: str, cite: Callable[[str], str]) -> Replacement:
+        """`cite` gives the citation for a reference."""
+        outputs, shown = self.outputs(), json.dumps(self._stubbed(lambda text: cite(Output(text).ref)))
+        refs = tuple(output.ref for output in outputs)
+        return Replacement(key=key, of="arguments", shown=shown, refs=refs, origin=outputs[0].origin)
+
+    def _stubbed(self, cite: Callable[[str], str]) -> object:
+        return masking.stub_arguments(self.slot.result.arguments, cite, only_replaced_text=self.only_replaced_text)
