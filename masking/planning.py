@@ -13,8 +13,6 @@ _PAYBACK_CALLS = 60
 _EARLY_BY = 0.3
 # Even a cheap rewrite loses thinking and detail, so it has to free this share of the prompt.
 _SMALLEST_BATCH = 0.15
-# A forced batch gives up what is in use only to get this share of the way to its target.
-_ENOUGH = 0.5
 # What was too little to mask once is worth this many calls' reads before it is worth a rewrite.
 _SETTLED_CALLS = 200
 
@@ -53,13 +51,16 @@ def plan_batch(prompt: Prompt, policy: Policy) -> Batch | None:
     return Batch(f"pressure {pressure:.0%} is past the {band:.0%} band", _freed(items, best), frozenset(best))
 
 
-def plan_forced_batch(prompt: Prompt, policy: Policy, *, target: float, limit: float = math.inf) -> Batch | None:
+def plan_forced_batch(
+    prompt: Prompt, policy: Policy, *, target: float, enough: float = math.inf, limit: float = math.inf
+) -> Batch | None:
     """Mask toward `target` tokens, giving up the least useful first.
 
-    The results under `keep` go only if that brings the prompt within `limit` and nothing else does.
+    What the agent is working with goes only until the prompt is down to `enough`. The results under `keep` go only if
+    that brings it within `limit` and nothing else does.
     """
     items, old, in_use = prompt.items, _old(prompt, policy.keep), paths_in_use(prompt.items)
-    enough = min(limit, prompt.tokens - _ENOUGH * (prompt.tokens - target))
+    enough = min(enough, limit)
     ladder = _idle_parts(prompt, policy, target)
     ladder += [_Rung(enough, "arguments", [i]) for i in old if items[i].path in in_use]
     ladder += [_Rung(enough, "results", [i]) for i in reversed(_spared(prompt, policy))]

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from stubble.draft import SAFE, Draft
+from stubble.formats.neutral import Role
+from stubble.formats.plain import Json
 from stubble.notes import FILLER
 from stubble.records import Cut, Insert
 from stubble.view import Row
 
 # A cut goes down to this share of the room for messages, so that the next is far off.
-CUT_LEVEL = 0.4
+CUT_LEVEL = 0.35
 NOTE_UNITS = 400
 _FILLER_UNITS = 12
 
@@ -22,6 +24,7 @@ class Span:
     end: int
     kept: frozenset[int] = frozenset()
     words: frozenset[int] = frozenset()
+    freed: float = 0
 
 
 def pinned(draft: Draft) -> set[int]:
@@ -58,8 +61,7 @@ def choose_span(draft: Draft, target: float) -> Span | None:
     ends = [end for end in _ends(draft) if end > frozen]
     if not ends:
         return None
-    enough = [end for end in ends if draft.tokens - freed[end] <= target]
-    end = next((end for end in enough if rows[end].form.message.needs is None), enough[0] if enough else ends[-1])
+    end = _best_end(draft, {end: draft.tokens - freed[end] for end in ends}, target)
     tokens = draft.tokens - freed[end]
     words = {n: units for n, units in words.items() if n < end}
     if tokens > draft.level(SAFE) or not draft.fits(draft.units - freed[end] / draft.scale):
@@ -68,7 +70,7 @@ def choose_span(draft: Draft, target: float) -> Span | None:
     if tokens >= draft.tokens:
         return None
     bare = {n for n in (*words, *halves) if n < end and rows[n].slots}
-    return Span(end, frozenset(n for n in (*kept, *words) if n < end) - bare, frozenset(bare))
+    return Span(end, frozenset(n for n in (*kept, *words) if n < end) - bare, frozenset(bare), draft.tokens - tokens)
 
 
 def cut_of(draft: Draft, span: Span) -> Cut:
@@ -86,25 +88,34 @@ def cut_of(draft: Draft, span: Span) -> Cut:
 
 
 def inserts_for(draft: Draft, span: Span, note: str) -> Iterator[Insert]:
-    """The note where the first rows went, stubble's messages that stay, and any filler that the format needs."""
-    rows = draft.rows
+    """The note, stubble's earlier messages that stay, and any filler that the format needs between new neighbours."""
+    rows, text_message = draft.rows, draft.format.text_message
     staying = [*sorted(span.kept | span.words), *range(span.end, len(rows))]
-    first_human = next((n for n in staying if rows[n].role != "system"), 0) if staying[0] < span.end else -1
-    note_before = next((n for k, n in enumerate(staying) if n != k and (n > first_human or n == span.end)), span.end)
-    previous = None
+    # The note goes at the first gap that comes after the conversation's first message.
+    first = min(span.end - 1, next((n for n in staying if rows[n].role != "system"), span.end))
+    note_before = next(n for count, n in enumerate(staying) if n > first and n != count)
+    before: Role | None = None
     for index in staying:
         row = rows[index]
-        arriving = [(None, row)] if index != note_before else [(note, None), (None, row)]
-        for text, kept in arriving:
-            role = kept.role if kept else "user"
-            needs_check = previous and note_before <= index <= span.end
-            for filler in draft.format.fillers(previous, role) if previous and needs_check else ():
-                yield Insert(position=row.position, message=draft.format.text_message(filler, FILLER))
-            if text:
-                yield Insert(position=row.position, message=draft.format.text_message("user", text))
-            elif not row.entry:
-                yield Insert(position=row.position, message=row.form.snapshot)
-            previous = role
+        arriving: list[tuple[Role, Json | None]] = [(row.role, None if row.entry else row.form.snapshot)]
+        if index == note_before:
+            arriving.insert(0, ("user", text_message("user", note)))
+        for role, own_message in arriving:
+            fillers = draft.format.fillers(before, role) if before and index <= span.end else ()
+            messages = [*(text_message(filler, FILLER) for filler in fillers), *filter(None, [own_message])]
+            yield from (Insert(position=row.position, message=message) for message in messages)
+            before = role
+
+
+def _best_end(draft: Draft, tokens_after: dict[int, float], target: float) -> int:
+    """Short of the results under `keep` if that is safe, and not ahead of a message that lacks its reasoning."""
+    rows = draft.rows
+    results = [index for index, row in enumerate(rows) for _ in row.slots]
+    first_kept = min(results[max(0, len(results) - draft.config.keep) :], default=len(rows))
+    sparing = [end for end, tokens in tokens_after.items() if end < first_kept and tokens <= draft.level(SAFE)]
+    ends = sparing or list(tokens_after)
+    enough = [end for end in ends if tokens_after[end] <= target] or ends[-1:]
+    return next((end for end in enough if rows[end].form.message.needs is None), enough[0])
 
 
 def _ends(draft: Draft) -> list[int]:

@@ -23,7 +23,7 @@ from stubble.wording import Wording
 
 logger = logging.getLogger("stubble")
 
-# The share of the room for messages below which a request that had to be shrunk needs no further step.
+# A request that had to be shrunk must come down to this share of the room for messages.
 SAFE = 0.85
 
 
@@ -87,13 +87,14 @@ class Draft:
         """Whether the prompt, or one of this size, is within the hard limit even if the estimate is low."""
         return self.state.calibration.at_most(self.units if units is None else units) <= self.limits.hard
 
-    def is_safe(self) -> bool:
-        return self.fits() and self.tokens <= self.level(SAFE)
-
     def level(self, share: float, of: int | None = None) -> float:
         """The size at which messages take this share of the room that the tools and system prompt leave."""
         head = self.head_units * self.scale
         return head + share * ((of or self.limits.hard) - head)
+
+    def share(self, share: float) -> float:
+        """This share of that room, in tokens."""
+        return self.level(share) - self.level(0)
 
     def first_editable(self, *, forced: bool) -> int:
         after_compaction = self.view.start + any(row.compacts for row in self.rows[self.view.start :][:1])

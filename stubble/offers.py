@@ -87,7 +87,7 @@ def _make_offer(draft: Draft, slot: Slot, standing: Replacement | None) -> Offer
         return Offer(slot, standing, kind, path=result.path)
     text = standing.shown if standing else result.text
     title, fragments, output = standing.title if standing else wording.title(result), [], None
-    if standing and not standing.is_preview:
+    if is_stub := bool(standing and not standing.is_preview):
         units = whole = count(text)
         bare = count(masking.without_fragments(text))
     else:
@@ -108,7 +108,7 @@ def _make_offer(draft: Draft, slot: Slot, standing: Replacement | None) -> Offer
         tuple(fragments),
         output,
         saving,
-        fragments_saving=_worthwhile(units - saving - bare) if text else 0,
+        fragments_saving=max(0, units - saving - bare) if saving or is_stub else _worthwhile(units - bare),
         replaced_text_saving=replaced_text_saving,
         arguments_saving=arguments_saving,
         call=digest(result.tool, dumps(result.arguments)) if slot.call else "",

@@ -26,17 +26,19 @@ def mask_in_bands(draft: Draft) -> None:
     prompt, offers = describe(draft, cache, draft.first_editable(forced=False))
     batch = masking.plan_batch(prompt, policy)
     if batch is None and prompt.tokens > budget:
-        batch = masking.plan_forced_batch(prompt, policy, target=draft.level(_FORCED_LEVEL, budget))
+        target, enough = draft.level(_FORCED_LEVEL, budget), draft.level(SAFE, budget)
+        batch = masking.plan_forced_batch(prompt, policy, target=target, enough=enough)
         batch = batch if batch and batch.freed >= _SMALLEST_UNFORCED * prompt.tokens else None
     if batch:
         _apply(draft, batch, offers)
 
 
-def mask_by_force(draft: Draft) -> None:
+def mask_by_force(draft: Draft, enough: float) -> None:
     prompt, offers = describe(draft, cache_of(draft), draft.first_editable(forced=True))
     margin = draft.state.calibration.at_most(draft.units) / draft.tokens
     limit = min(draft.level(SAFE), draft.limits.hard / margin)
-    if batch := masking.plan_forced_batch(prompt, draft.config.policy, target=draft.level(_FORCED_LEVEL), limit=limit):
+    target = draft.level(_FORCED_LEVEL)
+    if batch := masking.plan_forced_batch(prompt, draft.config.policy, target=target, enough=enough, limit=limit):
         _apply(draft, batch, offers)
 
 

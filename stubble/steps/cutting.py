@@ -112,6 +112,6 @@ def _made_safe(draft: Draft, summary: str) -> str:
 
 
 def _within_its_share(draft: Draft, summary: str) -> str:
-    room = max(1, draft.level(_SUMMARY_SHARE) - draft.level(0))
+    room = max(1, draft.share(_SUMMARY_SHARE))
     tokens = draft.scale * draft.history.meter.count(summary)
     return summary if tokens <= room else clip(summary, max(1, int(len(summary) * room / tokens)))

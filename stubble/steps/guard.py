@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from stubble.cuts import floor_units
+from stubble.cuts import CUT_LEVEL, choose_span, floor_units
 from stubble.draft import SAFE, Draft
 from stubble.errors import ContextOverflow
 from stubble.steps.batching import mask_by_force, mask_latest_arguments
@@ -11,6 +11,12 @@ from stubble.steps.offloading import offload_latest_results
 from stubble.steps.server import server_makes_room
 from stubble.summarizers import Summarizer
 
+# A prompt is crowded past this share of the room for messages, unless it still has room for this many tokens.
+_CROWDED = 0.65
+_AMPLE_TOKENS = 36_000
+# As shares of that room: how far a batch aims below crowded, and what a cut must free to be made early.
+_MARGIN = 0.05
+_LARGE_CUT = 0.2
 _NAMES = {"call": "tool arguments", "result": "tool results", "thinking": "thinking", "compaction": "a summary"}
 
 
@@ -20,14 +26,23 @@ def make_room(draft: Draft, summarizer: Summarizer | None) -> None:
     _shrink_latest_exchange(draft)
     if draft.fits():
         return
-    mask_by_force(draft)
-    if draft.is_safe():
+    crowded = min(draft.level(SAFE), max(draft.level(_CROWDED), draft.limits.hard - _AMPLE_TOKENS))
+    mask_by_force(draft, enough=crowded - draft.share(_MARGIN))
+    if not _needs_a_cut(draft, crowded):
         return
     if not (summarizer and compact(draft, summarizer) and draft.fits()):
         trim(draft)
     # With the store down, the provider is left to judge: its window may well be larger than the budget.
     if draft.tokens > draft.limits.hard and not draft.storage_failed:
         raise ContextOverflow(_what_takes_the_room(draft))
+
+
+def _needs_a_cut(draft: Draft, crowded: float) -> bool:
+    """A prompt that masking leaves crowded is soon edited again, so a large cut had better share this rewrite."""
+    if not draft.fits() or draft.tokens > draft.level(SAFE):
+        return True
+    span = choose_span(draft, draft.level(CUT_LEVEL)) if draft.tokens > crowded else None
+    return span is not None and span.freed >= draft.share(_LARGE_CUT)
 
 
 def _shrink_latest_exchange(draft: Draft) -> None:

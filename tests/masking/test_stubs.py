@@ -24,7 +24,7 @@ def test_a_commands_stub_is_its_header_and_both_ends():
 
 def test_a_short_result_is_not_repeated_and_a_long_line_is_clipped():
     assert fragments("a\r\nb\r\n", "shell") == ["a", "b"]
-    assert fragments("🙂" * 5000, "other") == ["🙂" * 99 + "…"]
+    assert fragments("🙂" * 5000, "other") == ["🙂" * 71 + "…"]
 
 
 def test_the_origin_names_the_call_and_nothing_of_its_result():
