@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -42,6 +43,10 @@ class Stored:
     size: int
     lines: tuple[int, int] | None = None
     whole: bool = True
+
+    @property
+    def file(self) -> str | None:
+        return PurePath(self.path).name if self.path else None
 
 
 class Store:

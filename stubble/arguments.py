@@ -1,11 +1,11 @@
 """Stubbing the large arguments of an old call."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import masking
-from offload import Output
+from offload import Output, Stored
 from stubble.history import Slot
 from stubble.records import Replacement
 
@@ -27,11 +27,11 @@ class LargeArguments:
         self._stubbed(collect)
         return [Output(text, f"an argument of {masking.origin(self.slot.result)}") for text in texts]
 
-    def replacement(self, key: str, cite: Callable[[str], str]) -> Replacement:
-        """`cite` gives the citation for a reference."""
-        outputs, shown = self.outputs(), json.dumps(self._stubbed(lambda text: cite(Output(text).ref)))
-        refs = tuple(output.ref for output in outputs)
-        return Replacement(key=key, of="arguments", shown=shown, refs=refs, origin=outputs[0].origin)
+    def replacement(self, key: str, stored: Mapping[str, Stored], cite: Callable[[Stored], str]) -> Replacement:
+        """`stored` says where each output went, by its reference."""
+        outputs, shown = self.outputs(), json.dumps(self._stubbed(lambda text: cite(stored[Output(text).ref])))
+        refs, origin = tuple(output.ref for output in outputs), outputs[0].origin
+        return Replacement(key=key, of="arguments", shown=shown, refs=refs, origin=origin, file=stored[refs[0]].file)
 
     def _stubbed(self, cite: Callable[[str], str]) -> object:
         return masking.stub_arguments(self.slot.result.arguments, cite, only_replaced_text=self.only_replaced_text)

@@ -68,14 +68,14 @@ def stub_for(draft: Draft, offer: Offer, stored: Stored | None, *, with_fragment
     if standing and not standing.is_preview:
         bare = masking.without_fragments(standing.shown)
         return standing.model_copy(update={"key": key, "shown": bare, "reuses_ref": True})
-    stored = stored or _where(standing)
+    stored = stored or _where(draft, standing)
     return Replacement(
         key=key,
         of="text and images",
         shown=masking.stub(offer.title, draft.wording.citation(stored), offer.fragments if with_fragments else ()),
         refs=(stored.ref,),
         origin=masking.origin(offer.slot.result),
-        path=stored.path,
+        file=stored.file,
         reuses_ref=offer.output is None,
     )
 
@@ -139,9 +139,10 @@ def _sample_citation(draft: Draft) -> str:
     return draft.wording.citation(Stored(ref, f"{draft.wording.store.backend.folder}/pack-{ref}.txt", 0, (1000, 2000)))
 
 
-def _where(preview: Replacement | None) -> Stored:
+def _where(draft: Draft, preview: Replacement | None) -> Stored:
     assert preview, "an offer has an output to store, or a preview whose output is stored"
-    return Stored(preview.refs[0], preview.path, 0)
+    folder = draft.wording.store.backend.folder
+    return Stored(preview.refs[0], str(folder / preview.file) if folder and preview.file else None, 0)
 
 
 def _worthwhile(saving: int) -> int:

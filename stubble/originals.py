@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import masking
 from offload import NewerFormat, Output, OutputEvicted, StorageError, Store, UnknownReference
@@ -57,10 +56,11 @@ class Originals:
 
     def restore_files(self, mentioned_in: str) -> None:
         """A model that reads by path finds no file where one was evicted. This lets its next try succeed."""
-        cited = {each.path: each.refs[0] for event in self.ledger.events for each in event.replacements if each.path}
-        cited |= {cut.path: cut.ref for cut in self.ledger.by_note.values() if cut.path}
-        paths = ((Path(path), ref) for path, ref in cited.items())
-        if refs := [ref for path, ref in paths if path.name in mentioned_in and not path.exists()]:
+        folder = self.store.backend.folder
+        cited = {each.file: each.refs[0] for each in self.ledger.by_shown.values()}
+        cited |= {cut.file: cut.ref for cut in self.ledger.by_note.values()}
+        named = {file: ref for file, ref in cited.items() if file and file in mentioned_in}
+        if refs := [ref for file, ref in named.items() if folder and not (folder / file).exists()]:
             self.restore(refs)
 
     def _find(self, ref: str) -> Output | None:

@@ -22,7 +22,7 @@ class Replacement(BaseModel, frozen=True):
     refs: tuple[str, ...]
     origin: str
     title: str = ""
-    path: str | None = None
+    file: str | None = None
     is_preview: bool = False
     reuses_ref: bool = False
 
@@ -48,7 +48,7 @@ class Cut(BaseModel, frozen=True):
     note: str = ""
     summary: str = ""
     ref: str = ""
-    path: str | None = None
+    file: str | None = None
     previous: str = ""
     signed: bool = False
 

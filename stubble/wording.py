@@ -58,7 +58,7 @@ class Wording:
             refs=(stored.ref,),
             origin=origin,
             title=title,
-            path=stored.path,
+            file=stored.file,
             is_preview=True,
         )
 

@@ -25,6 +25,15 @@ def refs_in(value):
     return list(dict.fromkeys(re.findall(r"ref=([0-9a-z]+)", value if isinstance(value, str) else dumped(value))))
 
 
+def reachable_text(conversation, request):
+    """The request, and all that can be read back starting only from the references in it."""
+    texts, refs = [dumped(request)], refs_in(request)
+    for ref in refs:
+        texts.append(conversation.original(ref))
+        refs += [found for found in refs_in(texts[-1]) if found not in refs]
+    return "\n".join(texts)
+
+
 def dumped(value):
     return json.dumps(value, default=repr)
 

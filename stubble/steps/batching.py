@@ -86,7 +86,7 @@ def _apply(draft: Draft, batch: Batch, offers: Sequence[Offer]) -> None:
             if not each.output or each.output.ref in stored
         ]
         stubs += [
-            arguments.replacement(key, lambda ref: draft.wording.citation(stored[ref]))
+            arguments.replacement(key, stored, draft.wording.citation)
             for key, arguments in calls.items()
             if all(output.ref in stored for output in arguments.outputs())
         ]

@@ -87,7 +87,7 @@ def _store(draft: Draft, span: Span) -> tuple[Cut, Archive, str]:
     archive = archive_of(draft.view, cut, draft.ledger)
     (stored,) = draft.store_pack([archive.output])
     previous = archive.previous.ref if archive.previous else ""
-    cut = cut.model_copy(update={"ref": stored.ref, "path": stored.path, "previous": previous})
+    cut = cut.model_copy(update={"ref": stored.ref, "file": stored.file, "previous": previous})
     return cut, archive, draft.wording.citation(stored)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from stubble import AnthropicCompaction, ConfigError, ContextOverflow, Conversation
 from tests.fakes import Call, Rejected, Reply, serve
-from tests.loop import Loop, dumped, lines_of, refs_in
+from tests.loop import Loop, dumped, lines_of, reachable_text, refs_in
 
 
 def talk(loop, tokens=1500):
@@ -24,13 +24,7 @@ def talk_until(loop, kind, times=1):
 
 
 def all_reachable_text(loop):
-    texts, waiting, seen = [], refs_in(loop.prepared.request), set()
-    while waiting:
-        if (ref := waiting.pop()) not in seen:
-            seen.add(ref)
-            texts.append(loop.conversation.original(ref))
-            waiting += refs_in(texts[-1])
-    return "\n".join([dumped(loop.prepared.request), *texts])
+    return reachable_text(loop.conversation, loop.prepared.request)
 
 
 @pytest.mark.parametrize("feed_back", [False, True])

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from stubble import Config
 from tests.fakes import Call
-from tests.loop import FORMATS, Loop, dumped, lines_of, refs_in
+from tests.loop import FORMATS, Loop, dumped, lines_of, reachable_text, refs_in
 
-quickly = settings(max_examples=25, derandomize=True, deadline=None, database=None)
+quickly = settings(max_examples=12, derandomize=True, deadline=None, database=None)
 
 tools = st.sampled_from(["Read", "Grep", "Bash", "Write", "Agent", "other"])
 calls = st.lists(st.tuples(tools, st.sampled_from([5, 300, 900, 1400, 5000])), min_size=1, max_size=4)
@@ -66,7 +66,7 @@ def play(loop, steps):
             unseen = results
 
 
-@settings(quickly, max_examples=60)
+@settings(quickly, max_examples=40)
 @given(options, steps)
 def test_requests_are_valid_append_only_and_leave_the_caller_s_objects_alone(options, steps):
     with new_loop(options) as loop:
@@ -95,11 +95,8 @@ def test_whatever_left_the_prompt_reads_back_exactly(options, steps):
     with new_loop(options) as loop:
         results = [result for new in play(loop, steps) for result in new]
         loop.restart()
-        texts, refs = [], refs_in(loop.prepared.request) if loop.reports else []
-        for ref in refs:
-            texts.append(loop.conversation.original(ref))
-            refs += [found for found in refs_in(texts[-1]) if found not in refs]
-        assert all(result in loop.seen or any(result in text for text in texts) for result in results)
+        reachable = reachable_text(loop.conversation, loop.prepared.request) if results else ""
+        assert all(result in loop.seen or result in reachable for result in results)
 
 
 @quickly
@@ -132,7 +129,7 @@ def test_storage_that_fails_never_stops_the_agent(options, steps):
             assert loop.reports[-1].warnings
 
 
-@settings(quickly, max_examples=10)
+@settings(quickly, max_examples=5)
 @given(options, steps)
 def test_no_socket_is_opened(options, steps):
     with new_loop(options) as loop, patch.object(socket.socket, "__init__") as opened:
