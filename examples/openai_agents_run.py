@@ -11,7 +11,7 @@ from stubble.integrations.openai_agents import StubbleFilter
 @function_tool
 def run_tests() -> str:
     """Run the test suite and give its log."""
-    return "\n".join(f"test_{number} {'FAILED' if number == 1717 else 'passed'}" for number in range(5000))
+    return "\n".join(f"test_{number} {'FAILED' if number == 1717 else 'PASSED'}" for number in range(1, 5001))
 
 
 async def main() -> None:

@@ -16,7 +16,7 @@ def main() -> None:
 def _hook() -> None:
     """Always exits with 0: Claude Code takes 2, the usual code for a wrong option, as an objection to the result."""
     try:
-        from stubble.integrations.claude_code_gate import enter_project, may_need_replacing
+        from stubble.integrations.claude_code.gate import enter_project, may_need_replacing
 
         event = json.loads(sys.stdin.buffer.read())
         enter_project()

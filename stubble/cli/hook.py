@@ -10,7 +10,7 @@ import typer
 
 from offload import StubbleError
 from stubble.cli.store_options import StoreDirectory, config_for
-from stubble.integrations.claude_code_shapes import RETRIEVAL_TOOL, TOOL_MATCHER
+from stubble.integrations.claude_code.shapes import RETRIEVAL_TOOL, TOOL_MATCHER
 
 Mcp = Annotated[bool, typer.Option("--mcp", help="Previews name read_output, from `stubble mcp`, and not a file.")]
 

@@ -1,6 +1,7 @@
 """An input filter for the OpenAI Agents SDK, with its retrieval tool and the hooks that observe usage."""
 
 import inspect
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,9 +12,7 @@ from offload import tool_definition
 from stubble.conversation import Conversation
 from stubble.errors import needs_extra
 from stubble.formats.plain import Json, plain
-from stubble.integrations import openai_agents_items as items
-from stubble.integrations.framework import FrameworkIntegration, read_page
-from stubble.models import model_facts
+from stubble.integrations.frameworks.base import FrameworkIntegration, read_page
 from stubble.report import Prepared
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
@@ -23,14 +22,19 @@ with needs_extra("openai-agents"):
     from agents.models import get_default_model
     from agents.run_config import CallModelData, ModelInputData
 
+# What the SDK puts on an item that came from a Chat Completions model.
+_NO_ID = "__fake_id__"
 
-class _Turn(NamedTuple):
+
+class _Trip(NamedTuple):
+    """One call of the model."""
+
     conversation: Conversation
     prepared: Prepared
 
 
 # The SDK tells neither tools nor hooks what the filter saw, but it starts them from the task that ran the filter.
-_turn: ContextVar[_Turn | None] = ContextVar("stubble_turn", default=None)
+_trip: ContextVar[_Trip | None] = ContextVar("stubble_trip", default=None)
 
 
 class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
@@ -48,21 +52,21 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
         return replace(base, call_model_input_filter=partial(self._filter, base))
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
-        if not summarizing.get() and (turn := _turn.get()):
-            await in_thread(turn.conversation.observe, _observed(response), turn.prepared)
+        if not summarizing.get() and (trip := _trip.get()):
+            await in_thread(trip.conversation.observe, _observed(response), trip.prepared)
 
     async def _filter(self, run: RunConfig, data: CallModelData[Any]) -> ModelInputData:
         given = run.call_model_input_filter(data) if run.call_model_input_filter else data.model_data
         given = await given if inspect.isawaitable(given) else given
         if summarizing.get():
             return given
-        turn, shown = await in_thread(self._prepare, run, data.agent, given)
-        _turn.set(turn)
-        return ModelInputData(shown, given.instructions)
+        trip = await in_thread(self._prepare, run, data.agent, given)
+        _trip.set(trip)
+        return ModelInputData(trip.prepared.request["input"], given.instructions)
 
-    def _prepare(self, run: RunConfig, agent: Agent[Any], given: ModelInputData) -> tuple[_Turn, list[Any]]:
+    def _prepare(self, run: RunConfig, agent: Agent[Any], given: ModelInputData) -> _Trip:
         history: list[Json] = [item if isinstance(item, dict) else plain(item) for item in given.input]  # type: ignore[misc]
-        continues = items.answers_absent_calls(history)
+        continues = _answers_absent_calls(history)
         conversation = self._conversation_of(run, history, continues)
         request = {
             "model": _model_name(run, agent),
@@ -73,27 +77,40 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
             # The filter is not told the id, and `prepare` asks only whether there is one.
             "previous_response_id": continues,
         }
-        if model_facts(_model_name(run, agent), conversation.config.models).family == "claude":
-            prepared, shown = items.prepare_for_claude(conversation, request)
-        else:
-            prepared = conversation.prepare(request, "openai-responses")
-            shown = prepared.request["input"]
-        return _Turn(conversation, prepared), shown
+        return _Trip(conversation, conversation.prepare(request, "openai-responses"))
 
     def _conversation_of(self, run: RunConfig, history: list[Json], continues: bool) -> Conversation:
         if run.group_id:
             return self.conversation(run.group_id)
-        if continues and (turn := _turn.get()):
-            return turn.conversation
-        return self.conversation(f"openai-agents/{items.first_reply_id(history) or uuid4()}")
+        if continues and (trip := _trip.get()):
+            return trip.conversation
+        return self.conversation(f"openai-agents/{_first_reply_id(history) or uuid4()}")
 
 
 async def _read_output(context: object, arguments: str) -> str | list[ToolOutputText | ToolOutputImage]:
-    if not (turn := _turn.get()):
+    if not (trip := _trip.get()):
         return "[No conversation is open yet. Call this tool again.]"
-    page = await in_thread(read_page, turn.conversation, arguments)
+    page = await in_thread(read_page, trip.conversation, arguments)
     images = [ToolOutputImage(image_url=url) for url in page.images]
     return [ToolOutputText(text=page.text), *images] if images else page.text
+
+
+def _answers_absent_calls(history: Sequence[Json]) -> bool:
+    """Results with no call before them show that the provider holds the history."""
+    first = next((item for item in history if item.get("call_id")), {})
+    return str(first.get("type")).endswith("_output")
+
+
+def _first_reply_id(history: Sequence[Json]) -> str | None:
+    """It is unique, and stays with the history however that is kept. Only reasoning may lose its id."""
+    replies = (item for item in history if item.get("role", "assistant") == "assistant")
+    ids = (
+        id_
+        for item in replies
+        if item.get("type") != "reasoning"
+        for id_ in ((item.get("provider_data") or {}).get("response_id"), item.get("call_id"), item.get("id"))
+    )
+    return next((id_ for id_ in ids if id_ and id_ != _NO_ID), None)
 
 
 def _model_name(run: RunConfig, agent: Agent[Any]) -> str:

@@ -1,12 +1,12 @@
 import re
 
-from tests.cli.test_replay import stubble
+from tests.cli.command import run_stubble
 
 
 def test_the_demo_shows_a_table_a_stub_and_its_retrieval_and_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("STUBBLE_BUDGET", "1000")
-    run = stubble(tmp_path, "demo")
+    run = run_stubble("demo", cwd=tmp_path)
     assert (run.returncode, run.stderr, list(tmp_path.iterdir())) == (0, "", [])
     for row in ("Results offloaded", "Results masked", "History edits"):
         assert re.search(rf"{row} +0 +[1-9]", run.stdout)

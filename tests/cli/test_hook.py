@@ -4,7 +4,7 @@ import pytest
 
 from stubble import Config, ConfigError
 from stubble.config import PRESETS
-from stubble.integrations import claude_code_gate as gate
+from stubble.integrations.claude_code import gate
 from tests.cli.command import run_stubble
 from tests.loop import lines_of
 
@@ -21,7 +21,7 @@ def test_the_fast_path_loads_no_dependency(payload, tmp_path):
     passed = run_stubble("hook", input=payload, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split()[-1] for line in passed.stderr.splitlines()}
     assert (passed.returncode, passed.stdout) == (0, "")
-    assert "stubble.integrations.claude_code_gate" in imported
+    assert "stubble.integrations.claude_code.gate" in imported
     assert not imported & {"offload", "pydantic", "tomllib", "typer"}
 
 

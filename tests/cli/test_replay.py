@@ -1,15 +1,9 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
+from tests.cli.command import run_stubble
 from tests.replay.recordings import CLAUDE_CODE, agent_run, as_call_list, edit_of, reads, write_lines
-
-
-def stubble(folder, *arguments):
-    command = [sys.executable, "-m", "stubble", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
 
 
 @pytest.fixture
@@ -20,7 +14,7 @@ def folder(tmp_path):
 
 
 def test_json_totals_are_those_of_the_transcripts_under_the_options_given(folder):
-    run = stubble(folder, "replay", ".", "--json", "--budget", "30000", "--model", "claude-opus-5")
+    run = run_stubble("replay", ".", "--json", "--budget", "30000", "--model", "claude-opus-5", cwd=folder)
     result = json.loads(run.stdout)
     long, short = result["transcripts"]
     assert (run.stderr, result["simulated"], long["models"], long["budget"]) == ("", True, ["claude-opus-5"], 30_000)
@@ -31,7 +25,7 @@ def test_json_totals_are_those_of_the_transcripts_under_the_options_given(folder
 
 
 def test_the_table_is_labelled_simulated_and_the_costliest_transcript_is_drawn(folder):
-    run = stubble(folder, "replay", ".", "--budget", "30000", "--plot", "bill.svg")
+    run = run_stubble("replay", ".", "--budget", "30000", "--plot", "bill.svg", cwd=folder)
     assert "2 transcripts, 44 calls" in run.stdout
     assert "Input cost (simulated)" in run.stdout
     drawn = (folder / "bill.svg").read_text(encoding="utf-8")
@@ -40,7 +34,7 @@ def test_the_table_is_labelled_simulated_and_the_costliest_transcript_is_drawn(f
 
 def test_a_file_name_cannot_reach_the_terminal_as_codes_or_markup(tmp_path):
     path = write_lines(tmp_path / "[bold]\x1b[2J\x07$^$.jsonl", [*CLAUDE_CODE, 42])
-    run = stubble(tmp_path, "replay", path.name, "--plot", "bill.png")
+    run = run_stubble("replay", path.name, "--plot", "bill.png", cwd=tmp_path)
     assert run.returncode == 0
     assert "[bold]\\x07$^$.jsonl, line 6" in run.stderr
     assert "[bold]\\x07$^$.jsonl" in run.stdout
@@ -57,6 +51,6 @@ def test_a_file_name_cannot_reach_the_terminal_as_codes_or_markup(tmp_path):
     ],
 )
 def test_a_mistake_gets_a_message_and_no_traceback(folder, arguments, message):
-    run = stubble(folder, "replay", *arguments)
+    run = run_stubble("replay", *arguments, cwd=folder)
     assert (run.returncode, run.stdout, len(run.stderr.splitlines())) == (1, "", 1)
     assert message in run.stderr

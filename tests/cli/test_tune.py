@@ -1,7 +1,7 @@
 import json
 import tomllib
 
-from tests.cli.test_replay import stubble
+from tests.cli.command import run_stubble
 from tests.replay.recordings import agent_run, as_call_list, reads, write_lines
 
 
@@ -11,10 +11,10 @@ def test_the_settings_written_lower_the_bill_and_keep_what_the_user_had(tmp_path
     (tmp_path / "stubble.toml").write_text(original)
 
     def bill():
-        return json.loads(stubble(tmp_path, "replay", ".", "--json").stdout)["with_stubble"]["input_cost_usd"]
+        return json.loads(run_stubble("replay", ".", "--json", cwd=tmp_path).stdout)["with_stubble"]["input_cost_usd"]
 
     before = bill()
-    run = stubble(tmp_path, "tune", ".", "--budget", "90000")
+    run = run_stubble("tune", ".", "--budget", "90000", cwd=tmp_path)
     assert "Checked on 1 transcript (8 calls)" in run.stdout
     assert "It held up" in run.stdout
     written = tomllib.loads((tmp_path / "stubble.toml").read_text())

@@ -1,22 +1,18 @@
 """Tools and scripted models that put an agent framework through the same runs, and what each run must show."""
 
-import re
-import runpy
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
 from tests.fakes import Call, FakeProvider, Reply, Request
+from tests.integrations.sdk_scripts import ref_in
 
 NEEDLE = "the vault code is 7319"
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 BUDGET = 14_000
-_ROOT = Path(__file__).parents[2]
 
 
 def read_file(path: str) -> str:
@@ -31,10 +27,6 @@ def write_file(path: str, content: str) -> str:
     return f"Wrote {len(content)} characters to {path}."
 
 
-def reference_in(text: str) -> str:
-    return re.findall(r"ref=([0-9a-z]+)", text)[0]
-
-
 def calling(tool: str, text: str = "", **arguments: str) -> Reply:
     return Reply(text, thinking=f"Use {tool}.", calls=[Call(tool, arguments)])
 
@@ -44,7 +36,7 @@ def reads_back(request: Request) -> Reply | str:
         case []:
             return calling("read_file", path="huge.log")
         case [preview]:
-            return calling("read_output", ref=reference_in(preview), grep="vault")
+            return calling("read_output", ref=ref_in(preview), grep="vault")
     return "Done."
 
 
@@ -113,27 +105,3 @@ long_runs = pytest.mark.parametrize(
     [Play(reading_files, check_masked), Play(writing_files, check_arguments_masked), Play(talking, check_trimmed)],
     ids=["results are masked", "arguments are masked", "messages are trimmed"],
 )
-
-
-def import_without(package: str, integration: str, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setitem(sys.modules, package, None)
-    runpy.run_path(str(_ROOT / "stubble" / "integrations" / f"{integration}.py"))
-
-
-def run_example(name: str, api: FakeProvider, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    """Each example has a `run_tests` tool, whose output holds one failure."""
-
-    def script(request: Request) -> Reply | str:
-        match request.results:
-            case []:
-                return calling("run_tests")
-            case [preview]:
-                return calling("read_output", ref=reference_in(preview), grep="FAILED")
-        return request.results[-1]
-
-    api.script = script
-    vendor = "ANTHROPIC" if api.format == "anthropic" else "OPENAI"
-    monkeypatch.setenv(f"{vendor}_BASE_URL", api.base_url)
-    monkeypatch.setenv(f"{vendor}_API_KEY", "unused")
-    monkeypatch.setenv("STUBBLE_DIRECTORY", str(tmp_path))
-    runpy.run_path(str(_ROOT / "examples" / name), run_name="__main__")

@@ -1,13 +1,10 @@
 """Tool output and scripted models for the tests of both SDKs."""
 
 import re
-import runpy
 from collections.abc import Callable
-from pathlib import Path
 
 from tests.fakes import Call, Reply, Request
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 # No preview of the log shows this line.
 HIDDEN = "test_1234 PASSED"
 
@@ -62,10 +59,3 @@ def keeps_testing(calls: int) -> Callable[[Request], Reply]:
         return Reply("Done.") if number is None else Reply(thinking=f"Run {number}.", calls=[call])
 
     return script
-
-
-def run_example(name, provider, fake, config, monkeypatch):
-    monkeypatch.setenv(f"{provider}_BASE_URL", fake.base_url)
-    monkeypatch.setenv(f"{provider}_API_KEY", "unused")
-    monkeypatch.setenv("STUBBLE_DIRECTORY", str(config.directory))
-    runpy.run_path(str(EXAMPLES / name), run_name="__main__")

@@ -11,7 +11,7 @@ import pytest
 from stubble import AnthropicCompaction
 from stubble.integrations.anthropic import StubbleMiddleware, named
 from tests.fakes import FakeAnthropic, Request
-from tests.integrations.sdk_scripts import HIDDEN, Reports, keeps_testing, log, reads_back, run_example
+from tests.integrations.sdk_scripts import HIDDEN, Reports, keeps_testing, log, reads_back
 
 RUN_TESTS = {"name": "run_tests", "input_schema": {"type": "object"}}
 HELLO = {"model": "claude-opus-5-6", "max_tokens": 1000, "messages": [{"role": "user", "content": "Hello."}]}
@@ -269,12 +269,3 @@ def test_the_agent_goes_on_when_nothing_can_be_stored(anthropic_api, config, rep
     assert loop(connect(anthropic_api, stubble).messages.create, stubble) == "Done."
     assert anthropic_api.requests[-1].results[0] == log("0/", 250)
     assert reports.last.warnings
-
-
-@pytest.mark.parametrize("name", ["anthropic_middleware.py", "anthropic_tool_runner.py"])
-def test_the_example_runs(anthropic_api, config, monkeypatch, capsys, name):
-    anthropic_api.script = reads_back
-
-    run_example(name, "ANTHROPIC", anthropic_api, config, monkeypatch)
-
-    assert HIDDEN in capsys.readouterr().out

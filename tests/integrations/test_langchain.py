@@ -9,10 +9,11 @@ from langchain_core.messages import SystemMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
-from stubble import AnthropicCompaction, ConfigError, MissingExtra
+from stubble import AnthropicCompaction, ConfigError
 from stubble.integrations.langchain import StubbleMiddleware
 from tests.integrations import framework_plays as plays
 from tests.integrations.framework_plays import BINDING_BETA, BUDGET, NEEDLE, calling, read_file, write_file
+from tests.integrations.sdk_scripts import ref_in
 
 GO = {"messages": [{"role": "user", "content": "Go."}]}
 SYSTEM = "You are careful. " * 200
@@ -153,7 +154,7 @@ def test_another_conversation_cannot_read_an_output(anthropic_api, middleware, n
     agent = agent_of(anthropic_api, middleware)
     anthropic_api.script = plays.reads_back
     agent.invoke(GO, thread("ann") if named else None)
-    ref = plays.reference_in(anthropic_api.requests[-1].results[0])
+    ref = ref_in(anthropic_api.requests[-1].results[0])
     anthropic_api.script = [calling("read_output", ref=ref, grep="vault")]
     agent.invoke(GO, thread("bob") if named else None)
     (answer,) = anthropic_api.requests[-1].results
@@ -217,13 +218,3 @@ def test_bad_arguments_get_an_answer(anthropic_api, middleware):
     answer = agent_of(anthropic_api, middleware).invoke(GO)["messages"][2]
     assert isinstance(answer, ToolMessage)
     assert "read_output takes ref" in answer.text
-
-
-def test_a_missing_extra_names_its_install_command(monkeypatch):
-    with pytest.raises(MissingExtra, match=r"stubble\[langchain\]"):
-        plays.import_without("langchain.agents.middleware", "langchain", monkeypatch)
-
-
-def test_the_example(anthropic_api, tmp_path, monkeypatch, capsys):
-    plays.run_example("langchain_agent.py", anthropic_api, tmp_path, monkeypatch)
-    assert "test_1717 FAILED" in capsys.readouterr().out

@@ -19,10 +19,10 @@ from agents.run_config import ModelInputData
 from openai import AsyncOpenAI
 from openai.types.chat import ChatCompletion
 
-from stubble import MissingExtra
 from stubble.integrations.openai_agents import StubbleFilter
 from tests.integrations import framework_plays as plays
 from tests.integrations.framework_plays import BUDGET, NEEDLE, calling, read_file, write_file
+from tests.integrations.sdk_scripts import ref_in
 
 
 class ClaudeBehindAGateway(Model):
@@ -141,7 +141,7 @@ def test_runs_at_the_same_time_read_only_their_own_outputs(responses_api, stubbl
 
     responses_api.script = script
     run(model_of(responses_api), stubble)
-    ref = plays.reference_in(responses_api.requests[-1].results[0])
+    ref = ref_in(responses_api.requests[-1].results[0])
     owner, other = asyncio.run(both())
     assert NEEDLE in owner.to_input_list()[-2]["output"]
     assert ref in other.final_output
@@ -163,7 +163,7 @@ def test_a_session_keeps_its_stubs(responses_api, stubble, tmp_path):
 def test_history_on_the_server_is_offloaded_and_read_back(responses_api, stubble, group_id):
     def script(request):
         if len(request.results) == 2:
-            return calling("read_output", ref=plays.reference_in(request.results[0]), grep="vault")
+            return calling("read_output", ref=ref_in(request.results[0]), grep="vault")
         return {0: calling("read_file", path="huge.log"), 1: calling("read_file", path="tiny")}.get(
             len(request.results), "Done."
         )
@@ -183,13 +183,3 @@ def test_the_hooks_observe_usage(responses_api, stubble):
     )
     read, sent = (sum(getattr(each, name) for each in responses_api.requests) for name in ("cache_read", "tokens"))
     assert report.cache_hit_rate == pytest.approx(read / sent)
-
-
-def test_a_missing_extra_names_its_install_command(monkeypatch):
-    with pytest.raises(MissingExtra, match=r"stubble\[openai-agents\]"):
-        plays.import_without("agents", "openai_agents", monkeypatch)
-
-
-def test_the_example(responses_api, tmp_path, monkeypatch, capsys):
-    plays.run_example("openai_agents_run.py", responses_api, tmp_path, monkeypatch)
-    assert "test_1717 FAILED" in capsys.readouterr().out

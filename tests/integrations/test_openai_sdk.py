@@ -1,7 +1,5 @@
 import asyncio
 import json
-import subprocess
-import sys
 import threading
 from functools import partial
 
@@ -13,7 +11,7 @@ from pydantic import BaseModel
 from stubble import ConfigError
 from stubble.integrations.openai import StubbleWrapper, named
 from tests.fakes import Call, Reply
-from tests.integrations.sdk_scripts import HIDDEN, Reports, keeps_testing, log, reads_back, ref_in, run_example
+from tests.integrations.sdk_scripts import HIDDEN, Reports, keeps_testing, log, reads_back, ref_in
 
 OPENING = {"role": "user", "content": "Run the tests."}
 RUN_TESTS = {"name": "run_tests", "parameters": {"type": "object"}, "strict": True}
@@ -318,20 +316,3 @@ def test_other_endpoints_and_the_original_client_are_left_alone(responses_api, s
 def test_a_client_cannot_be_wrapped_twice(chat_api, stubble):
     with pytest.raises(ConfigError, match="already wrapped"):
         stubble.wrap(connect(chat_api, stubble))
-
-
-def test_a_missing_sdk_is_named_with_its_install_command():
-    code = "import sys; sys.modules['openai'] = None; import stubble.integrations.openai"
-
-    assert (
-        'pip install "stubble[openai]"'
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    )
-
-
-def test_the_example_runs(responses_api, config, monkeypatch, capsys):
-    responses_api.script = reads_back
-
-    run_example("openai_client.py", "OPENAI", responses_api, config, monkeypatch)
-
-    assert HIDDEN in capsys.readouterr().out

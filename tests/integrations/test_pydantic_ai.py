@@ -8,10 +8,10 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from stubble import MissingExtra
 from stubble.integrations.pydantic_ai import StubbleCapability
 from tests.integrations import framework_plays as plays
 from tests.integrations.framework_plays import BINDING_BETA, BUDGET, NEEDLE, calling, read_file, write_file
+from tests.integrations.sdk_scripts import ref_in
 
 # pydantic-ai answers a refusal of stale thinking with a warning and a retry, which would hide a fault.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -127,15 +127,13 @@ def test_json_is_offloaded_and_an_image_stays(anthropic_api, capability):
     run(agent_of(anthropic_api, capability, tools=[capture]), conversation_id="ann")
     request = anthropic_api.requests[-1]
     assert plays.PIXEL in str(request.body)
-    assert NEEDLE in capability.conversation("ann").retrieve(
-        plays.reference_in(request.results[0]), query="lines[2000]"
-    )
+    assert NEEDLE in capability.conversation("ann").retrieve(ref_in(request.results[0]), query="lines[2000]")
 
 
 def test_another_conversation_cannot_read_an_output(anthropic_api, capability):
     anthropic_api.script = plays.reads_back
     run(agent_of(anthropic_api, capability))
-    ref = plays.reference_in(anthropic_api.requests[-1].results[0])
+    ref = ref_in(anthropic_api.requests[-1].results[0])
     anthropic_api.script = [calling("read_output", ref=ref, grep="vault")]
     run(agent_of(anthropic_api, capability))
     (answer,) = anthropic_api.requests[-1].results
@@ -166,13 +164,3 @@ def test_a_prompt_that_is_too_long_is_shrunk_and_sent_again(anthropic_api, confi
     anthropic_api.script, anthropic_api.window = plays.talking(), BUDGET
     assert run(agent_of(anthropic_api, StubbleCapability(config))).output == "Done."
     assert len(anthropic_api.rejections) == 1
-
-
-def test_a_missing_extra_names_its_install_command(monkeypatch):
-    with pytest.raises(MissingExtra, match=r"stubble\[pydantic-ai\]"):
-        plays.import_without("pydantic_ai", "pydantic_ai", monkeypatch)
-
-
-def test_the_example(anthropic_api, tmp_path, monkeypatch, capsys):
-    plays.run_example("pydantic_ai_agent.py", anthropic_api, tmp_path, monkeypatch)
-    assert "test_1717 FAILED" in capsys.readouterr().out

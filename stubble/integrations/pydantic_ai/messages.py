@@ -30,8 +30,8 @@ from cachestake.adapters.blocks import control
 from stubble.formats.neutral import Role
 from stubble.formats.openai_shared import read_arguments, write_arguments
 from stubble.formats.plain import Json
-from stubble.integrations import mirror
-from stubble.integrations.mirror import Piece, Shown
+from stubble.integrations.frameworks import mirror
+from stubble.integrations.frameworks.mirror import Piece, Shown
 
 _SAID = (UserPromptPart, ToolReturnPart, RetryFeedbackPart, SpeechPart)
 _NOT_SENT = ("timestamp", "metadata")

@@ -10,7 +10,7 @@ from contextlib import aclosing
 from typing import Any
 
 from stubble.formats.plain import Json
-from stubble.integrations.streams import Reader
+from stubble.integrations.sdks.streams import Reader
 from stubble.threads import in_thread
 
 Learn = Callable[[Iterable[Json]], None]

@@ -11,9 +11,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from cachestake.adapters.blocks import control
 from stubble.config import Config
 from stubble.formats.plain import Json
-from stubble.integrations import mirror
-from stubble.integrations.langchain_messages import MarkerStyle
-from stubble.integrations.mirror import Outcome, Target
+from stubble.integrations.frameworks import mirror
+from stubble.integrations.frameworks.mirror import Outcome, Target
+from stubble.integrations.langchain.messages import MarkerStyle
 from stubble.models import model_facts
 
 _BETA_HEADER = "anthropic-beta"

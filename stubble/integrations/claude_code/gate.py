@@ -2,7 +2,7 @@
 
 import os
 
-from stubble.integrations.claude_code_shapes import is_missed_read, open_result
+from stubble.integrations.claude_code.shapes import is_missed_read, open_result
 from stubble.settings_file import find_settings
 
 TYPE_CHECKING = False

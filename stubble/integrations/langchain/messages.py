@@ -10,8 +10,8 @@ from cachestake import Ttl
 from stubble.formats.neutral import Role
 from stubble.formats.openai_shared import inline_image, write_arguments
 from stubble.formats.plain import Json, dumps
-from stubble.integrations import mirror
-from stubble.integrations.mirror import Piece, Shown
+from stubble.integrations.frameworks import mirror
+from stubble.integrations.frameworks.mirror import Piece, Shown
 
 MarkerStyle = Callable[[Ttl], Json]
 

@@ -1,4 +1,4 @@
-"""What the integrations with providers' SDKs share: one client's many conversations, and one request's round trip."""
+"""One client's many conversations, and one request's round trip."""
 
 import logging
 import time
@@ -13,10 +13,10 @@ from stubble.conversation import Conversation
 from stubble.errors import InvalidRequest
 from stubble.formats import FormatName
 from stubble.formats.plain import Json
-from stubble.integrations.identity import cache_key, identify, summary_key
-from stubble.integrations.links import Links
 from stubble.integrations.pool import Pool
-from stubble.integrations.streams import Reader, reader_for
+from stubble.integrations.sdks.identity import cache_key, identify, summary_key
+from stubble.integrations.sdks.links import Links
+from stubble.integrations.sdks.streams import Reader, reader_for
 from stubble.report import Prepared, Report
 from stubble.summarizers import Summarizer
 from stubble.threads import in_thread

@@ -1,4 +1,4 @@
-"""A PostToolUse hook for Claude Code and the Claude Agent SDK. No hook can edit history, so it only offloads."""
+"""The PostToolUse hook, for the `stubble hook` command and as a callback."""
 
 import logging
 import re
@@ -9,7 +9,7 @@ from offload.files import FILE_NAME
 from offload.text import serialisable
 from stubble.config import Config
 from stubble.formats.plain import dumps
-from stubble.integrations.claude_code_shapes import is_missed_read, open_result
+from stubble.integrations.claude_code.shapes import is_missed_read, open_result
 from stubble.integrations.pool import Pool
 from stubble.threads import in_thread
 

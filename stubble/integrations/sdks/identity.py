@@ -8,7 +8,7 @@ from stubble.errors import reading
 from stubble.formats import FormatName, format_named
 from stubble.formats.neutral import Message
 from stubble.formats.plain import Json, digest, dumps, plain
-from stubble.integrations.links import Links
+from stubble.integrations.sdks.links import Links
 
 # A new id starts a new ledger, so it must stop changing before there are edits to remember.
 _TURNS_TO_SETTLE = 4

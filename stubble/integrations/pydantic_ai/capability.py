@@ -3,25 +3,22 @@
 from dataclasses import replace
 from typing import Any, cast
 
+from pydantic_ai import BinaryContent, FunctionToolset, ModelResponse, NativeToolCallPart, RunContext, Tool
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import RetryModelRequest
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.settings import ModelSettings
+
 from offload import tool_definition
 from stubble.conversation import Conversation
-from stubble.errors import needs_extra
 from stubble.formats.plain import Json
-from stubble.integrations import mirror
-from stubble.integrations.framework import FrameworkIntegration, read_page, response_with
-from stubble.integrations.mirror import Outcome, Target
+from stubble.integrations.frameworks import mirror
+from stubble.integrations.frameworks.base import FrameworkIntegration, read_page, response_with
+from stubble.integrations.frameworks.mirror import Outcome, Target
+from stubble.integrations.pydantic_ai.messages import carried_back, pieces_of
 from stubble.models import model_facts
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
-
-with needs_extra("pydantic-ai"):
-    from pydantic_ai import BinaryContent, FunctionToolset, ModelResponse, NativeToolCallPart, RunContext, Tool
-    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-    from pydantic_ai.exceptions import RetryModelRequest
-    from pydantic_ai.models import ModelRequestContext
-    from pydantic_ai.settings import ModelSettings
-
-    from stubble.integrations.pydantic_ai_messages import carried_back, pieces_of
 
 _SERVER_HISTORY = ("openai_previous_response_id", "openai_conversation_id", "anthropic_previous_message_id")
 

@@ -1,6 +1,6 @@
 """Where Claude Code's tools keep their text. It ignores a replacement that does not match the tool's output schema.
 
-The hook's fast path uses this, so it imports nothing.
+The hook's fast path uses this, so it imports nothing, not even pathlib.
 """
 
 TYPE_CHECKING = False
@@ -44,7 +44,7 @@ def _command(response: "Mapping[str, Any]") -> "Opened":
     stdout = response["stdout"]
     # Of a long output the hook gets only the start. Claude Code has saved the whole.
     if saved := response.get("persistedOutputPath"):
-        with open(saved, encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with open(saved, encoding="utf-8", errors="backslashreplace", newline="") as file:  # noqa: PTH123
             stdout = file.read()
     # With these keys left in, Claude Code would wrap the preview in its own and cut it.
     kept = {key: value for key, value in response.items() if key not in ("persistedOutputPath", "persistedOutputSize")}

@@ -20,7 +20,7 @@ class Reader(ABC):
         return []
 
 
-class JsonReader(Reader):
+class _JsonReader(Reader):
     def __init__(self) -> None:
         self._body = bytearray()
 
@@ -109,7 +109,7 @@ class _ResponsesReader(_EventReader):
 
 def reader_for(format: FormatName, *, stream: bool) -> Reader:
     if not stream:
-        return JsonReader()
+        return _JsonReader()
     if format == "anthropic":
         return _AnthropicReader()
     return _ChatReader() if format == "openai-chat" else _ResponsesReader()

@@ -4,24 +4,21 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.tools import ToolRuntime
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.runtime import ExecutionInfo
+
 from offload import tool_definition
 from stubble.conversation import Conversation
-from stubble.errors import needs_extra
-from stubble.integrations import mirror
-from stubble.integrations.framework import FrameworkIntegration, read_page, response_with
+from stubble.integrations.frameworks import mirror
+from stubble.integrations.frameworks.base import FrameworkIntegration, read_page, response_with
+from stubble.integrations.langchain.messages import carried_back, pieces_of
+from stubble.integrations.langchain.models import marker_style, target_of, with_additions
 from stubble.report import Prepared
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
-
-with needs_extra("langchain"):
-    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-    from langchain.tools import ToolRuntime
-    from langchain_core.messages import AIMessage, BaseMessage
-    from langchain_core.tools import BaseTool, StructuredTool
-    from langgraph.runtime import ExecutionInfo
-
-    from stubble.integrations.langchain_messages import carried_back, pieces_of
-    from stubble.integrations.langchain_models import marker_style, target_of, with_additions
 
 
 class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):

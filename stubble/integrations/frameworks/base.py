@@ -1,4 +1,4 @@
-"""What the integrations for agent frameworks have in common."""
+"""The base of each framework's integration, with the pages and usage that cross between the two."""
 
 import time
 from collections.abc import Callable, Mapping

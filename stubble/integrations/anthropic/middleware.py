@@ -1,4 +1,4 @@
-"""Middleware for the Anthropic SDK: `Anthropic(middleware=[StubbleMiddleware()])`."""
+"""The middleware, which the SDK runs around each attempt at a request."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -10,22 +10,19 @@ from anthropic.types import ToolParam
 from offload import tool_definition
 from stubble.formats import FormatName
 from stubble.formats.plain import Json
-from stubble.integrations.anthropic_runner import AsyncReadOutput, OpenCalls, ReadOutput, last_conversation
-from stubble.integrations.interceptor import (
+from stubble.integrations.anthropic.runner import AsyncReadOutput, OpenCalls, ReadOutput, last_conversation
+from stubble.integrations.sdks.interceptor import (
     NAME_HEADER,
     TOO_LONG_STATUSES,
     Interceptor,
     Response,
     RoundTrip,
     header,
-    named,
 )
-from stubble.integrations.watching import awatch, watch
+from stubble.integrations.sdks.watching import awatch, watch
 from stubble.report import Report
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
-
-__all__ = ["StubbleMiddleware", "named"]
 
 _BETA_HEADER = "anthropic-beta"
 

@@ -1,0 +1,1 @@
+"""What the integrations with agent frameworks share. They see a history, from which the framework writes a request."""

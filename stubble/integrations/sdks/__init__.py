@@ -1,0 +1,1 @@
+"""What the integrations with providers' SDKs share. They see the real request, but are not told whose it is."""
