@@ -22,7 +22,7 @@ def reports():
 def start(anthropic_api, config, reports):
     """Starts a process anew: gives its middleware, and a function that sends a history."""
 
-    def start():
+    def start(config=config):
         stubble = StubbleMiddleware(config, on_report=reports)
         client = anthropic.Anthropic(base_url=anthropic_api.base_url, api_key="unused", middleware=[stubble])
         request = {"model": anthropic_api.model, "max_tokens": 1000, "tools": [stubble.retrieval_tool()]}
@@ -65,23 +65,41 @@ def test_a_conversation_outlives_a_restart_and_a_changing_system_prompt(start, a
     assert stubble.conversation_of(response).original(ref_in(anthropic_api.requests[-1].results[0])) == log("a")
 
 
-def test_a_chat_without_calls_keeps_its_id(start, anthropic_api, reports):
+def chat(send, *words):
+    history = []
+    for said in words:
+        history.append({"role": "user", "content": said})
+        history.append({"role": "assistant", "content": send(history).content})
+
+
+def test_chats_that_start_alike_share_no_id_once_they_differ(start, anthropic_api, reports):
     anthropic_api.script = ()
     _, send = start()
     for user in ("Ann", "Bob"):
-        history = OPENING
-        for number in range(3):
-            reply = {"role": "assistant", "content": send(history).content}
-            history = [*history, reply, {"role": "user", "content": f"{user} says {number}."}]
+        chat(send, "Hi.", "Help me.", *(f"{user} says {number}." for number in range(4)))
 
-    assert reports.ids[1] == reports.ids[2] != reports.ids[4] == reports.ids[5]
+    ann, bob = reports.ids[:6], reports.ids[6:]
+    assert not set(ann[2:]) & set(bob)
+    assert ann[4] == ann[5]
+
+
+@pytest.mark.parametrize("thinking", ["drop", "strip"])
+def test_a_chat_that_is_trimmed_early_keeps_its_id_across_restarts(start, anthropic_api, config, reports, thinking):
+    anthropic_api.script = lambda request: Reply("Noted.", thinking="Read it.")
+    small = config.replace(budget=12_000, thinking=thinking)
+
+    chat(lambda history: start(small)[1](history), "Hi.", log("a/", 800), log("b/", 800), *["Go on."] * 4)
+
+    assert [report.edited for _, report in reports] == [False, False, True, False, False, False, False]
+    assert len(set(reports.ids[2:])) == 1
+    assert not anthropic_api.rejections
 
 
 def test_a_call_late_in_a_chat_does_not_change_its_id(start, anthropic_api, reports):
     _, send = start()
-    chat = [{"role": ("user", "assistant")[number % 2], "content": f"Message {number}."} for number in range(9)]
+    history = [{"role": ("user", "assistant")[number % 2], "content": f"Message {number}."} for number in range(9)]
 
-    send(answered(chat, send(chat), log()))
+    send(answered(history, send(history), log()))
 
     assert reports.ids[0] == reports.ids[1]
 

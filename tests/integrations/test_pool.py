@@ -38,13 +38,23 @@ def test_a_link_lasts_for_max_age_days_and_is_then_forgotten(config, clock):
     assert Links(config, clock).conversation_id("msg_1") != "ticket"
 
 
+def test_a_pin_lasts_for_as_long_as_it_is_asked_for(config, clock):
+    Links(config, clock).pin("chat")
+
+    for _ in range(3):
+        clock.advance(config.max_age_days * DAY)
+        assert Links(config, clock).is_pinned("chat")
+    clock.advance(2 * config.max_age_days * DAY)
+    assert not Links(config, clock).is_pinned("chat")
+
+
 def test_links_stay_in_memory_when_the_store_fails(config, clock, caplog):
     config.directory.write_text("not a folder")
     links = Links(config, clock)
     links.add("msg_1", "ticket")
 
     assert links.conversation_id("msg_1") == "ticket"
-    assert "msg_1" in caplog.text
+    assert "conversation ticket" in caplog.text
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -10,7 +10,7 @@ from stubble.formats.neutral import Message
 from stubble.formats.plain import Json, digest, dumps, plain
 from stubble.integrations.sdks.links import Links
 
-# A new id starts a new ledger, so it must stop changing before there are edits to remember.
+# Until a chat has had this many turns, another user's may well be the same, word for word.
 _TURNS_TO_SETTLE = 4
 
 
@@ -30,7 +30,9 @@ def identify(request: Mapping[str, Any], format_name: FormatName, links: Links, 
         # A system prompt may hold the time, or anything else that changes from call to call.
         dialogue = (message for message in messages if message.role != "system")
         opening = next(dialogue, Message("user", ()))
-        return f"{digest(*_texts([opening]))}~{_sequel(opening, dialogue) or digest(nonce)}"
+        sequels = list(_sequels(opening, dialogue)) or [digest(nonce)]
+    *earlier, latest = (f"{digest(*_texts([opening]))}~{sequel}" for sequel in sequels)
+    return next(filter(links.is_pinned, earlier), latest)
 
 
 def cache_key(conversation_id: str) -> str:
@@ -46,19 +48,18 @@ def summary_key(message: Json) -> str | None:
     )
 
 
-def _sequel(opening: Message, rest: Iterator[Message]) -> str | None:
-    """The first call, whose id the provider made up. Failing that, the first turns."""
-    seen = [opening]
-    turn_starts = []
+def _sequels(opening: Message, rest: Iterator[Message]) -> Iterator[str]:
+    """What told the conversation apart at each of its first turns, up to its first call, whose id is unique."""
+    seen, turns = [opening], 0
     for message in rest:
         if call := next((block for block in message.blocks if block.kind == "call"), None):
-            return digest(call.call_id, call.tool, dumps(call.arguments, sort_keys=True))
-        if (seen[-1].role, message.role) == ("assistant", "user"):
-            turn_starts.append(len(seen))
+            yield digest(call.call_id, call.tool, dumps(call.arguments, sort_keys=True))
+            return
         seen.append(message)
-        if len(turn_starts) == _TURNS_TO_SETTLE:
-            return digest(*_texts(seen))
-    return digest(*_texts(seen[: turn_starts[0] + 1])) if turn_starts else None
+        if (seen[-2].role, message.role) == ("assistant", "user"):
+            yield digest(*_texts(seen))
+            if (turns := turns + 1) == _TURNS_TO_SETTLE:
+                return
 
 
 def _texts(messages: Iterable[Message]) -> list[str]:

@@ -55,6 +55,8 @@ class RoundTrip:
     def prepare(self) -> tuple[Json, dict[str, str], Report]:
         """The body and the further headers to send."""
         self.prepared = self.conversation.prepare(self.body, self.format)
+        if self.prepared.report.edited:
+            self.links.pin(self.conversation.id)
         body = dict(self.prepared.request)
         headers, extra_body = body.pop("extra_headers", {}), body.pop("extra_body", {})
         if body.get("prompt_cache_key") != self.body.get("prompt_cache_key"):

@@ -1,4 +1,8 @@
-"""Which conversation each response came from. A request that continues one on the server names nothing else."""
+"""What leads from a request to its conversation, beside its messages.
+
+A request that continues a response on the server names only that response, so each is linked to its conversation. A
+derived id changes in the first turns, and a new id has a new ledger, so one that has edits to remember is pinned.
+"""
 
 import logging
 import threading
@@ -30,27 +34,42 @@ class Links:
         self._lock = threading.Lock()
 
     def add(self, response_id: str, conversation_id: str) -> None:
+        self._set(digest(response_id), conversation_id)
+
+    def conversation_id(self, response_id: str) -> str:
+        """A response that stubble has not seen starts a conversation of its own."""
         key = digest(response_id)
+        return self._get(key) or key
+
+    def pin(self, conversation_id: str) -> None:
+        self._set(digest("pin", conversation_id), conversation_id)
+
+    def is_pinned(self, conversation_id: str) -> bool:
+        """Asking renews the pin, so that it lasts as long as the conversation is in use."""
+        if pinned := bool(self._get(digest("pin", conversation_id))):
+            self.pin(conversation_id)
+        return pinned
+
+    def _set(self, key: str, conversation_id: str) -> None:
         with self._lock:
             self._recent[key] = conversation_id
+            self._recent.move_to_end(key)
             if len(self._recent) > _KEPT_IN_MEMORY:
                 self._recent.popitem(last=False)
         try:
             self._store(key).transact(lambda shelf, epoch: shelf.set(key, to_bytes(conversation_id)))
         except StorageError as error:
-            logger.warning("Only this process will know which conversation %s belongs to. %s", response_id, error)
+            logger.warning("Only this process will know what belongs to conversation %s. %s", conversation_id, error)
 
-    def conversation_id(self, response_id: str) -> str:
-        """A response that stubble has not seen starts a conversation of its own."""
-        key = digest(response_id)
-        return self._recent.get(key) or self._stored(key, 0) or self._stored(key, 1) or key
+    def _get(self, key: str) -> str | None:
+        return self._recent.get(key) or self._stored(key, 0) or self._stored(key, 1)
 
     def _stored(self, key: str, periods_ago: int) -> str | None:
         store = self._store(key, periods_ago)
         try:
             found = store.transact(lambda shelf, epoch: shelf.get(key)) if store.backend.exists() else None
         except StorageError as error:
-            logger.warning("A response could not be traced to its conversation. %s", error)
+            logger.warning("A request could not be traced to its conversation. %s", error)
             return None
         return from_bytes(found) if found else None
 
