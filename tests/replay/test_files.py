@@ -22,6 +22,7 @@ DAMAGE = {
     "cut inside a letter": (b'{"type": "caf\xc3', "not UTF-8"),
     "not an object": (b"42", "valid dictionary"),
     "a bad time": (json.dumps({**user_row(9, "Hi"), "timestamp": "noon"}).encode(), "timestamp"),
+    "a message of no known type": (json.dumps({**user_row(9, "Hi"), "type": "human"}).encode(), "type: Input should"),
     "a number for text": (json.dumps(user_row(9, [text(7)])).encode(), "not a string"),
     "a result with no id": (json.dumps(user_row(9, [{"type": "tool_result"}])).encode(), "tool_use_id"),
 }

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
@@ -30,7 +30,7 @@ class _Message(BaseModel):
 
 
 class _Row(BaseModel):
-    type: str
+    type: Literal["user", "assistant"]
     timestamp: datetime
     message: _Message
 
@@ -98,7 +98,11 @@ class _Thread:
 
 
 def recognises(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("type") in ("user", "assistant") and "message" in value
+    """Bookkeeping comes in ever more types, but never holds a message with a role."""
+    match value:
+        case {"type": "user" | "assistant", "message": _} | {"timestamp": _, "message": {"role": _}}:
+            return True
+    return False
 
 
 def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
@@ -108,7 +112,7 @@ def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
             thread = threads[_Origin.model_validate(value)]
             if value.get("subtype") == "compact_boundary":
                 thread.compact()
-            elif value.get("type") in ("user", "assistant"):
+            elif recognises(value) or value.get("type") in ("user", "assistant"):
                 thread.add(_Row.model_validate(value))
     for origin, thread in threads.items():
         suffix = f" (sub-agent {origin.agent or 'calls'})" if origin.sidechain else ""
