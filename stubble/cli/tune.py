@@ -24,7 +24,7 @@ def tune(
     max_rereads: MaxRereads = None,
     output: Output = Path("stubble.toml"),
 ) -> None:
-    """Search for the bands, batch size, offload threshold and TTL with the lowest simulated bill, and save them."""
+    """Search for the bands, batch size, offload thresholds and TTL with the lowest simulated bill, and save them."""
     from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say
     from stubble.cli.tune_display import show_tuning
     from stubble.config import Config

@@ -10,7 +10,16 @@ from offload.text import counted
 from stubble.cli.replay_display import SIMULATED, say
 from stubble.replay.tuning import Results, Settings, Tuning, frontier
 
-_HEADINGS = ("Bands %", "Batch", "Offload\nover", "TTL", "Bill", "Re-reads\n/100 calls", "Edits\n/100 calls")
+_HEADINGS = (
+    "Bands %",
+    "Batch",
+    "Offload\nover",
+    "Reads\nover",
+    "TTL",
+    "Bill",
+    "Re-reads\n/100 calls",
+    "Edits\n/100 calls",
+)
 
 
 def show_tuning(tuning: Tuning) -> None:
@@ -37,7 +46,8 @@ def _show_trials(tuning: Tuning, results: Results, shown: Iterable[Settings]) ->
             "current" if settings == tuning.current else "best" if settings == tuning.best else "",
             "/".join(f"{100 * band:.0f}" for band in (bands.lookup, bands.shell, bands.edit)),
             "by price" if settings.clear_at_least is None else f"{settings.clear_at_least:g}",
-            f"{settings.offload_over:,}",
+            f"{settings.thresholds.offload_over:,}",
+            f"{max(settings.thresholds):,}",
             settings.ttl,
             f"{totals.input_cost_usd / results.without_stubble.input_cost_usd:.1%}",
             f"{totals.reread_rate:.1f}",

@@ -12,7 +12,7 @@ import tomli_w
 from stubble.replay.transcript import ReplayError
 from stubble.settings_file import find_settings
 
-_HEADING = "# `stubble tune` chose bands, clear_at_least, offload_over and ttl.\n"
+_HEADING = "# `stubble tune` chose bands, clear_at_least, offload_over, offload_reads_over and ttl.\n"
 
 
 def check_destination(path: Path) -> None:

@@ -7,16 +7,23 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from masking import Bands
-from stubble.config import PRESETS, Config
+from stubble.config import Config
 from stubble.replay.outcome import Totals
 from stubble.replay.script import Script
 
 _BAND_SHIFTS = (-0.4, -0.2, 0.15)
 _CLEAR_AT_LEAST = (None, 0.2, 0.4)
-_OFFLOAD_OVER = (2000, 4000, 8000, 16_000)
+_THRESHOLDS = ((2000, 0), (2000, 6000), (4000, 0), (8000, 0), (16_000, 0))
 _TTLS = ("auto", "5m", "1h")
 _COMBINATIONS_TRIED = 8
 _HELD_OUT_EVERY = 3
+
+
+class Thresholds(NamedTuple):
+    """They are searched as one, since the second does nothing unless the first is lower."""
+
+    offload_over: int
+    offload_reads_over: int
 
 
 class Settings(NamedTuple):
@@ -24,15 +31,18 @@ class Settings(NamedTuple):
 
     bands: Bands
     clear_at_least: float | None
-    offload_over: int
+    thresholds: Thresholds
     ttl: str
 
     @classmethod
     def of(cls, config: Config) -> "Settings":
-        return cls(*(getattr(config, name) for name in cls._fields))
+        thresholds = Thresholds(config.offload_over, config.offload_reads_over)
+        return cls(config.bands, config.clear_at_least, thresholds, config.ttl)
 
     def as_table(self) -> dict[str, Any]:
-        return {**self._asdict(), "bands": asdict(self.bands)}
+        """Under the names that `Config` and its file have."""
+        scalars = {"clear_at_least": self.clear_at_least, **self.thresholds._asdict(), "ttl": self.ttl}
+        return {**scalars, "bands": asdict(self.bands)}
 
 
 Trials = dict[Settings, Totals]
@@ -66,11 +76,12 @@ def tune(scripts: Sequence[Script], config: Config, measure: Measure, max_reread
 
     def trials(stage: str, on: Sequence[Script], candidates: Iterable[Settings]) -> Results:
         distinct = list(dict.fromkeys(candidates))
-        *totals, plain = measure(stage, on, [*(config.replace(**each._asdict()) for each in distinct), None])
+        *totals, plain = measure(stage, on, [*(config.replace(**each.as_table()) for each in distinct), None])
         return Results(len(on), plain, dict(zip(distinct, totals, strict=True)))
 
     searched, held_out = split(scripts)
-    current, values = Settings.of(config), _values(config)
+    current = Settings.of(config)
+    values = _values(current)
     changes = (current._replace(**{name: value}) for name, options in values.items() for value in options)
     results = trials("Changing one setting at a time", searched, [current, *changes])
     limit = results.trials[current].reread_rate if max_rereads is None else max_rereads
@@ -101,19 +112,17 @@ def frontier(trials: Trials) -> list[Settings]:
     return kept
 
 
-def _values(config: Config) -> dict[str, list[Any]]:
+def _values(current: Settings) -> dict[str, list[Any]]:
     """For each setting its current value, then the others to try. The bands move together, and so keep their order."""
-    bands = asdict(config.bands).items()
+    bands = asdict(current.bands).items()
     shifted = [Bands(**{kind: round(min(1, max(0.1, at + by)), 2) for kind, at in bands}) for by in _BAND_SHIFTS]
-    # A settings file cannot unset what its preset sets.
-    batches = [least for least in _CLEAR_AT_LEAST if least or "clear_at_least" not in PRESETS[config.preset]]
     others: dict[str, Sequence[Any]] = {
         "bands": shifted,
-        "clear_at_least": batches,
-        "offload_over": _OFFLOAD_OVER,
+        "clear_at_least": _CLEAR_AT_LEAST,
+        "thresholds": [Thresholds(*pair) for pair in _THRESHOLDS],
         "ttl": _TTLS,
     }
-    return {name: list(dict.fromkeys([getattr(config, name), *options])) for name, options in others.items()}
+    return {name: list(dict.fromkeys([getattr(current, name), *options])) for name, options in others.items()}
 
 
 def _promising(values: dict[str, list[Any]], trials: Trials, current: Settings, limit: float) -> list[Settings]:

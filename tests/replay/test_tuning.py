@@ -7,7 +7,7 @@ from stubble.replay import ReplayError, Totals
 from stubble.replay.saving import check_destination, save_settings
 from stubble.replay.tuning import frontier, split, tune
 from stubble.replay.workers import replay_totals
-from tests.replay.recordings import agent_run, edit_of, reads, script_of
+from tests.replay.recordings import agent_run, edit_of, reads, script_of, source_file
 
 
 def in_this_process(stage, scripts, configs):
@@ -34,8 +34,14 @@ def test_a_lower_bill_is_bought_with_re_reads_only_if_they_are_allowed():
     run = agent_run([*reads(4, lines=200), edit_of(0, 100)])
     strict, lenient = tuned([run]), tuned([run], max_rereads=50)
     assert (strict.held_out, strict.searched.trials[strict.choice].rereads) == (None, 0)
-    assert lenient.choice.offload_over < strict.choice.offload_over
+    assert max(lenient.choice.thresholds) < max(strict.choice.thresholds)
     assert [lenient.searched.trials[each].rereads for each in frontier(lenient.searched.trials)] == [0, 1]
+
+
+def test_logs_are_offloaded_sooner_than_the_files_that_get_edited():
+    logs = [("Bash", {"command": f"make {number}"}, source_file(f"log{number}", 200)) for number in range(3)]
+    result = tuned([agent_run([*logs, *reads(1, lines=150), edit_of(0, 75)])])
+    assert result.choice.thresholds == (2000, 6000)
 
 
 def test_every_third_transcript_by_length_is_held_out():
