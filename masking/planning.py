@@ -9,7 +9,7 @@ from masking.relevance import paths_in_use, worth_sparing
 
 # A batch must earn back its rewrite, in cheaper cache reads, within this many calls.
 _PAYBACK_CALLS = 60
-# How far much earlier the bands open when the cache has expired, and the rewrite is free.
+# How much earlier the bands open when the cache has expired, and the rewrite is free.
 _EARLY_BY = 0.3
 # Even a cheap rewrite loses thinking and detail, so it has to free this share of the prompt.
 _SMALLEST_BATCH = 0.15

@@ -70,6 +70,9 @@ class Store:
 
         return self.transact(work)
 
+    def holds_pack(self, outputs: Sequence[Output]) -> bool:
+        return len(pack_file(outputs).data) <= self.max_bytes
+
     def put_pack(self, outputs: Sequence[Output]) -> list[Stored]:
         """Store many outputs as one file, which counts toward the byte cap but not the file cap."""
         if not outputs:

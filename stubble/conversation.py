@@ -14,9 +14,9 @@ from stubble.config import Config
 from stubble.desk import Desk
 from stubble.errors import ConfigError, InvalidRequest
 from stubble.formats import FormatName, format_named
-from stubble.limits import refusal
+from stubble.limits import DEFAULT_BUDGET
 from stubble.records import Event
-from stubble.report import Prepared
+from stubble.report import Prepared, Report
 from stubble.steps.batching import mask_in_bands
 from stubble.steps.cutting import compact
 from stubble.steps.finishing import finish
@@ -24,7 +24,7 @@ from stubble.steps.guard import make_room
 from stubble.steps.offloading import offload_new_results
 from stubble.steps.server import clears_on_the_server
 from stubble.stores import store_of
-from stubble.summarizers import Summarizer
+from stubble.summarizers import Summaries, Summarizer, summarizing
 from stubble.threads import in_thread
 from stubble.tool_output import text_of
 
@@ -51,31 +51,35 @@ class Conversation:
         self.id = conversation_id
         self.config = config or Config()
         self._clock = clock
-        self._summarizer = summarizer
         self._desk = Desk(conversation_id, self.config, store_of(self.config, conversation_id, backend))
-        self._lock = threading.RLock()
+        # Requests are prepared one at a time, but other calls can go on while one waits for its summary.
+        self._preparing = threading.Lock()
+        self._lock = threading.Lock()
+        self._summaries = Summaries(summarizer, self._lock) if summarizer else None
 
     def prepare(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         """Take the keyword arguments of the provider's create call, and give those to send instead."""
-        with self._lock:
+        if self._is_own_summary():
+            return Prepared(dict(request), Report(tokens=0, budget=self.config.budget or DEFAULT_BUDGET))
+        with self._preparing, self._lock:
             draft = self._desk.begin(request, format, self._clock())
             offload_new_results(draft)
             if not draft.envelope.server_history:
                 if not clears_on_the_server(draft):
                     mask_in_bands(draft)
-                make_room(draft, self._summarizer)
+                make_room(draft, self._summaries)
             return self._desk.commit(draft, finish(draft))
 
     def compact(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         """`prepare`, but summarise the older part of the history now, whatever the pressure."""
-        if self._summarizer is None:
-            raise ConfigError("Compaction needs a summariser: Conversation(..., summarizer=...).")
-        with self._lock:
+        if self._summaries is None or self._is_own_summary():
+            raise ConfigError("Compaction needs a summariser, Conversation(..., summarizer=...), that is not running.")
+        with self._preparing, self._lock:
             draft = self._desk.begin(request, format, self._clock())
             if draft.envelope.server_history:
                 raise InvalidRequest("The provider holds this conversation's history, so it cannot be compacted here.")
             offload_new_results(draft)
-            compact(draft, self._summarizer, by_hand=True)
+            compact(draft, self._summaries, by_hand=True)
             make_room(draft, None)
             return self._desk.commit(draft, finish(draft))
 
@@ -87,21 +91,18 @@ class Conversation:
 
     def observe(self, response: Any, prepared: Prepared | None = None) -> None:
         """Learn from a response, as an SDK object or a dict. Name its request if another was prepared since."""
-        if usage := feedback.usage_of(response):
+        if not self._is_own_summary() and (usage := feedback.usage_of(response)):
             with self._lock, self._desk.synced() as ledger:
                 edits = feedback.provider_edits(usage, ledger.state)
                 events = [Event(at=self._clock(), kind="provider", reason=edits)] if edits else []
                 ledger.add(events, feedback.after_response(ledger.state, usage, prepared.units if prepared else None))
 
     def observe_error(self, error: object) -> bool:
-        """Learn from a provider's error. True if the prompt was too long, so that preparing it again shrinks it."""
-        refused = refusal(str(error))
+        """Learn from a provider's error, such as "prompt too long". True if preparing the request again mends it."""
         with self._lock, self._desk.synced() as ledger:
-            sent = ledger.state.sent
-            if not refused or not sent or sent.server_history:
-                return False
-            ledger.add(state=feedback.after_refusal(ledger.state, sent.units, refused))
-            return True
+            state = feedback.after_error(ledger.state, self.config, str(error))
+            ledger.add(state=state)
+            return state is not None
 
     def on_tool_result(self, tool: str, arguments: Any, output: Any) -> str:
         """The text to show for a tool's output: a string, bytes, a JSON value or a `CompletedProcess`."""
@@ -155,6 +156,10 @@ class Conversation:
         """Every decision so far: what was replaced, when, why, and what the model saw in its place."""
         with self._lock:
             return self._desk.events()
+
+    def _is_own_summary(self) -> bool:
+        """A summariser may send its request the way that the agent sends every other."""
+        return self._summaries is not None and summarizing.get() is self._summaries
 
     def _answer(self, arguments: Any) -> tuple[str, tuple[str, ...]]:
         try:

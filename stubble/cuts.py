@@ -51,26 +51,24 @@ def floor_units(draft: Draft) -> float:
 def choose_span(draft: Draft, target: float) -> Span | None:
     """The shortest span that brings the prompt to `target` tokens, or else the longest. The user's words go last."""
     rows, kept = draft.rows, pinned(draft)
-    frozen = next(index for index in range(len(rows) + 1) if index not in kept)
-    words = {n: _word_units(row) for n, row in enumerate(rows) if n not in kept and _has_words(draft, row)}
-    # What is pinned in the middle of an exchange stays without its results, which lose their calls.
-    halves = {n: _word_units(rows[n]) for n in kept if n > frozen and rows[n].slots}
-    staying = {**words, **halves}
-    going = [row.units - staying.get(n, row.units if n in kept else 0) for n, row in enumerate(rows)]
-    freed = [draft.scale * (units - NOTE_UNITS) for units in accumulate(going, initial=0)]
-    ends = [end for end in _ends(draft) if end > frozen]
+    first_free = next(index for index in range(len(rows) + 1) if index not in kept)
+    # A message that stays loses any results in it, since their calls go.
+    staying = {n: _word_units(rows[n]) for n in range(first_free, len(rows)) if n in kept or _has_words(draft, rows[n])}
+    going = (0 if n < first_free else row.units - staying.get(n, 0) for n, row in enumerate(rows))
+    tokens_after = [draft.tokens - draft.scale * (units - NOTE_UNITS) for units in accumulate(going, initial=0)]
+    ends = {end: tokens_after[end] for end in _ends(draft) if end > first_free}
     if not ends:
         return None
-    end = _best_end(draft, {end: draft.tokens - freed[end] for end in ends}, target)
-    tokens = draft.tokens - freed[end]
-    words = {n: units for n, units in words.items() if n < end}
-    if tokens > draft.level(SAFE) or not draft.fits(draft.units - freed[end] / draft.scale):
-        while words and tokens > target:
-            tokens -= draft.scale * words.pop(next(iter(words)))
+    end = _best_end(draft, ends, target)
+    tokens, staying = ends[end], {n: units for n, units in staying.items() if n < end}
+    if tokens > draft.level(SAFE) or not draft.fits(draft.units - (draft.tokens - tokens) / draft.scale):
+        for oldest in sorted(staying.keys() - kept):
+            if tokens > target:
+                tokens -= draft.scale * staying.pop(oldest)
     if tokens >= draft.tokens:
         return None
-    bare = {n for n in (*words, *halves) if n < end and rows[n].slots}
-    return Span(end, frozenset(n for n in (*kept, *words) if n < end) - bare, frozenset(bare), draft.tokens - tokens)
+    words = frozenset(n for n in staying if rows[n].slots)
+    return Span(end, frozenset([*range(first_free), *staying]) - words, words, draft.tokens - tokens)
 
 
 def cut_of(draft: Draft, span: Span) -> Cut:
@@ -91,9 +89,10 @@ def inserts_for(draft: Draft, span: Span, note: str) -> Iterator[Insert]:
     """The note, stubble's earlier messages that stay, and any filler that the format needs between new neighbours."""
     rows, text_message = draft.rows, draft.format.text_message
     staying = [*sorted(span.kept | span.words), *range(span.end, len(rows))]
-    # The note goes at the first gap that comes after the conversation's first message.
-    first = min(span.end - 1, next((n for n in staying if rows[n].role != "system"), span.end))
-    note_before = next(n for count, n in enumerate(staying) if n > first and n != count)
+    # The note goes at the first gap, but not ahead of the conversation's first message.
+    opening = min(span.end - 1, next((n for n in staying if rows[n].role != "system"), span.end))
+    first_gone = min(set(range(span.end)) - span.kept - span.words, default=opening)
+    note_before = next(n for n in staying if n > max(opening, first_gone))
     before: Role | None = None
     for index in staying:
         row = rows[index]
@@ -120,7 +119,7 @@ def _best_end(draft: Draft, tokens_after: dict[int, float], target: float) -> in
 
 def _ends(draft: Draft) -> list[int]:
     """Rows before which a cut can end: where a reply or a turn starts, with no call on one side of its result."""
-    rows, last_reply = draft.rows, draft.last_reply()
+    rows, last_end = draft.rows, _last_end(draft)
     ends, earliest_call = [], len(draft.history.entries)
     for index in reversed(range(1, len(rows))):
         row, message = rows[index], rows[index].form.message
@@ -130,9 +129,17 @@ def _ends(draft: Draft) -> list[int]:
             rows[index - 1].role != "assistant" if row.role == "assistant" else row.role == "user" and not row.slots
         )
         is_clean = row.entry and earliest_call >= row.position and message.needs != "call"
-        if starts and is_clean and (index <= last_reply or last_reply < 0):
+        if starts and is_clean and index <= last_end:
             ends.append(index)
     return ends[::-1]
+
+
+def _last_end(draft: Draft) -> int:
+    """The latest exchange stays, unless it is a finished reply that is too large for any request to hold."""
+    rows, last_reply = draft.rows, draft.last_reply()
+    is_finished = not any(row.slots for row in rows[last_reply + 1 :])
+    is_too_large = not draft.fits(draft.head_units + NOTE_UNITS + sum(row.units for row in rows[last_reply:]))
+    return len(rows) if last_reply < 0 or (is_finished and is_too_large) else last_reply
 
 
 def _has_words(draft: Draft, row: Row) -> bool:

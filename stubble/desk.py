@@ -1,13 +1,11 @@
 """What a conversation keeps between calls: its ledger, its store, and the history as it last read it."""
 
 import logging
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import masking
 from masking import Result
 from offload import NewerFormat, PageSize, StorageError, Store
 from offload.backends.directory import conversation_key
@@ -33,7 +31,7 @@ from stubble.wording import Wording
 
 logger = logging.getLogger("stubble")
 
-_STUB_HEADER = re.compile(r"\[[^\n]{1,2000} \| (?:masked,|full text:) ref=[0-9a-f]+")
+_EXCHANGES_BEFORE_ANY_EDIT = 1
 # No model takes this many tokens for a unit, so a result that is small even then needs no look at the ledger.
 _HIGHEST_SCALE = 4
 # A page must leave room for the rest of a small budget.
@@ -57,6 +55,7 @@ class Desk:
         with reading("The request"):
             envelope = format.envelope(request)
             messages = list(envelope.messages)
+            _check(envelope)
             facts = model_facts(envelope.model, self._config.models)
         history = self.originals.history
         if history is None or history.meter.format is not format:
@@ -65,26 +64,29 @@ class Desk:
         history.update(messages, asked_calls(self._ledger.state) if envelope.continues else ())
         with reading("The request"):
             last_head, self._head = self._head, history.meter.head(envelope, self._head)
-        state = self._next_state(envelope, facts, history)
+        state = self._next_state(envelope, facts, history, has_ledger=not warnings)
         self.wording.tool = self._retrieval_tool(state)
         draft = Draft(
-            request,
-            envelope,
-            self._head,
-            history,
-            facts,
-            self.wording,
-            self._ledger,
-            state,
-            self._cache_key,
-            now,
-            self._view,
+            request=request,
+            envelope=envelope,
+            head=self._head,
+            history=history,
+            facts=facts,
+            wording=self.wording,
+            ledger=self._ledger,
+            state=state,
+            cache_key=self._cache_key,
+            now=now,
+            last_view=self._view,
+            warnings=warnings,
         )
-        draft.warnings += warnings
-        is_retry = draft.sent and draft.rows_sent == len(draft.rows) == len(draft.sent.messages)
-        if draft.sent and not is_retry:
+        # A retry has no new message, and says nothing of the pace.
+        if draft.sent and not draft.rows_sent == len(draft.settled_rows) == len(draft.sent.messages):
             state.pace = state.pace.after(now - draft.sent.at)
         warn_of_drift(draft, last_head)
+        if state.thinking_refused:
+            state.thinking_refused = state.joined_late = False
+            draft.give_up_thinking("the provider refused thinking that an edit with no record had made invalid")
         latest = (slot.result for row in draft.rows[draft.last_reply() + 1 :] for slot in row.slots)
         if read_back := [result.arguments for result in latest if self.wording.reads_back(result)]:
             self.originals.restore_files(dumps(read_back))
@@ -107,7 +109,7 @@ class Desk:
         units, config = self._count(result.text), self._config
         if units * _HIGHEST_SCALE <= config.offload_over:
             return None
-        if self.wording.reads_back(result) or masking.matches(result.tool, config.exclude_tools):
+        if self.wording.stays_inline(result):
             return None
         with self.synced() as ledger:
             tokens = round(units * ledger.state.calibration.scale)
@@ -115,7 +117,7 @@ class Desk:
                 return None
             tool = self._retrieval_tool(ledger.state)
             self.wording.tool = tool or (None if self._store.backend.folder else TOOL_NAME)
-            preview = self.wording.offloaded("", result)
+            preview = self.wording.offloaded("hook", result, config.preview_chars)
             reason = f"over {config.offload_over:,} tokens"
             freed = tokens - round(self._count(preview.shown) * ledger.state.calibration.scale)
             ledger.add([Event(at=now, kind="offload", reason=reason, freed=freed, replacements=(preview,))])
@@ -144,19 +146,28 @@ class Desk:
             return [warning]
         return []
 
-    def _next_state(self, envelope: Envelope, facts: ModelFacts, history: History) -> State:
+    def _next_state(self, envelope: Envelope, facts: ModelFacts, history: History, *, has_ledger: bool) -> State:
         state = self._ledger.state.model_copy()
         if state.calibration.model != envelope.model:
             state.calibration = Calibration(model=envelope.model, ratio=facts.tokens_per_o200k)
             state.learned_window = None
         if envelope.tools or not envelope.continues:
             state.retrieval_tool = next(filter(is_retrieval_tool, envelope.tools), None)
-        if state.sent is None:
-            # The ledger may have been lost, while a history that was fed back still shows its edits.
-            blocks = (block for entry in history.entries for block in entry.form.message.blocks)
-            state.edited = any(_STUB_HEADER.match(block.text) for block in blocks)
+        # Workers can overwrite each other's state, but not each other's events.
+        state.edited = state.edited or any(event.invalidated for event in self._ledger.events)
+        if state.sent is None and history.entries:
+            # A long history with no ledger is either new to stubble, or was edited under a ledger that is lost.
+            state.joined_late = history.entries[-1].exchange > _EXCHANGES_BEFORE_ANY_EDIT
+            state.edited = state.edited or history.is_fed_back or (state.joined_late and not has_ledger)
         return state
 
     def _retrieval_tool(self, state: State) -> str | None:
         mode = self._config.retrieval
         return None if mode == "path" else state.retrieval_tool or (TOOL_NAME if mode == "tool" else None)
+
+
+def _check(envelope: Envelope) -> None:
+    if not isinstance(envelope.max_output, int | None):
+        raise ValueError(f"the limit on output is {envelope.max_output!r:.40}, not a number")
+    # These go into the ledger, which cannot hold a lone surrogate any more than a request can.
+    "".join([envelope.model, *envelope.tools]).encode()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from offload import Output, StorageError, Stored
+from offload import StorageError
 from stubble import thinking
 from stubble.config import Config
 from stubble.formats import Format
@@ -16,7 +16,7 @@ from stubble.ledger import Ledger
 from stubble.limits import limits
 from stubble.measure import Head
 from stubble.models import ModelFacts
-from stubble.records import Cut, Event, EventKind, Replacement, State
+from stubble.records import Cut, DecisionKind, Event, Replacement, State
 from stubble.report import Edit
 from stubble.view import Row, View
 from stubble.wording import Wording
@@ -72,6 +72,14 @@ class Draft:
         return self.view.rows
 
     @property
+    def settled_rows(self) -> list[Row]:
+        """Without a reply that the caller has only begun, which the next request will hold in another form."""
+        end = len(self.rows)
+        while end and self.rows[end - 1].role == "assistant":
+            end -= 1
+        return self.rows[:end]
+
+    @property
     def units(self) -> float:
         return self.head_units + self.view.units
 
@@ -101,8 +109,9 @@ class Draft:
         return max(after_compaction, thinking.first_editable(self.rows, self.rules, forced=forced))
 
     def last_reply(self) -> int:
-        """The last row that the model wrote, or -1. It has not seen what follows."""
-        return next((index for index in reversed(range(len(self.rows))) if self._is_reply(index)), -1)
+        """The last row of the model's last reply, or -1. It has not seen what follows."""
+        rows = self.settled_rows
+        return next((n for n in reversed(range(len(rows))) if rows[n].role == "assistant" and rows[n].entry), -1)
 
     def standing(self, slot: Slot) -> Replacement | None:
         """The preview or stub in a slot, whether it is put there now or the caller fed it back."""
@@ -117,7 +126,7 @@ class Draft:
         return next(differing, min(len(self.rows), len(sent)))
 
     def record(
-        self, kind: EventKind, reason: str, replacements: Sequence[Replacement] = (), cut: Cut | None = None
+        self, kind: DecisionKind, reason: str, replacements: Sequence[Replacement] = (), cut: Cut | None = None
     ) -> None:
         """Apply a decision whose originals are already stored."""
         before, tokens_before = self.rows, self.tokens
@@ -132,9 +141,17 @@ class Draft:
         self.view = self._view(event)
         freed = max(0, round(tokens_before - self.tokens))
         self.events.append(event.model_copy(update={"freed": freed}))
-        if kind != "provider" and (kind != "offload" or changed < self.rows_sent or event.invalidated):
+        was_sent = changed < self.rows_sent or (self.sent is not None and changed < self.last_reply())
+        if kind != "offload" or was_sent or event.invalidated:
             self.edits.append(Edit(kind, reason, freed, event.refs))
             self.state.edited = True
+
+    def give_up_thinking(self, reason: str) -> None:
+        thinking_now = tuple(key for row in self.rows for key in row.thinking)
+        self.events.append(Event(at=self.now, kind="provider", reason=reason, invalidated=thinking_now))
+        self.edits.append(Edit("thinking", reason))
+        self.state.edited = True
+        self.view = self._view()
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
@@ -149,13 +166,6 @@ class Draft:
         except StorageError as error:
             self.storage_failed = True
             self.warn(f"Content stays inline, because it could not be stored. {error}")
-
-    def store_pack(self, outputs: Sequence[Output]) -> list[Stored]:
-        self.wording.check_readable()
-        return self.wording.store.put_pack(outputs)
-
-    def _is_reply(self, index: int) -> bool:
-        return self.rows[index].role == "assistant" and self.rows[index].entry is not None
 
     def _view(self, *proposed: Event) -> View:
         events = [*self.ledger.events, *self.events, *proposed]

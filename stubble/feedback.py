@@ -4,15 +4,17 @@ import json
 from typing import Any
 
 import masking
+from stubble.config import Config
 from stubble.errors import reading
 from stubble.formats import FORMATS
 from stubble.formats.neutral import Block, Usage
 from stubble.formats.plain import dumps, plain
-from stubble.limits import Refusal
+from stubble.limits import refusal
 from stubble.records import State
 
-# A refusal that names no window still shows that it is smaller than the prompt.
-_WINDOW_BELOW_REFUSED_PROMPT = 0.9
+# A refusal that names no window still shows that there is less room than the prompt took.
+_ROOM_BELOW_REFUSED_PROMPT = 0.9
+_UNBOUND_THINKING = "bound to a different conversation"
 _BRIEF_CHARS = 2000
 
 
@@ -39,12 +41,19 @@ def asked_calls(state: State) -> list[Block]:
     ]
 
 
-def after_refusal(state: State, units: float, refusal: Refusal) -> State:
-    estimate = state.calibration.tokens(units)
-    tokens = refusal.prompt_tokens or max(estimate, refusal.window or 0)
-    window = refusal.window or round(_WINDOW_BELOW_REFUSED_PROMPT * tokens)
+def after_error(state: State, config: Config, message: str) -> State | None:
+    """None unless the next request would be another, and one that the provider may take."""
+    sent = state.sent
+    if not sent or sent.server_history:
+        return None
+    if _UNBOUND_THINKING in message and state.joined_late and config.thinking != "preserve":
+        return state.model_copy(update={"thinking_refused": True})
+    if not (refused := refusal(message)):
+        return None
+    tokens = refused.prompt_tokens or max(state.calibration.tokens(sent.units), refused.window or 0)
+    window = refused.window or round(_ROOM_BELOW_REFUSED_PROMPT * tokens) + sent.reserve
     return state.model_copy(
-        update={"calibration": state.calibration.corrected(units, tokens), "learned_window": window}
+        update={"calibration": state.calibration.corrected(sent.units, tokens), "learned_window": window}
     )
 
 

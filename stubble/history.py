@@ -4,6 +4,7 @@ Call ids cannot identify a result: some providers repeat them. A result's key is
 the replies before it, so a decision made on one history never lands on another.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,8 @@ from stubble.errors import reading
 from stubble.formats.neutral import Block
 from stubble.formats.plain import digest, plain
 from stubble.measure import Form, Meter
+
+_OWN_HEADER = re.compile(r"\[[^\n]{1,2000} \| (?:masked,|full text:) ref=[0-9a-f]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,7 @@ class Entry:
     trail: str
     prefix: str
     exchange: int
+    fed_back: bool = False
     calls: list[Call] = field(default_factory=list)
     slots: list[Slot] = field(default_factory=list)
     keys: tuple[str, ...] = ()
@@ -67,7 +71,13 @@ class History:
 
     @property
     def trail(self) -> str:
-        return self.entries[-1].trail if self.entries else ""
+        """Without a reply that the caller has only begun, since the next history will hold it in another form."""
+        return next((entry.trail for entry in reversed(self.entries) if entry.form.message.role != "assistant"), "")
+
+    @property
+    def is_fed_back(self) -> bool:
+        """Whether it holds stubs or notes, as a prepared history does."""
+        return bool(self.entries) and self.entries[-1].fed_back
 
     def span(self, upto: int) -> str:
         """A hash of the first `upto` messages. It names the format too, in which a cut writes its own messages."""
@@ -105,6 +115,7 @@ class History:
         last = self.entries[-1] if self.entries else Entry(form, -1, "", "", 0)
         blocks = list(zip(form.message.blocks, form.block_digests, strict=True))
         entry = Entry(form, last.position + 1, last.trail, digest(last.prefix, form.digest), last.exchange)
+        entry.fed_back = last.fed_back or any(_OWN_HEADER.match(block.text) for block, _ in blocks)
         if form.message.role == "assistant":
             said = [block_digest for block, block_digest in blocks if block.kind != "thinking"]
             entry.trail = digest(last.trail, *said) if said else last.trail
@@ -112,7 +123,8 @@ class History:
         self.entries.append(entry)
         for index, (block, block_digest) in enumerate(blocks):
             if block.kind == "call":
-                entry.calls.append(Call(digest(entry.trail, str(index)), entry.position, index, block))
+                key = digest(entry.trail, block_digest, str(len(entry.calls)))
+                entry.calls.append(Call(key, entry.position, index, block))
             elif block.kind == "result":
                 call, ordinal = self._call_of(block.call_id, asked)
                 key = digest(entry.trail, block_digest, str(ordinal))

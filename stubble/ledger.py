@@ -47,6 +47,7 @@ class Ledger:
         if self._stamp and not self._unsaved and not self._state_changed and backend.stamp() == self._stamp:
             return False
         synced = self._store.transact(self._exchange)
+        # A write that slips in before this is concurrent with ours, and is taken in when we next write.
         self._stamp = backend.stamp()
         lost = self._epoch not in ("", synced.epoch)
         if lost or synced.theirs:

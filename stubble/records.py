@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from cachestake import Pace, Ttl
 from stubble.counting import Calibration
 
-EventKind = Literal["offload", "mask", "compact", "trim", "provider"]
+DecisionKind = Literal["offload", "mask", "compact", "trim"]
 
 
 class Replacement(BaseModel, frozen=True):
@@ -60,7 +60,7 @@ class Event(BaseModel, frozen=True):
     """
 
     at: float
-    kind: EventKind
+    kind: Literal[DecisionKind, "provider"]
     reason: str
     anchor: str = ""
     freed: int = 0
@@ -82,6 +82,7 @@ class Sent(BaseModel):
     system: list[str]
     messages: list[str]
     units: float
+    reserve: int
     lifetime: float
     marked: int | None = None
     settled: int | None = None
@@ -98,6 +99,8 @@ class State(BaseModel):
     retrieval_tool: str | None = None
     edited: bool = False
     stripping: bool = False
+    joined_late: bool = False
+    thinking_refused: bool = False
     learned_window: int | None = None
     asked: str = "[]"
     reply_tokens: int = 0

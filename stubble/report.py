@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from cachestake import Marker
 
-EditKind = Literal["offload", "mask", "compact", "trim", "strip thinking"]
+EditKind = Literal["offload", "mask", "compact", "trim", "thinking"]
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,17 @@
 
 import asyncio
 import inspect
+import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from stubble.formats.plain import Json, plain
-
 T = TypeVar("T")
 
-summarizing: ContextVar[bool] = ContextVar("stubble_summarizing", default=False)
-"""True within a summariser. An integration lets such a request through, since it is no part of the conversation."""
+summarizing: ContextVar["Summaries | None"] = ContextVar("stubble_summarizing", default=None)
+"""Set within a summariser. An integration lets such a request through, since it is no part of the conversation."""
 
 callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("stubble_callers_loop", default=None)
 
@@ -24,10 +23,6 @@ class AnthropicCompaction:
 
     client: Any
 
-    def __call__(self, request: Json) -> Json:
-        response: Json = plain(call(self.client.beta.messages.create, **request))
-        return response
-
 
 Summarize = Callable[[str, str], str | Awaitable[str]]
 """Takes the instructions and a transcript, and gives the summary."""
@@ -35,19 +30,30 @@ Summarize = Callable[[str, str], str | Awaitable[str]]
 Summarizer = Summarize | AnthropicCompaction
 
 
-def call(function: Callable[..., T | Awaitable[T]], /, *arguments: Any, **keywords: Any) -> T:
-    """Call a sync or an async function from a step, and wait for it."""
-    context = copy_context()
-    context.run(summarizing.set, True)
-    result = context.run(function, *arguments, **keywords)
-    if not inspect.isawaitable(result):
-        return result
+@dataclass(frozen=True, eq=False)
+class Summaries:
+    """Gets one conversation's summaries, and lets go of its `lock` while it waits for one."""
 
+    summarizer: Summarizer
+    lock: threading.Lock
+
+    def call(self, function: Callable[..., T | Awaitable[T]], /, *arguments: Any, **keywords: Any) -> T:
+        context = copy_context()
+        context.run(summarizing.set, self)
+        self.lock.release()
+        try:
+            result = context.run(function, *arguments, **keywords)
+            return context.run(_wait_for, result) if inspect.isawaitable(result) else result
+        finally:
+            self.lock.acquire()
+
+
+def _wait_for(awaitable: Awaitable[T]) -> T:
     async def wait() -> T:
-        return await result
+        return await awaitable
 
     # An async client belongs to the loop that its owner runs.
     if loop := callers_loop.get():
-        return context.run(asyncio.run_coroutine_threadsafe, wait(), loop).result()
+        return asyncio.run_coroutine_threadsafe(wait(), loop).result()
     with ThreadPoolExecutor(1) as own_thread:
-        return own_thread.submit(context.run, asyncio.run, wait()).result()
+        return own_thread.submit(copy_context().run, asyncio.run, wait()).result()

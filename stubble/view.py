@@ -83,8 +83,10 @@ class View:
         entries = self._history.entries
         trails = {"", *map(attrgetter("trail"), entries)} if events else set()
         for event in events:
-            # Thinking that was removed must never come back, even on a history that the event is no part of.
-            self._decisions.update(dict.fromkeys(event.invalidated, _INVALID))
+            # A rewind makes dropped thinking valid again. What was stripped must never come back, and a history
+            # that is fed back has the event's edits without its trail.
+            if event.anchor in trails or self._stripping or self._history.is_fed_back:
+                self._decisions.update(dict.fromkeys(event.invalidated, _INVALID))
             if event.anchor in trails:
                 self._decisions.update(zip(map(attrgetter("key"), event.replacements), event.replacements, strict=True))
                 if (cut := event.cut) and cut.upto <= len(entries) and self._history.span(cut.upto) == cut.span:

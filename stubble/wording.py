@@ -45,12 +45,12 @@ class Wording:
         lines = f"lines {stored.lines[0]}-{stored.lines[1]} of " if stored.lines else ""
         return f"ref={stored.ref}, {lines}{stored.path}"
 
-    def offloaded(self, key: str, result: Result) -> Replacement:
+    def offloaded(self, key: str, result: Result, chars: int) -> Replacement:
         """Store a result, and give its preview."""
         self.check_readable()
         title, origin = self.title(result), masking.origin(result)
         stored = self.store.put(Output(result.text, origin))
-        shown = preview(result.text, stored, title=title, tool=self.tool, chars=self.config.preview_chars)
+        shown = preview(result.text, stored, title=title, tool=self.tool, chars=chars)
         return Replacement(
             key=key,
             of="text",
@@ -65,6 +65,9 @@ class Wording:
     def check_readable(self) -> None:
         if not self.tool and not self.store.backend.folder:
             raise StorageError("This store has no local files, so the request must carry the retrieval tool.")
+
+    def stays_inline(self, result: Result) -> bool:
+        return masking.matches(result.tool, self.config.exclude_tools) or self.reads_back(result)
 
     def reads_back(self, result: Result) -> bool:
         """Whether the call fetched something that was already taken out, by the tool or from its file."""

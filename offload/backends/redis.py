@@ -1,5 +1,6 @@
 """A backend that several machines share. A conversation is one Redis hash, so that it expires as a whole."""
 
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,6 +14,9 @@ from offload.errors import StorageError
 
 _FILE = "file:"
 _TIMEOUT_SECONDS = 5
+# A server that stalls is left alone for a while, or each of a request's transactions would wait out the timeout.
+_REST_SECONDS = 20
+_resting_until: dict[str, float] = {}
 
 
 class RedisBackend:
@@ -52,8 +56,13 @@ class RedisBackend:
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
+        if time.monotonic() < _resting_until.get(self._url, 0):
+            raise StorageError("Cannot use the Redis store: it timed out a moment ago.")
         try:
             yield _client(self._url)
+        except redis.TimeoutError as error:
+            _resting_until[self._url] = time.monotonic() + _REST_SECONDS
+            raise StorageError(f"Cannot use the Redis store: {error}") from error
         except redis.RedisError as error:
             raise StorageError(f"Cannot use the Redis store: {error}") from error
 

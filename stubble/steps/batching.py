@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import masking
 from masking import Batch, Cache, Item, Prompt
-from offload import Output, StorageError, Stored
+from offload import Output, Stored
 from offload.text import to_bytes
 from stubble.arguments import LargeArguments
 from stubble.draft import SAFE, Draft
@@ -79,6 +79,7 @@ def _apply(draft: Draft, batch: Batch, offers: Sequence[Offer]) -> None:
     outputs = [each.output for each, _ in results if each.output]
     outputs += [output for arguments in calls.values() for output in arguments.outputs()]
     with draft.storing():
+        draft.wording.check_readable()
         stored = _store(draft, outputs)
         stubs = [
             stub_for(draft, each, stored[each.output.ref] if each.output else None, with_fragments=with_fragments)
@@ -90,9 +91,10 @@ def _apply(draft: Draft, batch: Batch, offers: Sequence[Offer]) -> None:
             for key, arguments in calls.items()
             if all(output.ref in stored for output in arguments.outputs())
         ]
-        if not stubs:
-            raise StorageError(f"No result is small enough for max_bytes ({draft.config.max_bytes:,}).")
-        draft.record("mask", batch.reason, stubs)
+        if stubs:
+            draft.record("mask", batch.reason, stubs)
+        else:
+            draft.warn(f"Nothing was masked, since no result fits max_bytes ({draft.config.max_bytes:,}).")
 
 
 def _store(draft: Draft, outputs: Sequence[Output]) -> dict[str, Stored]:
@@ -103,4 +105,4 @@ def _store(draft: Draft, outputs: Sequence[Output]) -> dict[str, Stored]:
         size = len(to_bytes(output.content)) + _PACK_HEADING_BYTES
         if size <= room and fitting.setdefault(output.ref, output) is output:
             room -= size
-    return {stored.ref: stored for stored in draft.store_pack(list(fitting.values()))}
+    return {stored.ref: stored for stored in draft.wording.store.put_pack(list(fitting.values()))}

@@ -1,6 +1,8 @@
 """Taking the oldest messages out: trimming leaves a note in their place, and compaction a summary too."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 from offload import StorageError
 from offload.text import clip, defuse, printable
@@ -9,11 +11,12 @@ from stubble.cuts import CUT_LEVEL, Span, choose_span, cut_of, inserts_for, repl
 from stubble.draft import Draft
 from stubble.formats.anthropic import Anthropic
 from stubble.formats.anthropic_context import compaction_message, compaction_request
+from stubble.formats.plain import plain
 from stubble.notes import cut_note
-from stubble.records import Cut, EventKind, Insert
+from stubble.records import Cut, DecisionKind, Insert
 from stubble.steps.assembly import assemble
 from stubble.steps.staking import place_markers
-from stubble.summarizers import AnthropicCompaction, Summarize, Summarizer, call
+from stubble.summarizers import AnthropicCompaction, Summaries
 
 # The share of the room for messages that a summary may take.
 _SUMMARY_SHARE = 0.15
@@ -29,17 +32,19 @@ def trim(draft: Draft) -> None:
             _record(draft, "trim", _no_room(draft), span, cut, archive, citation, _within_its_share(draft, summary))
 
 
-def compact(draft: Draft, summarizer: Summarizer, *, by_hand: bool = False) -> bool:
+def compact(draft: Draft, summaries: Summaries, *, by_hand: bool = False) -> bool:
     """False if nothing was summarised."""
     target = min(draft.level(CUT_LEVEL), draft.level(CUT_LEVEL, round(draft.tokens)))
     reason = "asked for by hand" if by_hand else _no_room(draft)
-    events = len(draft.events)
+    events, summarizer = len(draft.events), summaries.summarizer
     with draft.storing():
         try:
             if isinstance(summarizer, AnthropicCompaction):
-                _compact_on_the_server(draft, summarizer, target, reason)
+                _compact_on_the_server(
+                    draft, partial(summaries.call, summarizer.client.beta.messages.create), target, reason
+                )
             else:
-                _compact_with(draft, summarizer, target, reason)
+                _compact_with(draft, partial(summaries.call, summarizer), target, reason)
         except StorageError:
             raise
         except Exception as error:
@@ -47,16 +52,18 @@ def compact(draft: Draft, summarizer: Summarizer, *, by_hand: bool = False) -> b
     return len(draft.events) > events
 
 
-def _compact_with(draft: Draft, summarize: Summarize, target: float, reason: str) -> None:
-    if span := choose_span(draft, target):
+def _compact_with(draft: Draft, summarize: Callable[[str, str], object], target: float, reason: str) -> None:
+    span = choose_span(draft, target)
+    # No summary is paid for on behalf of a request that cannot fit in any case.
+    if span and draft.tokens - span.freed <= draft.limits.hard:
         cut, archive, citation = _store(draft, span)
-        summary = call(summarize, draft.config.summary_instructions, archive.output.text)
+        summary = summarize(draft.config.summary_instructions, archive.output.text)
         if not isinstance(summary, str) or not summary.strip():
             raise ValueError("the summariser gave no text")
         _record(draft, "compact", reason, span, cut, archive, citation, _made_safe(draft, summary))
 
 
-def _compact_on_the_server(draft: Draft, summarizer: AnthropicCompaction, target: float, reason: str) -> None:
+def _compact_on_the_server(draft: Draft, create: Callable[..., object], target: float, reason: str) -> None:
     if not isinstance(draft.format, Anthropic) or "compaction" in draft.envelope.server_edits:
         raise ValueError("compaction on demand needs an Anthropic request that has no compaction edit")
     starts = [start for start in reply_starts(draft) if start > draft.view.start + 1]
@@ -66,7 +73,7 @@ def _compact_on_the_server(draft: Draft, summarizer: AnthropicCompaction, target
     span = Span(next((n for n in starts if draft.tokens - draft.scale * ends[n - 1] <= target), starts[-1]))
     cut, archive, citation = _store(draft, span)
     older = place_markers(draft, assemble(draft, rows=span.end)).request
-    response = summarizer(compaction_request(older, draft.config.summary_instructions))
+    response = plain(create(**compaction_request(older, draft.config.summary_instructions)))
     if usage := draft.format.usage(response):
         draft.state.count_input(usage.billed_tokens, usage.cache_read)
         reason += f"; the summary took {usage.billed_tokens:,} input and {usage.output_tokens:,} output tokens"
@@ -85,14 +92,20 @@ def _compact_on_the_server(draft: Draft, summarizer: AnthropicCompaction, target
 def _store(draft: Draft, span: Span) -> tuple[Cut, Archive, str]:
     cut = cut_of(draft, span)
     archive = archive_of(draft.view, cut, draft.ledger)
-    (stored,) = draft.store_pack([archive.output])
+    store = draft.wording.store
+    # A cut is the last resort, so it goes ahead even where the byte cap can hold only the ends of its text.
+    stored = store.put_pack([archive.output])[0] if store.holds_pack([archive.output]) else store.put(archive.output)
+    citation = draft.wording.citation(stored)
+    if not stored.whole:
+        citation += ", which is larger than the store's cap: its middle may be missing"
+        draft.warn(f"The removed messages are larger than max_bytes ({store.max_bytes:,}), so not all were stored.")
     previous = archive.previous.ref if archive.previous else ""
     cut = cut.model_copy(update={"ref": stored.ref, "file": stored.file, "previous": previous})
-    return cut, archive, draft.wording.citation(stored)
+    return cut, archive, citation
 
 
 def _record(
-    draft: Draft, kind: EventKind, reason: str, span: Span, cut: Cut, archive: Archive, citation: str, summary: str
+    draft: Draft, kind: DecisionKind, reason: str, span: Span, cut: Cut, archive: Archive, citation: str, summary: str
 ) -> None:
     note = cut_note(archive.messages, citation, archive.references, summary)
     inserts = tuple(inserts_for(draft, span, note))

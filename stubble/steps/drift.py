@@ -49,7 +49,7 @@ def _system(draft: Draft, sent: Sent, last_head: Head | None) -> str:
 
 
 def _messages(draft: Draft, sent: Sent) -> str:
-    if draft.rows_sent >= min(len(sent.messages), len(draft.rows)):
+    if draft.rows_sent >= min(len(sent.messages), len(draft.settled_rows)):
         return ""
     row = draft.rows[draft.rows_sent]
     return f"message {row.position} ({row.role}) is not what was sent before"

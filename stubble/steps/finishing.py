@@ -22,7 +22,8 @@ def finish(draft: Draft) -> Prepared:
         model=draft.envelope.model,
         tools=draft.head.tools,
         system=draft.head.system,
-        messages=[row.form.digest for row in draft.rows],
+        messages=[row.form.digest for row in draft.settled_rows],
+        reserve=draft.limits.reserve,
         units=draft.units,
         lifetime=staking.lifetime(draft, staked.markers),
         marked=max(marked, default=None),
@@ -55,7 +56,9 @@ def _declare_first_strip(draft: Draft) -> None:
     if draft.rules.strips and not draft.state.stripping:
         earlier = any(event.invalidated for event in draft.ledger.events)
         if earlier:
-            draft.edits.append(Edit("strip thinking", "the request can no longer ask the provider to drop it"))
+            draft.edits.append(
+                Edit("thinking", "stripped, since the request can no longer ask the provider to drop it")
+            )
         draft.state.stripping = earlier or any(event.invalidated for event in draft.events)
 
 

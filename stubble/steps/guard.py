@@ -9,7 +9,7 @@ from stubble.steps.batching import mask_by_force, mask_latest_arguments
 from stubble.steps.cutting import compact, trim
 from stubble.steps.offloading import offload_latest_results
 from stubble.steps.server import server_makes_room
-from stubble.summarizers import Summarizer
+from stubble.summarizers import Summaries
 
 # A prompt is crowded past this share of the room for messages, unless it still has room for this many tokens.
 _CROWDED = 0.65
@@ -20,7 +20,7 @@ _LARGE_CUT = 0.2
 _NAMES = {"call": "tool arguments", "result": "tool results", "thinking": "thinking", "compaction": "a summary"}
 
 
-def make_room(draft: Draft, summarizer: Summarizer | None) -> None:
+def make_room(draft: Draft, summaries: Summaries | None) -> None:
     if draft.fits() or server_makes_room(draft):
         return
     _shrink_latest_exchange(draft)
@@ -30,9 +30,9 @@ def make_room(draft: Draft, summarizer: Summarizer | None) -> None:
     mask_by_force(draft, enough=crowded - draft.share(_MARGIN))
     if not _needs_a_cut(draft, crowded):
         return
-    if not (summarizer and compact(draft, summarizer) and draft.fits()):
+    if not (summaries and compact(draft, summaries) and draft.fits()):
         trim(draft)
-    # With the store down, the provider is left to judge: its window may well be larger than the budget.
+    # If content could not be stored, the provider is left to judge: its window may well be larger than the budget.
     if draft.tokens > draft.limits.hard and not draft.storage_failed:
         raise ContextOverflow(_what_takes_the_room(draft))
 

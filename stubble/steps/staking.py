@@ -6,6 +6,7 @@ from cachestake import TTL_SECONDS, Adapter, Layout, Marker, Staked, Ttl, plan_h
 from cachestake.adapters import FIRST_MESSAGE, SYSTEM, TOOLS
 from masking import Cache
 from stubble.draft import Draft
+from stubble.errors import reading
 from stubble.formats.plain import Json
 
 _MARKERS_REMEMBERED = 256
@@ -47,7 +48,8 @@ def place_markers(draft: Draft, request: Json, settled: int | None = None) -> St
     if adapter is None or draft.envelope.server_history:
         return Staked(request)
     request = _without_own_markers(draft, request, adapter)
-    rows = draft.rows[: len(adapter.sites(request)) - FIRST_MESSAGE]
+    messages = len(adapter.sites(request)) - FIRST_MESSAGE
+    rows = draft.settled_rows[:messages]
     marked = draft.sent.marked if draft.sent else None
     scale, head = draft.scale, draft.head
     layout = Layout(
@@ -59,12 +61,14 @@ def place_markers(draft: Draft, request: Json, settled: int | None = None) -> St
         settled=settled,
     )
     hints = [] if draft.config.ttl == "off" else plan_hints(layout, ttl_of(draft))
-    with_markers = [index for index, row in enumerate(rows) if row.form.marked]
-    return stake(request, hints, adapter, min_tokens=draft.facts.min_cacheable, marked_messages=with_markers)
+    with_markers = [index for index, row in enumerate(draft.rows[:messages]) if row.form.marked]
+    with reading("A cache marker"):
+        return stake(request, hints, adapter, min_tokens=draft.facts.min_cacheable, marked_messages=with_markers)
 
 
 def lifetime(draft: Draft, markers: tuple[Marker, ...]) -> float:
-    return TTL_SECONDS[markers[-1].ttl] if markers and draft.facts.family != "gpt" else draft.facts.cache_seconds
+    by_marker = TTL_SECONDS.get(markers[-1].ttl) if markers and draft.facts.family != "gpt" else None
+    return by_marker or draft.facts.cache_seconds
 
 
 def remember_markers(draft: Draft, markers: tuple[Marker, ...]) -> None:

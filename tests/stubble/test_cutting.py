@@ -1,5 +1,6 @@
 import asyncio
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import pytest
@@ -214,3 +215,58 @@ def test_a_summary_that_stopped_early_is_not_used(small):
         loop.restart()
         talk_until(loop, "trim")
     assert "max_tokens" in loop.reports[-1].warnings[0]
+
+
+def test_a_summariser_can_use_the_conversation_that_it_serves(small):
+    def summarize(instructions, transcript):
+        own = {"model": loop.model, "max_tokens": 100, "messages": [{"role": "user", "content": "Summarise."}]}
+        assert loop.conversation.prepare(own).request == own
+        with ThreadPoolExecutor(1) as other_thread:
+            return other_thread.submit(loop.conversation.retrieve, refs_in(transcript)[0], lines=(1, 1)).result(10)
+
+    loop = Loop(small, summarizer=summarize)
+    loop.read(20_000)
+    talk_until(loop, "compact")
+    assert "file0 line 1 " in loop.conversation.log()[-1].cut.summary
+    assert "Summarise." not in dumped(loop.prepared.request)
+
+
+def test_no_summary_is_paid_for_if_the_request_cannot_fit(small):
+    asked = []
+    loop = Loop(small, summarizer=lambda instructions, transcript: asked.append(transcript))
+    for _ in range(5):
+        talk(loop)
+    loop.say(lines_of(40_000))
+    with pytest.raises(ContextOverflow):
+        loop.ask()
+    assert not asked
+
+
+def test_a_cut_larger_than_the_byte_cap_is_still_made_and_says_so(small):
+    loop = Loop(small.replace(max_bytes=20_000))
+    talk_until(loop, "trim")
+    assert "max_bytes" in loop.reports[-1].warnings[0]
+    assert "its middle may be missing" in dumped(loop.prepared.request)
+    assert "said5 " in loop.conversation.original(loop.edits[-1].refs[0])
+
+
+def test_a_finished_reply_that_no_request_can_hold_is_cut(small, format):
+    loop = Loop(small, format)
+    loop.ask(lines_of(40_000, "essay"))
+    loop.say("Shorter, please.")
+    assert loop.ask().edited
+    assert "essay line 900 " in all_reachable_text(loop)
+
+
+def test_previews_shrink_to_fit_a_tiny_budget(config):
+    loop = Loop(config.replace(budget=5000))
+    loop.parallel([Call("Read", {"path": n}) for n in range(8)], [lines_of(3000, f"part{n}") for n in range(8)])
+    assert len(loop.ask().offloaded) == 8
+
+
+def test_a_refusal_without_numbers_leaves_room_below_the_refused_prompt(config):
+    loop = Loop(config, max_tokens=128_000)
+    for _ in range(20):
+        refused = talk(loop)
+    assert loop.conversation.observe_error("Input is too long for requested model.")
+    assert 0.8 * refused.tokens < talk(loop).budget < refused.tokens

@@ -69,7 +69,7 @@ def test_thinking_is_stripped_once_the_caller_turns_it_off(small):
     loop = Loop(small, thinks=True, thinking=ADAPTIVE, model="claude-sonnet-5-5")
     loop.read_until_edit()
     loop.extra["thinking"], loop.thinks = {"type": "disabled"}, False
-    assert [edit.kind for edit in loop.read(10).edits] == ["strip thinking"]
+    assert [edit.kind for edit in loop.read(10).edits] == ["thinking"]
     assert not loop.read(10).edited
 
 

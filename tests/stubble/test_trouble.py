@@ -9,7 +9,9 @@ import pytest
 
 from offload.backends import folder
 from stubble import Conversation, InvalidRequest, StorageError
-from tests.fakes import Call
+from stubble.ledger import Ledger
+from stubble.stores import store_of
+from tests.fakes import Call, Rejected, Reply
 from tests.loop import Loop, dumped, lines_of, refs_in
 
 
@@ -194,3 +196,99 @@ def test_a_prepared_request_that_the_caller_changes_does_not_taint_the_next(smal
     loop.prepared.request["messages"][2]["content"][0]["content"] = "Tainted."
     loop.read(10)
     assert "masked" in loop.seen[0]
+
+
+def test_a_restart_while_the_store_is_down_is_still_accepted(config):
+    loop = Loop(config, thinks=True)
+    loop.read(20_000)
+    loop.read()
+    loop.read()
+    shutil.rmtree(config.directory)
+    config.directory.write_text("a file, where the folder should be")
+    loop.restart()
+    loop.rewrite_history(loop.history)
+    assert loop.read().warnings
+    assert loop.fake.requests[-1].dropped_thinking
+
+
+@pytest.mark.parametrize("thinking", ["drop", "strip"])
+def test_an_edit_whose_every_trace_was_lost_is_mended_after_one_refusal(small, thinking):
+    loop = Loop(small.replace(thinking=thinking), thinks=True)
+    while loop.read().pressure < 0.35:
+        pass
+    loop.ask()
+    loop.say("Go on.")
+    loop.clock.advance(7200)
+    assert loop.read(10).edited
+    shutil.rmtree(small.directory)
+    loop.restart()
+    loop.rewrite_history(loop.history)
+    with pytest.raises(Rejected) as refusal:
+        loop.read(10)
+    assert loop.conversation.observe_error(refusal.value)
+    assert [edit.kind for edit in loop.read(10).edits] == ["thinking"]
+
+
+def test_a_refusal_of_thinking_that_the_caller_broke_is_left_to_the_caller(config):
+    loop = Loop(config, thinks=True)
+    for _ in range(3):
+        loop.read()
+    loop.system = "Another system prompt."
+    with pytest.raises(Rejected) as refusal:
+        loop.read()
+    assert not loop.conversation.observe_error(refusal.value)
+
+
+def test_a_worker_with_stale_state_cannot_undo_drop_block(small):
+    loop = Loop(small, thinks=True)
+    loop.read()
+    stale = Ledger(store_of(small, "loop"))
+    stale.sync()
+    loop.read_until_edit()
+    stale.add(state=stale.state)
+    stale.sync()
+    loop.rewrite_history(loop.history)
+    loop.read(10)
+    assert loop.fake.requests[-1].dropped_thinking
+
+
+def test_stubbed_arguments_stay_with_their_call_when_the_caller_strips_thinking(small):
+    loop = Loop(small, thinks=True)
+    while not loop.edits:
+        names = [f"{letter}{len(loop.reports)}" for letter in "ab"]
+        loop.parallel([Call("Write", {"path": n, "content": lines_of(900, n)}) for n in names], ["ok", "ok"])
+    for reply in loop.history[1::2]:
+        del reply["content"][0]
+    loop.rewrite_history(loop.history)
+    loop.ask()
+    assert [call["input"]["path"] for call in loop.prepared.request["messages"][1]["content"]] == ["a0", "b0"]
+
+
+def test_thinking_that_a_rewind_makes_valid_again_is_counted(small):
+    loop = Loop(small)
+    for n in range(4):
+        loop.ask(Reply(thinking=lines_of(2000), calls=[Call("Read", {"path": n})]), [lines_of(1500, f"early{n}")])
+    early = list(loop.history)
+    loop.read_until_edit()
+    loop.rewrite_history(early)
+    assert loop.ask().tokens == pytest.approx(loop.fake.requests[-1].tokens, rel=0.15)
+
+
+def test_a_reply_that_the_caller_has_begun_is_not_taken_for_one_that_was_seen(small):
+    loop = Loop(small, model="claude-haiku-4-5")
+
+    def with_prefill(request, format):
+        begun = {"role": "assistant", "content": "Next I"}
+        prepared = loop.conversation.prepare({**request, "messages": [*request["messages"], begun]}, format)
+        assert prepared.request["messages"].pop() == begun
+        return prepared
+
+    for n in range(40):
+        results = [lines_of(400, f"part{n}.{k}") for k in range(5)]
+        report = loop.ask(
+            loop.reply([Call("Read", {"path": f"{n}.{k}"}) for k in range(5)]), results, prepare=with_prefill
+        )
+        assert not any("masked" in seen for seen in loop.seen[-5:])
+        assert not report.warnings
+    assert 1 <= len(loop.edits) <= 10
+    assert report.cache_hit_rate > 0.6
