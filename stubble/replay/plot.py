@@ -15,7 +15,6 @@ from stubble.replay.transcript import ReplayError
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes
-    from matplotlib.backend_bases import FigureCanvasBase
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
@@ -27,7 +26,7 @@ _LABEL_HEIGHT = 0.018
 
 def check_destination(path: Path) -> None:
     """Called before the replay, so that a mistyped path does not waste it."""
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ReplayError(f"Cannot draw {path}: end its name in .png, .svg or .pdf.")
     if not path.parent.is_dir():
         raise ReplayError(f"Cannot draw {path}: there is no folder {path.parent}.")

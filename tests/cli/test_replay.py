@@ -47,7 +47,7 @@ def test_a_file_name_cannot_reach_the_terminal_as_codes_or_markup(tmp_path):
         (["absent.jsonl"], "No such file"),
         ([".", "--model", "claude-unheard-of"], "no price"),
         ([".", "--preset", "lavish"], "preset"),
-        ([".", "--plot", "bill.txt"], ".png"),
+        ([".", "--plot", "bill.pgf"], ".png"),
     ],
 )
 def test_a_mistake_gets_a_message_and_no_traceback(folder, arguments, message):

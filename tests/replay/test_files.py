@@ -80,12 +80,24 @@ def test_a_cut_off_archive_gives_what_it_holds(tmp_path):
         ("t.jsonl", b"", "no model's reply"),
         ("t.jsonl", CLEAN.split(b"\n")[1], "no model's reply"),
         ("t.json", b'[{"role": "user", "content": "Hi"}, {"ro', "line 1: not valid JSON"),
+        ("t.json", b'[{"role": "user", "content": "Hi"},\n{"role": "bot"}]', "line 1, message 2: .*bot"),
+        ("t.json", b'[{"user": [], "assistant": []}]', "line 1, call 1: at: Field required"),
         ("t.jsonl", b"a,b\n" * 50, "line 1: not valid JSON.* Too many"),
         ("t.jsonl", b"[" * 100_000, "line 1: JSON is nested more than 200"),
         ("t.json", b"[\n" * 300 + b"]" * 300, "line 1: JSON is nested more than 200"),
         ("t.jsonl.gz", CLEAN, "Not a gzipped file"),
     ],
-    ids=["empty", "no reply", "only line cut off", "not JSON", "deep line", "deep document", "not gzip"],
+    ids=[
+        "empty",
+        "no reply",
+        "only line cut off",
+        "bad message",
+        "bad call",
+        "not JSON",
+        "deep line",
+        "deep document",
+        "not gzip",
+    ],
 )
 def test_a_named_file_that_cannot_be_used_is_refused(tmp_path, name, data, message):
     (tmp_path / name).write_bytes(data)

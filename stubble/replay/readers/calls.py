@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pydantic import BaseModel, FiniteFloat, NonNegativeInt, TypeAdapter
+from pydantic import BaseModel, FiniteFloat, NonNegativeInt
 
 from cachestake import unmarked
 from stubble.formats.plain import Json
-from stubble.replay.readers.source import Record, Source, checked
+from stubble.replay.readers.source import Record, Source, checked, within
 from stubble.replay.transcript import Call, Transcript
 
 
@@ -24,9 +24,6 @@ class _Entry(BaseModel):
         return Call(self.at, [user], [reply], self.model or "", recorded_prompt=self.recorded_prompt_tokens or 0)
 
 
-_ENTRIES = TypeAdapter(list[_Entry])
-
-
 def recognises(value: Any) -> bool:
     match value:
         case [{"user": _, "assistant": _}, *_]:
@@ -37,5 +34,8 @@ def recognises(value: Any) -> bool:
 def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
     for line, value in records:
         with source.skipping(line):
-            calls = [entry.call() for entry in _ENTRIES.validate_python(value)]
+            calls = []
+            for number, entry in enumerate(value, 1):
+                with within(f"call {number}"):
+                    calls.append(_Entry.model_validate(entry).call())
             yield Transcript(f"{source.path}:{line}", "anthropic", calls)

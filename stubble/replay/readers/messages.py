@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from cachestake import unmarked
 from stubble.formats import FORMATS
 from stubble.formats.plain import Json
-from stubble.replay.readers.source import Record, Source, checked
+from stubble.replay.readers.source import Record, Source, checked, within
 from stubble.replay.transcript import Call, RecordedFormat, Transcript
 
 # These files hold no times, so their calls come at the pace of a loop that never pauses.
@@ -52,11 +52,13 @@ def _transcript(name: str, request: _Request, format: RecordedFormat) -> Transcr
     if system := request.system:
         head["system"] = system if isinstance(system, str) else [unmarked(block) for block in system]
         checked({"role": "user", "content": system}, format)
-    FORMATS[format].envelope({**head, "messages": []})
+    with within("tools"):
+        FORMATS[format].envelope({**head, "messages": []})
     calls: list[Call] = []
     added: list[Json] = []
-    for message in request.messages:
-        message = unmarked(checked(message, format))
+    for number, message in enumerate(request.messages, 1):
+        with within(f"message {number}"):
+            message = unmarked(checked(message, format))
         if message["role"] != "assistant":
             added.append(message)
         elif added:

@@ -50,7 +50,8 @@ class Source:
         except LimitExceeded as error:
             raise self._refusal(line, str(error)) from None
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            self.faults.append(f"{self.path}, line {line}: {_cause(error)}.")
+            place = ", ".join([f"line {line}", *getattr(error, "__notes__", ())])
+            self.faults.append(f"{self.path}, {place}: {_cause(error)}.")
             if len(self.faults) > MAX_SKIPPED_LINES:
                 raise ReplayError(f"{self.faults[0]} Too many later lines are malformed as well.") from None
 
@@ -88,6 +89,16 @@ class Source:
         return ReplayError(f"{self.path}, line {line}: {cause}")
 
 
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Names a part of a value that holds a whole conversation, where the line alone would not lead to a fault."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(place)
+        raise
+
+
 def checked(message: Json, format: RecordedFormat) -> Json:
     """The message, if its format can read it. A fault found now can still be traced to its line."""
     for block in FORMATS[format].read(message).blocks:
@@ -106,5 +117,5 @@ def _cause(error: Exception) -> str:
             problem = error.errors()[0]
             return f"{'.'.join(map(str, problem['loc'])) or 'the value'}: {problem['msg']}"
         case KeyError():
-            return f"a message lacks a field, or has an unknown role ({error!s:.80})"
-    return f"a message has the wrong shape ({error!s:.120})"
+            return f"{error!s:.80} is missing or not allowed"
+    return f"the shape is wrong ({error!s:.120})"
