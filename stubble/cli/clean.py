@@ -10,11 +10,14 @@ from stubble.cli.store_options import StoreDirectory, config_for
 
 
 def clean(
-    conversation: Annotated[str | None, typer.Argument(metavar="[ID]", help="Remove this conversation.")] = None,
+    conversation: Annotated[str | None, typer.Argument(metavar="ID", help="Remove this conversation.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Remove every conversation in the directory.")] = False,
     directory: StoreDirectory = None,
 ) -> None:
-    """Remove the conversations that are past the caps on age and total size, or one, or all."""
+    """Remove conversations from the store.
+
+    Without an id or --all, only those that are past the caps on age and total size.
+    """
     from stubble.stores import directory_of, store_of
 
     if everything and conversation is not None:

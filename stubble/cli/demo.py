@@ -12,7 +12,10 @@ _SEARCH = r"raise \w+Error"
 
 
 def demo(plot: Plot = None) -> None:
-    """Run a scripted agent over Python's standard library, through stubble. Needs no key and no network."""
+    """Show stubble at work, with no key and no network.
+
+    A scripted agent studies Python's standard library, once with stubble and once without.
+    """
     from stubble.cli.replay_display import one_line, say, show_comparison
     from stubble.config import Config
     from stubble.replay import Stubble, compare, write_script

@@ -16,7 +16,10 @@ Mcp = Annotated[bool, typer.Option("--mcp", help="Previews name read_output, fro
 
 
 def hook(context: typer.Context, mcp: Mcp = False, directory: StoreDirectory = None) -> None:
-    """Offload large results in Claude Code, as its PostToolUse command. Hooks cannot mask or stake."""
+    """Offload large results in Claude Code.
+
+    This is its PostToolUse command, and hook-settings prints how to install it. A hook cannot mask or stake.
+    """
     from stubble.integrations.claude_code import OffloadHook
 
     # `stubble.__main__` has read the event, and comes here only if its result may need replacing.

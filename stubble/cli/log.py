@@ -21,7 +21,10 @@ def log(
     as_json: Annotated[bool, typer.Option("--json", help="Print the entries as a JSON array.")] = False,
     directory: StoreDirectory = None,
 ) -> None:
-    """List what was replaced in a conversation, when, why, and what the model saw in its place."""
+    """List what was replaced in a conversation.
+
+    Each entry says when, why, and what the model saw in its place.
+    """
     from stubble.conversation import Conversation
     from stubble.stores import store_of
 

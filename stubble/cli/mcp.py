@@ -18,7 +18,10 @@ def mcp(
     ] = None,
     directory: StoreDirectory = None,
 ) -> None:
-    """Serve read_output for one conversation, as an MCP server on standard input and output."""
+    """Serve read_output as an MCP server.
+
+    It speaks on standard input and output, and reaches the outputs of one conversation.
+    """
     import asyncio
 
     from stubble.integrations.mcp import retrieval_server, serve_stdio

@@ -21,7 +21,7 @@ def replay(
     plot: Plot = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with figures for each transcript.")] = False,
 ) -> None:
-    """Replay transcripts with and without stubble, and compare the simulated bills."""
+    """Simulate transcripts' bills with and without stubble."""
     from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say, show_comparison
     from stubble.config import Config
     from stubble.replay import Stubble, compare

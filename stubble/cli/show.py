@@ -21,7 +21,10 @@ def show(
     conversation: Annotated[str | None, typer.Option(metavar="ID", help="Look only in this conversation.")] = None,
     directory: StoreDirectory = None,
 ) -> None:
-    """Print a page of a stored output, as read_output gives it, or the whole original."""
+    """Print a stored output.
+
+    Gives one page, as read_output does, or with --raw the whole original.
+    """
     from stubble.integrations.owners import owner_of
     from stubble.stores import store_of
 

@@ -24,7 +24,10 @@ def tune(
     max_rereads: MaxRereads = None,
     output: Output = Path("stubble.toml"),
 ) -> None:
-    """Search for the bands, batch size, offload thresholds and TTL with the lowest simulated bill, and save them."""
+    """Find the settings that suit your transcripts.
+
+    Searches the bands, batch size, offload thresholds and TTL for the lowest simulated bill, and saves them.
+    """
     from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say
     from stubble.cli.tune_display import show_tuning
     from stubble.config import Config
