@@ -58,6 +58,13 @@ def _check_models(models: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]
     return models
 
 
+def _expand_home(directory: Path) -> Path:
+    try:
+        return directory.expanduser()
+    except RuntimeError:
+        raise ValueError(f"there is no home folder for {directory.parts[0]}") from None
+
+
 def _check_redis_url(url: str | None) -> str | None:
     if url and not url.startswith(("redis://", "rediss://", "unix://")):
         raise ValueError("redis_url must start with redis://, rediss:// or unix://")
@@ -100,7 +107,7 @@ class Config(BaseSettings):
 
     ttl: Literal["auto", "5m", "1h", "off"] = "auto"
 
-    directory: Annotated[Path, AfterValidator(Path.expanduser)] = Field(default_factory=default_path)
+    directory: Annotated[Path, AfterValidator(_expand_home)] = Field(default_factory=default_path)
     redis_url: Annotated[str | None, AfterValidator(_check_redis_url)] = Field(None, repr=False)
     max_bytes: PositiveInt = DEFAULT_MAX_BYTES
     max_files: PositiveInt = DEFAULT_MAX_FILES

@@ -9,14 +9,14 @@ from typing import Any
 from masking import Describe, Result
 from offload import Backend, OutputEvicted, Query, StorageError, StubbleError, answer, tool_definition
 from offload.text import serialisable
-from stubble import feedback
 from stubble.config import Config
 from stubble.desk import Desk
 from stubble.errors import ConfigError, InvalidRequest
 from stubble.formats import FormatName, format_named
-from stubble.limits import DEFAULT_BUDGET
-from stubble.records import Event
 from stubble.report import Prepared, Report
+from stubble.sizing.limits import DEFAULT_BUDGET
+from stubble.state import feedback
+from stubble.state.records import Event
 from stubble.steps.batching import mask_in_bands
 from stubble.steps.cutting import compact
 from stubble.steps.finishing import finish

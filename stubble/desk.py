@@ -11,23 +11,23 @@ from offload import NewerFormat, PageSize, StorageError, Store
 from offload.backends.directory import conversation_key
 from offload.query import TOOL_NAME, is_retrieval_tool
 from stubble.config import Config
-from stubble.counting import Calibration, counter
-from stubble.draft import Draft
+from stubble.drafting.draft import Draft
+from stubble.drafting.wording import Wording
 from stubble.errors import reading
-from stubble.feedback import asked_calls
 from stubble.formats import format_named
 from stubble.formats.neutral import Envelope
 from stubble.formats.plain import dumps
-from stubble.history import History
-from stubble.ledger import Ledger
-from stubble.measure import Head, Meter
 from stubble.models import ModelFacts, model_facts
-from stubble.originals import Originals
-from stubble.records import Event, State
+from stubble.prompt.history import History
+from stubble.prompt.view import View
 from stubble.report import Prepared
+from stubble.sizing.counting import Calibration, counter
+from stubble.sizing.measure import Head, Meter
+from stubble.state.feedback import asked_calls
+from stubble.state.ledger import Ledger
+from stubble.state.originals import Originals
+from stubble.state.records import Event, State
 from stubble.steps.drift import warn_of_drift
-from stubble.view import View
-from stubble.wording import Wording
 
 logger = logging.getLogger("stubble")
 
@@ -71,7 +71,7 @@ class Desk:
             envelope=envelope,
             head=self._head,
             history=history,
-            facts=facts,
+            facts=facts.with_limits(**state.learned_limits),
             wording=self.wording,
             ledger=self._ledger,
             state=state,
@@ -118,7 +118,7 @@ class Desk:
             tool = self._retrieval_tool(ledger.state)
             self.wording.tool = tool or (None if self._store.backend.folder else TOOL_NAME)
             preview = self.wording.offloaded("hook", result, config.preview_chars)
-            reason = f"over {config.offload_over:,} tokens"
+            reason = f"over {self.wording.threshold(result):,} tokens"
             freed = tokens - round(self._count(preview.shown) * ledger.state.calibration.scale)
             ledger.add([Event(at=now, kind="offload", reason=reason, freed=freed, replacements=(preview,))])
             return preview.shown
@@ -150,7 +150,7 @@ class Desk:
         state = self._ledger.state.model_copy()
         if state.calibration.model != envelope.model:
             state.calibration = Calibration(model=envelope.model, ratio=facts.tokens_per_o200k)
-            state.learned_window = None
+            state.learned_limits = {}
         if envelope.tools or not envelope.continues:
             state.retrieval_tool = next(filter(is_retrieval_tool, envelope.tools), None)
         # Workers can overwrite each other's state, but not each other's events.

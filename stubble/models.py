@@ -34,6 +34,13 @@ class ModelFacts(BaseModel, frozen=True, extra="forbid"):
     binds_thinking: bool = True
     always_thinks: bool = False
 
+    def with_limits(self, window: int | None = None, max_input: int | None = None) -> "ModelFacts":
+        """As the provider's refusals have corrected them."""
+        known = self.known or window is not None
+        return self.model_copy(
+            update={"window": window or self.window, "max_input": max_input or self.max_input, "known": known}
+        )
+
 
 def model_facts(model: str, overrides: Mapping[str, Mapping[str, Any]] | None = None) -> ModelFacts:
     """Bedrock, Vertex, gateway and dated ids resolve to the model that they name."""

@@ -8,12 +8,12 @@ from offload import estimate_tokens
 from stubble.config import Config
 from stubble.formats import FORMATS
 from stubble.formats.plain import Json
-from stubble.limits import DEFAULT_BUDGET
 from stubble.models import ModelFacts, model_facts
 from stubble.replay import wire
 from stubble.replay.meter import Meter
 from stubble.replay.rereads import Need, find_needs
 from stubble.replay.transcript import RecordedFormat, ReplayError, Transcript, Warn
+from stubble.sizing.limits import DEFAULT_BUDGET
 
 DEFAULT_MODELS: dict[RecordedFormat, str] = {
     "anthropic": "claude-opus-5-6",

@@ -1,6 +1,6 @@
 """Writing the draft out as a request that the provider accepts."""
 
-from stubble.draft import Draft
+from stubble.drafting.draft import Draft
 from stubble.formats.anthropic_context import COMPACTION_BETA, is_signed_summary
 from stubble.formats.anthropic_options import with_betas
 from stubble.formats.plain import Json

@@ -6,9 +6,9 @@ import masking
 from masking import Batch, Cache, Item, Prompt
 from offload import Output, Stored
 from offload.text import to_bytes
-from stubble.arguments import LargeArguments
-from stubble.draft import SAFE, Draft
-from stubble.offers import Offer, offer, stub_for
+from stubble.drafting.arguments import LargeArguments
+from stubble.drafting.draft import SAFE, Draft
+from stubble.drafting.offers import Offer, offer, stub_for
 from stubble.steps.staking import cache_of
 
 # A forced batch goes down to this share of the room for messages, so that the next is far off.

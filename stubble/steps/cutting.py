@@ -6,14 +6,14 @@ from functools import partial
 
 from offload import StorageError
 from offload.text import clip, defuse, printable
-from stubble.archive import Archive, archive_of
-from stubble.cuts import CUT_LEVEL, Span, choose_span, cut_of, inserts_for, reply_starts
-from stubble.draft import Draft
+from stubble.drafting.cuts import CUT_LEVEL, Span, choose_span, cut_of, inserts_for, reply_starts
+from stubble.drafting.draft import Draft
 from stubble.formats.anthropic import Anthropic
 from stubble.formats.anthropic_context import compaction_message, compaction_request
 from stubble.formats.plain import plain
 from stubble.notes import cut_note
-from stubble.records import Cut, DecisionKind, Insert
+from stubble.prompt.archive import Archive, archive_of
+from stubble.state.records import Cut, DecisionKind, Insert
 from stubble.steps.assembly import assemble
 from stubble.steps.staking import place_markers
 from stubble.summarizers import AnthropicCompaction, Summaries

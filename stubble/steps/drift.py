@@ -1,9 +1,9 @@
 """Telling the caller when its own change broke the cached prefix, and where."""
 
 from offload.text import quote
-from stubble.draft import Draft
-from stubble.measure import Head
-from stubble.records import Sent
+from stubble.drafting.draft import Draft
+from stubble.sizing.measure import Head
+from stubble.state.records import Sent
 
 _QUOTED_CHARS = 24
 

@@ -1,9 +1,9 @@
 """The last step: the request with its markers, the report, and the state for the next request."""
 
 import masking
-from stubble.draft import Draft
-from stubble.records import Sent
+from stubble.drafting.draft import Draft
 from stubble.report import Edit, Prepared, Report
+from stubble.state.records import Sent
 from stubble.steps import staking
 from stubble.steps.assembly import assemble
 from stubble.steps.batching import describe
@@ -23,7 +23,6 @@ def finish(draft: Draft) -> Prepared:
         tools=draft.head.tools,
         system=draft.head.system,
         messages=[row.form.digest for row in draft.settled_rows],
-        reserve=draft.limits.reserve,
         units=draft.units,
         lifetime=staking.lifetime(draft, staked.markers),
         marked=max(marked, default=None),

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from stubble.cuts import CUT_LEVEL, choose_span, floor_units
-from stubble.draft import SAFE, Draft
+from stubble.drafting.cuts import CUT_LEVEL, choose_span, floor_units
+from stubble.drafting.draft import SAFE, Draft
 from stubble.errors import ContextOverflow
 from stubble.steps.batching import mask_by_force, mask_latest_arguments
 from stubble.steps.cutting import compact, trim

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from stubble.draft import Draft
-from stubble.history import Slot
-from stubble.view import Row
+from stubble.drafting.draft import Draft
+from stubble.prompt.history import Slot
+from stubble.prompt.view import Row
 
 # A preview is its excerpt, a header and a path. Text is seldom denser than two characters to a unit.
 _PREVIEW_FRAME_UNITS = 100
@@ -42,7 +42,8 @@ def offload_new_results(draft: Draft) -> None:
             else:
                 smaller.append(each)
         crowding += _largest(draft, smaller, units - budget / draft.scale, config.preview_chars)
-    _offload(draft, oversized, f"over {config.offload_over:,} tokens")
+    lowest = min((wording.threshold(each.slot.result) for each in oversized), default=0)
+    _offload(draft, oversized, f"over {lowest:,} tokens")
     _offload(draft, crowding, f"the exchange's results were over {budget:,} tokens in all")
 
 

@@ -1,7 +1,7 @@
 """Handing the clearing to Anthropic's server, which can shrink the window and keep bound thinking."""
 
 import masking
-from stubble.draft import SAFE, Draft
+from stubble.drafting.draft import SAFE, Draft
 from stubble.formats.anthropic import Anthropic
 from stubble.formats.anthropic_context import (
     LOWEST_COMPACTION_TRIGGER,
@@ -23,7 +23,7 @@ def clears_on_the_server(draft: Draft) -> bool:
 def server_makes_room(draft: Draft) -> bool:
     """Whether the prompt will fit once the server has cleared or compacted it."""
     if "compaction" in draft.envelope.server_edits or _compacts(draft):
-        return draft.tokens + draft.limits.reserve <= (draft.state.learned_window or draft.facts.window)
+        return draft.tokens + draft.limits.reserve <= draft.facts.window
     if not clears_on_the_server(draft):
         return False
     slots = [(row, slot) for row in draft.rows[draft.view.start :] for slot in row.slots]

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from cachestake import TTL_SECONDS, Adapter, Layout, Marker, Staked, Ttl, plan_hints, stake, unmarked
 from cachestake.adapters import FIRST_MESSAGE, SYSTEM, TOOLS
 from masking import Cache
-from stubble.draft import Draft
+from stubble.drafting.draft import Draft
 from stubble.errors import reading
 from stubble.formats.plain import Json
 

@@ -1,8 +1,8 @@
 import pytest
 
 from stubble.formats.neutral import Envelope
-from stubble.limits import limits, refusal
 from stubble.models import model_facts
+from stubble.sizing.limits import limits, refusal
 
 
 @pytest.mark.parametrize(
@@ -20,13 +20,16 @@ from stubble.models import model_facts
 )
 def test_the_budget_and_the_hard_limit(config, model, budget, max_output, learned, expected):
     envelope = Envelope(model, [], max_output=max_output)
-    assert limits(config.replace(budget=budget), model_facts(model), envelope, learned, False)[:2] == expected
+    assert (
+        limits(config.replace(budget=budget), model_facts(model).with_limits(learned), envelope, in_loop=False)[:2]
+        == expected
+    )
 
 
 @pytest.mark.parametrize(("window", "reserves"), [(1_000_000, [8000, 32_000]), (8000, [500, 2000])])
 def test_an_unstated_reserve_follows_the_phase_and_the_window(config, window, reserves):
     facts, envelope = model_facts("own", {"own": {"window": window}}), Envelope("own", [])
-    assert [limits(config, facts, envelope, None, in_loop).reserve for in_loop in (True, False)] == reserves
+    assert [limits(config, facts, envelope, in_loop=in_loop).reserve for in_loop in (True, False)] == reserves
 
 
 @pytest.mark.parametrize(

@@ -42,18 +42,18 @@ class Refusal(NamedTuple):
     window: int | None
 
 
-def limits(config: Config, facts: ModelFacts, envelope: Envelope, learned_window: int | None, in_loop: bool) -> Limits:
-    window = learned_window or facts.window
+def limits(config: Config, facts: ModelFacts, envelope: Envelope, *, in_loop: bool) -> Limits:
+    window = facts.window
     by_phase = _TOOL_LOOP_RESERVE if in_loop else _REPLY_RESERVE
     reserve = envelope.max_output or min(by_phase, by_phase * window // _RESERVES_ARE_FOR_A_WINDOW_OF)
-    if not (facts.known or learned_window):
+    if not facts.known:
         # The window is only a guess, and a reply that would fill it shows the guess to be low.
         reserve = min(reserve, window // 2)
     room = max(1, min(window - reserve, facts.max_input or window))
     if config.budget is None:
         return Limits(min(DEFAULT_BUDGET, room), room, reserve)
     # The user's budget is better evidence of an unknown model's window than the default is.
-    hard = min(config.budget, room) if facts.known or learned_window else config.budget
+    hard = min(config.budget, room if facts.known else facts.max_input or config.budget)
     return Limits(hard, hard, reserve)
 
 

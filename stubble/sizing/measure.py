@@ -6,10 +6,10 @@ from typing import Any
 
 from cachestake import unmarked
 from offload.output import check_size
-from stubble.counting import Count
 from stubble.formats import Format
 from stubble.formats.neutral import Block, Envelope, Message
 from stubble.formats.plain import Json, digest, dumps, plain, words
+from stubble.sizing.counting import Count
 
 IMAGE_UNITS = 1100
 _BLOCK_UNITS = {"call": 12, "result": 10}

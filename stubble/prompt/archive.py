@@ -8,9 +8,9 @@ from offload import Output
 from offload.text import counted
 from stubble.formats.neutral import Block
 from stubble.formats.plain import dumps
-from stubble.ledger import Ledger
-from stubble.records import Cut
-from stubble.view import Row, View
+from stubble.prompt.view import Row, View
+from stubble.state.ledger import Ledger
+from stubble.state.records import Cut
 
 
 class Archive(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from cachestake import Pace, Ttl
-from stubble.counting import Calibration
+from stubble.sizing.counting import Calibration
 
 DecisionKind = Literal["offload", "mask", "compact", "trim"]
 
@@ -82,7 +82,6 @@ class Sent(BaseModel):
     system: list[str]
     messages: list[str]
     units: float
-    reserve: int
     lifetime: float
     marked: int | None = None
     settled: int | None = None
@@ -101,7 +100,7 @@ class State(BaseModel):
     stripping: bool = False
     joined_late: bool = False
     thinking_refused: bool = False
-    learned_window: int | None = None
+    learned_limits: dict[str, int] = {}
     asked: str = "[]"
     reply_tokens: int = 0
     thinking_dropped: int = 0

@@ -9,8 +9,8 @@ from stubble.errors import reading
 from stubble.formats import FORMATS
 from stubble.formats.neutral import Block, Usage
 from stubble.formats.plain import dumps, plain
-from stubble.limits import refusal
-from stubble.records import State
+from stubble.sizing.limits import refusal
+from stubble.state.records import State
 
 # A refusal that names no window still shows that there is less room than the prompt took.
 _ROOM_BELOW_REFUSED_PROMPT = 0.9
@@ -51,10 +51,11 @@ def after_error(state: State, config: Config, message: str) -> State | None:
     if not (refused := refusal(message)):
         return None
     tokens = refused.prompt_tokens or max(state.calibration.tokens(sent.units), refused.window or 0)
-    window = refused.window or round(_ROOM_BELOW_REFUSED_PROMPT * tokens) + sent.reserve
-    return state.model_copy(
-        update={"calibration": state.calibration.corrected(sent.units, tokens), "learned_window": window}
+    learned = (
+        {"window": refused.window} if refused.window else {"max_input": round(_ROOM_BELOW_REFUSED_PROMPT * tokens)}
     )
+    calibration = state.calibration.corrected(sent.units, tokens)
+    return state.model_copy(update={"calibration": calibration, "learned_limits": state.learned_limits | learned})
 
 
 def provider_edits(usage: Usage, before: State) -> str:

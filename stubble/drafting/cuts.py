@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from stubble.draft import SAFE, Draft
+from stubble.drafting.draft import SAFE, Draft
 from stubble.formats.neutral import Role
 from stubble.formats.plain import Json
 from stubble.notes import FILLER
-from stubble.records import Cut, Insert
-from stubble.view import Row
+from stubble.prompt.view import Row
+from stubble.state.records import Cut, Insert
 
 # A cut goes down to this share of the room for messages, so that the next is far off.
 CUT_LEVEL = 0.35

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from offload.text import serialisable
 from stubble.formats.neutral import REMOVAL, Change, Role
 from stubble.formats.plain import plain
-from stubble.history import Entry, History, Slot
-from stubble.measure import Form
-from stubble.records import Cut, Event, Replacement
+from stubble.prompt.history import Entry, History, Slot
+from stubble.sizing.measure import Form
+from stubble.state.records import Cut, Event, Replacement
 
 _INVALID = Replacement(key="", of="text", shown="", refs=(), origin="invalid thinking")
 

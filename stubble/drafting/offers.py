@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import masking
 from masking import Item, Kind
 from offload import Output, Stored
-from stubble.draft import Draft
+from stubble.drafting.draft import Draft
 from stubble.formats.plain import digest, dumps
-from stubble.history import Slot
-from stubble.measure import IMAGE_UNITS
-from stubble.records import Replacement
+from stubble.prompt.history import Slot
+from stubble.sizing.measure import IMAGE_UNITS
+from stubble.state.records import Replacement
 
 # A result that its stub barely shortens is worth more as it is.
 _SMALLEST_SAVING_UNITS = 40

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from offload import StorageError
-from stubble import thinking
 from stubble.config import Config
+from stubble.drafting.wording import Wording
 from stubble.formats import Format
 from stubble.formats.neutral import Envelope
-from stubble.history import History, Slot
-from stubble.ledger import Ledger
-from stubble.limits import limits
-from stubble.measure import Head
 from stubble.models import ModelFacts
-from stubble.records import Cut, DecisionKind, Event, Replacement, State
+from stubble.prompt import thinking
+from stubble.prompt.history import History, Slot
+from stubble.prompt.view import Row, View
 from stubble.report import Edit
-from stubble.view import Row, View
-from stubble.wording import Wording
+from stubble.sizing.limits import limits
+from stubble.sizing.measure import Head
+from stubble.state.ledger import Ledger
+from stubble.state.records import Cut, DecisionKind, Event, Replacement, State
 
 logger = logging.getLogger("stubble")
 
@@ -51,7 +51,7 @@ class Draft:
         self.rules = thinking.rules(self.config, self.facts, self.envelope.thinking, self.state.stripping)
         self.view = self._view()
         in_loop = bool(self.rows and self.rows[-1].slots)
-        self.limits = limits(self.config, self.facts, self.envelope, self.state.learned_window, in_loop)
+        self.limits = limits(self.config, self.facts, self.envelope, in_loop=in_loop)
         self.sent = self.state.sent
         self.rows_sent = self.shared_with_sent()
         self.head_units: float = self.head.units

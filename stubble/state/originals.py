@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import masking
 from offload import NewerFormat, Output, OutputEvicted, StorageError, Store, UnknownReference
 from offload.output import parse_reference
-from stubble.archive import archive_of
-from stubble.arguments import LargeArguments
-from stubble.history import History
-from stubble.ledger import Ledger
-from stubble.records import Event
-from stubble.view import View
+from stubble.drafting.arguments import LargeArguments
+from stubble.prompt.archive import archive_of
+from stubble.prompt.history import History
+from stubble.prompt.view import View
+from stubble.state.ledger import Ledger
+from stubble.state.records import Event
 
 logger = logging.getLogger("stubble")
 

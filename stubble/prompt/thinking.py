@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stubble.config import Config
 from stubble.formats.neutral import ThinkingControl
 from stubble.models import ModelFacts
-from stubble.view import Row
+from stubble.prompt.view import Row
 
 
 class Rules(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from offload import Store
 from offload.backends import Shelf
 from offload.store import load, save
-from stubble.records import Cut, Event, Replacement, State
+from stubble.state.records import Cut, Event, Replacement, State
 
 
 class _Synced(NamedTuple):

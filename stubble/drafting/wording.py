@@ -9,7 +9,7 @@ from offload import Output, StorageError, Store, Stored, preview
 from offload.query import is_retrieval_tool
 from stubble.config import Config
 from stubble.formats.plain import dumps
-from stubble.records import Replacement
+from stubble.state.records import Replacement
 
 logger = logging.getLogger("stubble")
 

@@ -13,7 +13,7 @@ from masking import Result
 from stubble.errors import reading
 from stubble.formats.neutral import Block
 from stubble.formats.plain import digest, plain
-from stubble.measure import Form, Meter
+from stubble.sizing.measure import Form, Meter
 
 _OWN_HEADER = re.compile(r"\[[^\n]{1,2000} \| (?:masked,|full text:) ref=[0-9a-f]+")
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import masking
 from offload import Output, Stored
-from stubble.history import Slot
-from stubble.records import Replacement
+from stubble.prompt.history import Slot
+from stubble.state.records import Replacement
 
 
 @dataclass(frozen=True)

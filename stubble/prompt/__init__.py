@@ -1,0 +1,1 @@
+"""The caller's history, and the prompt that the ledger's decisions make of it."""

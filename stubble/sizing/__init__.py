@@ -1,0 +1,1 @@
+"""How large a prompt is, and how large it may be."""

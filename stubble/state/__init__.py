@@ -1,0 +1,1 @@
+"""What outlasts a request: the ledger, what responses teach, and the originals."""
