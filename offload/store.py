@@ -101,12 +101,12 @@ class Store:
         return self.backend.transact(lambda shelf: work(shelf, self._open(shelf)))
 
     def _open(self, shelf: Shelf) -> str:
-        if (found := load(shelf, "meta", _Version)) and found.version > FORMAT_VERSION:
+        meta = load(shelf, "meta", _Meta)
+        if (found := meta or load(shelf, "meta", _Version)) and found.version > FORMAT_VERSION:
             raise NewerFormat(
                 f"The store has format version {found.version}, and this stubble reads up to {FORMAT_VERSION}. "
                 "Upgrade stubble, or use another directory."
             )
-        meta = load(shelf, "meta", _Meta)
         if meta is None:
             meta = _Meta(version=FORMAT_VERSION, epoch=uuid.uuid4().hex)
             save(shelf, "meta", meta)

@@ -94,7 +94,8 @@ class FolderBackend:
         return result
 
     def _renew_stamp(self) -> None:
-        with open(self._stamp, "wb", opener=open_private) as file:
+        # Written in place: truncating a file makes some file systems flush it.
+        with open(self._stamp, "r+b" if self._stamp.exists() else "wb", opener=open_private) as file:
             file.write(os.urandom(16))
 
     def _index_size(self) -> int:

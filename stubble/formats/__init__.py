@@ -31,6 +31,9 @@ class Format(Protocol):
     def fillers(self, before: Role, after: Role) -> Sequence[Role]:
         """The messages that must come between two that a cut has made neighbours."""
 
+    def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
+        """A history that was prepared for one model may be sent on to another, which rejects its markers."""
+
     def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
         """The request with these messages. `cache_key` is empty when the cache is left to the caller."""
 

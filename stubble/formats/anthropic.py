@@ -61,9 +61,12 @@ class Anthropic:
     def fillers(self, before: Role, after: Role) -> Sequence[Role]:
         return system_fillers(before, after)
 
+    def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
+        return without_breakpoints(message)
+
     def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
         head = {name: plain(request[name]) for name in ("system", "tools") if request.get(name)}
-        return {**request, **head, "messages": list(map(without_breakpoints, messages))}
+        return {**request, **head, "messages": messages}
 
     def dropping_thinking(self, request: Json) -> Json:
         dropping = with_setting(request, "thinking", with_drop_block(setting(request, "thinking")))

@@ -60,6 +60,9 @@ class Bedrock:
         """Converse also wants the roles to alternate."""
         return ("assistant",) if before == after == "user" else system_fillers(before, after)
 
+    def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
+        return message
+
     def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
         head = {name: plain(request[name]) for name in ("system", "toolConfig") if request.get(name)}
         return {**request, **head, "messages": messages}

@@ -6,7 +6,14 @@ from typing import Any
 from cachestake import Adapter, GatewayAdapter, OpenAIAdapter
 from stubble.formats.claude import thinking_behind_gateway
 from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
-from stubble.formats.openai_shared import ROLES, read_arguments, tools_by_name, with_messages, write_arguments
+from stubble.formats.openai_shared import (
+    ROLES,
+    read_arguments,
+    tools_by_name,
+    with_messages,
+    without_foreign_markers,
+    write_arguments,
+)
 from stubble.formats.parts import Parts, changed
 from stubble.formats.plain import Json
 from stubble.models import ModelFacts
@@ -61,6 +68,9 @@ class OpenAIChat:
 
     def fillers(self, before: Role, after: Role) -> Sequence[Role]:
         return ()
+
+    def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
+        return without_foreign_markers(message, facts)
 
     def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
         return with_messages(request, "messages", messages, facts, cache_key)

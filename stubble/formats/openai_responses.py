@@ -13,6 +13,7 @@ from stubble.formats.openai_shared import (
     read_arguments,
     tools_by_name,
     with_messages,
+    without_foreign_markers,
     write_arguments,
 )
 from stubble.formats.parts import Parts
@@ -83,6 +84,9 @@ class OpenAIResponses:
 
     def fillers(self, before: Role, after: Role) -> Sequence[Role]:
         return ()
+
+    def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
+        return without_foreign_markers(message, facts)
 
     def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
         return with_messages(request, "input", messages, facts, cache_key)

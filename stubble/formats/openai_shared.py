@@ -46,9 +46,9 @@ def with_messages(
 ) -> Json:
     assembled = dict(request)
     if messages:
-        assembled[key] = _without_foreign_markers(messages, facts)
+        assembled[key] = messages
     if request.get("tools"):
-        assembled["tools"] = _without_foreign_markers(plain(request["tools"]), facts)
+        assembled["tools"] = [without_foreign_markers(tool, facts) for tool in plain(request["tools"])]
     # Other vendors speak these formats too, and some reject a parameter that they do not know.
     if facts.family == "gpt" and cache_key and not setting(request, "prompt_cache_key"):
         assembled["prompt_cache_key"] = cache_key
@@ -59,10 +59,8 @@ def inline_image(url: Any) -> str | None:
     return url if isinstance(url, str) and url.startswith("data:") else None
 
 
-def _without_foreign_markers(sites: list[Json], facts: ModelFacts) -> list[Json]:
-    """A history that was prepared for one model may be sent on to another, which rejects its markers."""
-    if facts.family == "gpt":
-        sites = [unmarked(site) if control_ttls(site) else site for site in sites]
-    if not facts.takes_breakpoints and (facts.known or facts.family == "claude"):
-        sites = list(map(without_breakpoints, sites))
-    return sites
+def without_foreign_markers(site: Json, facts: ModelFacts) -> Json:
+    if facts.family == "gpt" and control_ttls(site):
+        return unmarked(site)
+    rejects_breakpoints = not facts.takes_breakpoints and (facts.known or facts.family == "claude")
+    return without_breakpoints(site) if rejects_breakpoints else site

@@ -83,13 +83,13 @@ def remember_markers(draft: Draft, markers: tuple[Marker, ...]) -> None:
 
 
 def outgoing_messages(draft: Draft) -> list[Json]:
-    own = draft.state.own_markers
-    return [
-        unmarked(row.form.outgoing(), own[row.form.digest])
-        if row.form.marked and row.form.digest in own
-        else row.form.outgoing()
-        for row in draft.rows
-    ]
+    """Of the markers that they came with, only the caller's own stay, and only if this model takes them."""
+    messages = [row.form.outgoing() for row in draft.rows]
+    for index in (index for index, row in enumerate(draft.rows) if row.form.marked):
+        own_ttl = draft.state.own_markers.get(draft.rows[index].form.digest)
+        message = unmarked(messages[index], own_ttl) if own_ttl else messages[index]
+        messages[index] = draft.format.without_foreign_markers(message, draft.facts)
+    return messages
 
 
 def _without_own_markers(draft: Draft, request: Json, adapter: Adapter) -> Json:
