@@ -5,15 +5,8 @@ from typing import Any
 
 from cachestake import Adapter, GatewayAdapter, OpenAIAdapter
 from stubble.formats.claude import thinking_behind_gateway
-from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
-from stubble.formats.openai_shared import (
-    ROLES,
-    read_arguments,
-    tools_by_name,
-    with_messages,
-    without_foreign_markers,
-    write_arguments,
-)
+from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Usage
+from stubble.formats.openai_shared import ROLES, OpenAIFormat, read_arguments, tools_by_name, write_arguments
 from stubble.formats.parts import Parts, changed
 from stubble.formats.plain import Json
 from stubble.models import ModelFacts
@@ -28,7 +21,9 @@ _RESULT_ROLES = ("tool", "function")
 _THINKING_FIELDS = ("thinking_blocks", "reasoning_details")
 
 
-class OpenAIChat:
+class OpenAIChat(OpenAIFormat):
+    messages_field = "messages"
+
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
         return Envelope(
             model=request.get("model") or "",
@@ -63,25 +58,10 @@ class OpenAIChat:
             first += len(parts)
         return rewritten if rewritten.get("content") or rewritten.get("tool_calls") else None
 
-    def text_message(self, role: Role, text: str) -> Json:
-        return {"role": role, "content": text}
-
-    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
-        return ()
-
-    def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
-        return without_foreign_markers(message, facts)
-
-    def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
-        return with_messages(request, "messages", messages, facts, cache_key)
-
-    def dropping_thinking(self, request: Json) -> Json:
-        return request
-
     def adapter(self, facts: ModelFacts) -> Adapter | None:
         if facts.family == "claude":
             return GatewayAdapter()
-        return OpenAIAdapter("messages") if facts.takes_breakpoints else None
+        return OpenAIAdapter(self.messages_field) if facts.takes_breakpoints else None
 
     def tool(self, definition: Json) -> Json:
         named = {"name": definition["name"], "description": definition["description"]}

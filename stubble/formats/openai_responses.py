@@ -6,14 +6,13 @@ from typing import Any
 from cachestake import Adapter, OpenAIAdapter
 from cachestake.adapters.blocks import setting
 from stubble.formats.claude import thinking_behind_gateway
-from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Role, Usage
+from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Usage
 from stubble.formats.openai_shared import (
     ROLES,
+    OpenAIFormat,
     inline_image,
     read_arguments,
     tools_by_name,
-    with_messages,
-    without_foreign_markers,
     write_arguments,
 )
 from stubble.formats.parts import Parts
@@ -35,7 +34,9 @@ _ARGUMENTS_FIELD = {
 _ANSWERS = ("_output", "_response")
 
 
-class OpenAIResponses:
+class OpenAIResponses(OpenAIFormat):
+    messages_field = "input"
+
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
         items = request.get("input") or []
         held = bool(setting(request, "previous_response_id") or setting(request, "conversation"))
@@ -79,23 +80,8 @@ class OpenAIResponses:
             return {**message, "output": _replace_streams(message["output"], change)}
         return {**message, "output": _PARTS.replaced(message.get("output"), change)}
 
-    def text_message(self, role: Role, text: str) -> Json:
-        return {"role": role, "content": text}
-
-    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
-        return ()
-
-    def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
-        return without_foreign_markers(message, facts)
-
-    def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
-        return with_messages(request, "input", messages, facts, cache_key)
-
-    def dropping_thinking(self, request: Json) -> Json:
-        return request
-
     def adapter(self, facts: ModelFacts) -> Adapter | None:
-        return OpenAIAdapter("input") if facts.takes_breakpoints else None
+        return OpenAIAdapter(self.messages_field) if facts.takes_breakpoints else None
 
     def tool(self, definition: Json) -> Json:
         named = {"type": "function", "name": definition["name"], "description": definition["description"]}

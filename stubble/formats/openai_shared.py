@@ -1,6 +1,6 @@
 """What OpenAI's two formats have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cachestake import unmarked
@@ -19,6 +19,38 @@ ROLES: dict[str, Role] = {
     "function": "user",
     "assistant": "assistant",
 }
+
+
+class OpenAIFormat:
+    """The part of a `Format` that the two write alike."""
+
+    messages_field: str
+
+    def text_message(self, role: Role, text: str) -> Json:
+        return {"role": role, "content": text}
+
+    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
+        return ()
+
+    def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
+        if facts.family == "gpt" and control_ttls(message):
+            message = unmarked(message)
+        rejects_breakpoints = not facts.takes_breakpoints and (facts.known or facts.family == "claude")
+        return without_breakpoints(message) if rejects_breakpoints else message
+
+    def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
+        assembled = dict(request)
+        if messages:
+            assembled[self.messages_field] = messages
+        if request.get("tools"):
+            assembled["tools"] = [self.without_foreign_markers(tool, facts) for tool in plain(request["tools"])]
+        # Other vendors speak these formats too, and some reject a parameter that they do not know.
+        if facts.family == "gpt" and cache_key and not setting(request, "prompt_cache_key"):
+            assembled["prompt_cache_key"] = cache_key
+        return assembled
+
+    def dropping_thinking(self, request: Json) -> Json:
+        return request
 
 
 def tools_by_name(request: Mapping[str, Any]) -> dict[str, Json]:
@@ -41,26 +73,5 @@ def write_arguments(value: Any) -> str:
     return value if isinstance(value, str) else dumps(value)
 
 
-def with_messages(
-    request: Mapping[str, Any], key: str, messages: list[Json], facts: ModelFacts, cache_key: str
-) -> Json:
-    assembled = dict(request)
-    if messages:
-        assembled[key] = messages
-    if request.get("tools"):
-        assembled["tools"] = [without_foreign_markers(tool, facts) for tool in plain(request["tools"])]
-    # Other vendors speak these formats too, and some reject a parameter that they do not know.
-    if facts.family == "gpt" and cache_key and not setting(request, "prompt_cache_key"):
-        assembled["prompt_cache_key"] = cache_key
-    return assembled
-
-
 def inline_image(url: Any) -> str | None:
     return url if isinstance(url, str) and url.startswith("data:") else None
-
-
-def without_foreign_markers(site: Json, facts: ModelFacts) -> Json:
-    if facts.family == "gpt" and control_ttls(site):
-        return unmarked(site)
-    rejects_breakpoints = not facts.takes_breakpoints and (facts.known or facts.family == "claude")
-    return without_breakpoints(site) if rejects_breakpoints else site
