@@ -91,9 +91,13 @@ class Draft:
     def tokens(self) -> float:
         return self.state.calibration.tokens(self.units)
 
+    def at_most(self, units: float) -> float:
+        unseen = sum(row.units for row in self.rows[max(0, self.last_reply()) :])
+        return self.state.calibration.at_most(units, unseen)
+
     def fits(self, units: float | None = None) -> bool:
         """Whether the prompt, or one of this size, is within the hard limit even if the estimate is low."""
-        return self.state.calibration.at_most(self.units if units is None else units) <= self.limits.hard
+        return self.at_most(self.units if units is None else units) <= self.limits.hard
 
     def level(self, share: float, of: int | None = None) -> float:
         """The size at which messages take this share of the room that the tools and system prompt leave."""

@@ -67,10 +67,13 @@ class Calibration(BaseModel, frozen=True):
             return max(estimate, self.last_tokens * units / self.last_units)
         return estimate
 
-    def at_most(self, units: float) -> float:
-        """The estimate with its likely error added, for comparing with a hard limit."""
+    def at_most(self, units: float, new_units: float = 0) -> float:
+        """The estimate with its likely error added, for comparing with a hard limit.
+
+        `new_units` count as unobserved even where an edit has taken out as many.
+        """
         error = _ERROR_ON_NEW_CONTENT if self.last_units else _ERROR_BEFORE_USAGE
-        unobserved = min(abs(units - self.last_units), units)
+        unobserved = min(max(abs(units - self.last_units), new_units), units)
         return self.tokens(units) * (1 + _ERROR_FLOOR) + error * self.scale * unobserved
 
     def observed(self, units: float, tokens: float) -> "Calibration":

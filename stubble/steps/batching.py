@@ -35,7 +35,7 @@ def mask_in_bands(draft: Draft) -> None:
 
 def mask_by_force(draft: Draft, enough: float) -> None:
     prompt, offers = describe(draft, cache_of(draft), draft.first_editable(forced=True))
-    margin = draft.state.calibration.at_most(draft.units) / draft.tokens
+    margin = draft.at_most(draft.units) / draft.tokens
     limit = min(draft.level(SAFE), draft.limits.hard / margin)
     target = draft.level(_FORCED_LEVEL)
     if batch := masking.plan_forced_batch(prompt, draft.config.policy, target=target, enough=enough, limit=limit):

@@ -72,3 +72,9 @@ def test_removing_content_never_estimates_below_its_share():
 def test_a_refusal_replaces_what_was_learned():
     calibration = Calibration(ratio=1).observed(100_000, 100_000).corrected(110_000, 220_000)
     assert (calibration.scale, calibration.tokens(110_000)) == (2, 220_000)
+
+
+def test_new_content_is_uncertain_even_where_an_edit_took_out_as_much():
+    calibration = Calibration().observed(10_000, 15_000)
+    assert calibration.at_most(10_000) < 15_100
+    assert calibration.at_most(10_000, new_units=4000) > 16_000

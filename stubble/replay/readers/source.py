@@ -50,7 +50,9 @@ class Source:
         except LimitExceeded as error:
             raise self._refusal(line, str(error)) from None
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            place = ", ".join([f"line {line}", *getattr(error, "__notes__", ())])
+            # From Python 3.12 a codec adds a note of its own, which names no place.
+            notes = () if isinstance(error, UnicodeError) else getattr(error, "__notes__", ())
+            place = ", ".join([f"line {line}", *notes])
             self.faults.append(f"{self.path}, {place}: {_cause(error)}.")
             if len(self.faults) > MAX_SKIPPED_LINES:
                 raise ReplayError(f"{self.faults[0]} Too many later lines are malformed as well.") from None
