@@ -87,7 +87,7 @@ class Desk:
         if state.thinking_refused:
             state.thinking_refused = state.joined_late = False
             draft.give_up_thinking("the provider refused thinking that an edit with no record had made invalid")
-        latest = (slot.result for row in draft.rows[draft.last_reply() + 1 :] for slot in row.slots)
+        latest = (slot.result for slot in draft.unseen_slots())
         if read_back := [result.arguments for result in latest if self.wording.reads_back(result)]:
             self.originals.restore_files(dumps(read_back))
         return draft

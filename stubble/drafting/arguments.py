@@ -29,10 +29,8 @@ class LargeArguments:
 
     def replacement(self, key: str, stored: Mapping[str, Stored], cite: Callable[[Stored], str]) -> Replacement:
         """`stored` says where each output went, by its reference."""
-        outputs, shown = (
-            self.outputs(),
-            json.dumps(self._stubbed(lambda text: cite(stored[Output(text).ref])), default=str),
-        )
+        outputs = self.outputs()
+        shown = json.dumps(self._stubbed(lambda text: cite(stored[Output(text).ref])), default=str)
         refs, origin = tuple(output.ref for output in outputs), outputs[0].origin
         return Replacement(key=key, of="arguments", shown=shown, refs=refs, origin=origin, file=stored[refs[0]].file)
 

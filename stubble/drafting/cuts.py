@@ -137,7 +137,7 @@ def _ends(draft: Draft) -> list[int]:
 def _last_end(draft: Draft) -> int:
     """The latest exchange stays, unless it is a finished reply that is too large for any request to hold."""
     rows, last_reply = draft.rows, draft.last_reply()
-    is_finished = not any(row.slots for row in rows[last_reply + 1 :])
+    is_finished = not draft.unseen_slots()
     is_too_large = not draft.fits(draft.head_units + NOTE_UNITS + sum(row.units for row in rows[last_reply:]))
     return len(rows) if last_reply < 0 or (is_finished and is_too_large) else last_reply
 

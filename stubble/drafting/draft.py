@@ -91,6 +91,10 @@ class Draft:
     def tokens(self) -> float:
         return self.state.calibration.tokens(self.units)
 
+    @property
+    def cache_expired(self) -> bool:
+        return self.sent is not None and self.now - self.sent.at > self.sent.lifetime
+
     def at_most(self, units: float) -> float:
         unseen = sum(row.units for row in self.rows[max(0, self.last_reply()) :])
         return self.state.calibration.at_most(units, unseen)
@@ -117,17 +121,16 @@ class Draft:
         rows = self.settled_rows
         return next((n for n in reversed(range(len(rows))) if rows[n].role == "assistant" and rows[n].entry), -1)
 
+    def unseen_slots(self) -> list[Slot]:
+        return [slot for row in self.rows[self.last_reply() + 1 :] for slot in row.slots]
+
     def standing(self, slot: Slot) -> Replacement | None:
         """The preview or stub in a slot, whether it is put there now or the caller fed it back."""
         return self.view.replacement(slot) or self.ledger.by_shown.get(slot.block.text)
 
     def shared_with_sent(self) -> int:
         """How many rows at the start are as the last request had them."""
-        sent = self.sent.messages if self.sent else []
-        differing = (
-            n for n, (row, digest) in enumerate(zip(self.rows, sent, strict=False)) if row.form.digest != digest
-        )
-        return next(differing, min(len(self.rows), len(sent)))
+        return _shared_start(self.rows, self.sent.messages if self.sent else [])
 
     def record(
         self, kind: DecisionKind, reason: str, replacements: Sequence[Replacement] = (), cut: Cut | None = None
@@ -137,9 +140,9 @@ class Draft:
         anchor = "" if kind == "offload" else self.history.trail
         event = Event(at=self.now, kind=kind, reason=reason, anchor=anchor, replacements=tuple(replacements), cut=cut)
         after = self._view(event).rows
-        changed = _first_difference(before, after)
+        changed = _shared_start(after, [row.form.digest for row in before])
         # Thinking behind the provider's own signed summary stays valid, up to the note that stubble adds.
-        if cut and cut.signed and kind == "compact":
+        if cut and cut.signed:
             changed = max(index for index, row in enumerate(after) if not row.entry)
         event = event.model_copy(update={"invalidated": thinking.invalidated(before, after, changed, self.rules)})
         self.view = self._view(event)
@@ -176,6 +179,7 @@ class Draft:
         return View(self.history, events, stripping=self.rules.strips, earlier=self.last_view)
 
 
-def _first_difference(before: Sequence[Row], after: Sequence[Row]) -> int:
-    pairs = enumerate(zip(before, after, strict=False))
-    return next((n for n, (old, new) in pairs if old.form.digest != new.form.digest), min(len(before), len(after)))
+def _shared_start(rows: Sequence[Row], digests: Sequence[str]) -> int:
+    """How many rows at the start have these digests."""
+    pairs = enumerate(zip(rows, digests, strict=False))
+    return next((n for n, (row, digest) in pairs if row.form.digest != digest), min(len(rows), len(digests)))

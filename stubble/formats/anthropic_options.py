@@ -5,15 +5,15 @@ from typing import Any
 
 from stubble.formats.plain import Json
 
-_BETA_HEADER = "anthropic-beta"
+BETA_HEADER = "anthropic-beta"
 
 
 def with_betas(request: Json, betas: Iterable[str]) -> Json:
     """The SDK lets this header override `betas`, so it repeats those too."""
     headers = dict(request.get("extra_headers") or {})
-    own = [headers.pop(name) for name in list(headers) if name.lower() == _BETA_HEADER]
+    own = [headers.pop(name) for name in list(headers) if name.lower() == BETA_HEADER]
     named = [beta.strip() for value in own if isinstance(value, str) for beta in value.split(",")]
-    headers[_BETA_HEADER] = ",".join(dict.fromkeys(filter(None, [*(request.get("betas") or ()), *named, *betas])))
+    headers[BETA_HEADER] = ",".join(dict.fromkeys(filter(None, [*(request.get("betas") or ()), *named, *betas])))
     return {**request, "extra_headers": headers}
 
 

@@ -44,8 +44,7 @@ def mask_by_force(draft: Draft, enough: float) -> None:
 
 def mask_latest_arguments(draft: Draft) -> None:
     """For a latest exchange that cannot fit. The model wrote these, so it has seen them."""
-    slots = [slot for row in draft.rows[draft.last_reply() + 1 :] for slot in row.slots]
-    whole = [slot for slot in slots if slot.call and not draft.view.decision(slot.call.key)]
+    whole = [slot for slot in draft.unseen_slots() if slot.call and not draft.view.decision(slot.call.key)]
     offers = [offer(draft, slot) for slot in whole if LargeArguments(slot).outputs()]
     if offers and draft.first_editable(forced=True) <= draft.last_reply():
         _apply(draft, Batch("the latest exchange did not fit", 0, arguments=frozenset(range(len(offers)))), offers)
@@ -53,7 +52,7 @@ def mask_latest_arguments(draft: Draft) -> None:
 
 def describe(draft: Draft, cache: Cache, first_editable: int = 0) -> tuple[Prompt, list[Offer]]:
     """The prompt in `masking`'s terms, and the offer behind each of its items."""
-    rows, ends, scale, last_reply = draft.rows, draft.view.ends, draft.scale, draft.last_reply()
+    rows, ends, scale = draft.rows, draft.view.ends, draft.scale
     editable_from = rows[first_editable].position if first_editable < len(rows) else len(draft.history.entries)
     offers: list[Offer] = []
     items: list[Item] = []
@@ -65,8 +64,7 @@ def describe(draft: Draft, cache: Cache, first_editable: int = 0) -> tuple[Promp
             items.append(
                 offers[-1].item(start, scale, result=slot.position >= editable_from, arguments=call_is_editable)
             )
-    unseen = sum(len(row.slots) for row in rows[last_reply + 1 :])
-    return Prompt(items, draft.tokens, draft.limits.budget, unseen, cache), offers
+    return Prompt(items, draft.tokens, draft.limits.budget, len(draft.unseen_slots()), cache), offers
 
 
 def _apply(draft: Draft, batch: Batch, offers: Sequence[Offer]) -> None:

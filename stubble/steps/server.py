@@ -66,7 +66,7 @@ def _compacts(draft: Draft) -> bool:
 
 def _keep(draft: Draft) -> int:
     """The server must not clear a result that the model has yet to see."""
-    return max(draft.config.keep, sum(len(row.slots) for row in draft.rows[draft.last_reply() + 1 :]))
+    return max(draft.config.keep, len(draft.unseen_slots()))
 
 
 def _is_excluded(draft: Draft, tool: str) -> bool:

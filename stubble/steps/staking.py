@@ -18,9 +18,8 @@ def ttl_of(draft: Draft) -> Ttl:
 
 
 def cache_of(draft: Draft) -> Cache:
-    facts, sent = draft.facts, draft.sent
+    facts, expired = draft.facts, draft.cache_expired
     write_price = (facts.cache_write_1h if ttl_of(draft) == "1h" else None) or facts.cache_write
-    expired = bool(sent and draft.now - sent.at > sent.lifetime)
     if expired or not _is_cached(draft, 0):
         return Cache(facts.cache_read, write_price, cold=True, expired=expired)
     entries = [draft.head_units]
@@ -32,7 +31,7 @@ def cache_of(draft: Draft) -> Cache:
 def live_settled(draft: Draft) -> int | None:
     """The row that ends the entry kept for the next batch, unless this request loses that entry."""
     sent = draft.sent
-    if not sent or sent.settled is None or draft.now - sent.at > sent.lifetime:
+    if not sent or sent.settled is None or draft.cache_expired:
         return None
     return sent.settled if _is_cached(draft, sent.settled) else None
 

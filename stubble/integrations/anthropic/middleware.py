@@ -9,6 +9,7 @@ from anthropic.types import ToolParam
 
 from offload import tool_definition
 from stubble.formats import FormatName
+from stubble.formats.anthropic_options import BETA_HEADER
 from stubble.formats.plain import Json
 from stubble.integrations.anthropic.runner import AsyncReadOutput, OpenCalls, ReadOutput, last_conversation
 from stubble.integrations.sdks.interceptor import (
@@ -23,8 +24,6 @@ from stubble.integrations.sdks.watching import awatch, watch
 from stubble.report import Report
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
-
-_BETA_HEADER = "anthropic-beta"
 
 
 class StubbleMiddleware(Interceptor, Middleware):
@@ -89,8 +88,8 @@ class StubbleMiddleware(Interceptor, Middleware):
 
     def _trip(self, request: APIRequest) -> RoundTrip:
         body = dict(cast(Json, request.json))
-        if betas := header(request.headers, _BETA_HEADER):
-            body["extra_headers"] = {_BETA_HEADER: betas}
+        if betas := header(request.headers, BETA_HEADER):
+            body["extra_headers"] = {BETA_HEADER: betas}
         # The SDK runs middleware once for each attempt, and gives the attempts of one call the same key.
         nonce = str(request.options.idempotency_key)
         return self._begin(body, "anthropic", header(request.headers, NAME_HEADER), nonce)

@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from cachestake import Ttl
 from stubble.conversation import Conversation
+from stubble.formats.anthropic_options import BETA_HEADER
 from stubble.formats.neutral import Role
 from stubble.formats.parts import split_data_url
 from stubble.formats.plain import Json
@@ -81,7 +82,7 @@ def prepare(conversation: Conversation, pieces: Sequence[Piece[Source]], target:
         prepared,
         shown=list(_shown([{"role": "system", "content": sent["system"]}, *sent["messages"]], pieces)),
         tools_marker=next((marker.ttl for marker in own_markers if marker.section == "tools"), None),
-        betas=sent["extra_headers"]["anthropic-beta"].split(",") if "extra_headers" in sent else [],
+        betas=sent["extra_headers"][BETA_HEADER].split(",") if "extra_headers" in sent else [],
         body={name: value for name, value in sent["extra_body"].items() if value != settings.get(name)},
     )
 
