@@ -1,0 +1,180 @@
+"""Writes the sample stores in `stores/vN/`, and opens them again as a program would after an upgrade.
+
+`python -m tests.stubble.store_samples` writes the samples that the current format version lacks. It never changes one
+that exists. Each sample is a folder with the `store` itself and an `expected.json`, which holds the last `request`,
+what was `sent` for it and `at` what time, the `kinds` of event in the log, and the `originals` by reference.
+
+The `resume` methods open the samples of every version, so they must keep the same ids, settings, tools and prompts.
+"""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+import anthropic
+from langchain.agents import create_agent
+from langchain_anthropic import ChatAnthropic
+from langchain_core.messages import messages_from_dict, messages_to_dict
+
+from offload.store import FORMAT_VERSION
+from stubble import AnthropicCompaction, Config, Conversation
+from stubble.integrations.anthropic import StubbleMiddleware as SdkMiddleware
+from stubble.integrations.langchain import StubbleMiddleware as LangChainMiddleware
+from tests.fakes import Call, Clock, FakeAnthropic, Reply, serve
+from tests.loop import FORMATS, Loop, lines_of
+
+STORES = Path(__file__).parent / "stores"
+CURRENT = STORES / f"v{FORMAT_VERSION}"
+
+
+def config_for(directory):
+    return Config(directory=directory, budget=6000, offload_over=1000, max_age_days=100_000)
+
+
+def contents_of(conversation):
+    log = conversation.log()
+    originals = {ref: conversation.original(ref) for event in log for ref in event.refs}
+    return {"kinds": [event.kind for event in log], "originals": originals}
+
+
+def work_until_trimmed(loop):
+    loop.read(1500)
+    while [edit.kind for edit in loop.edits][-2:] != ["trim", "mask"]:
+        name = f"part{len(loop.reports)}"
+        calls = [Call("Read", {"path": name}), Call("Write", {"path": f"new {name}", "content": lines_of(300, name)})]
+        loop.ask(loop.reply(calls, lines_of(300, "said")), [lines_of(400, name), "Written."])
+
+
+def talk_until_compacted(loop, summarizer):
+    loop.summarizer = summarizer
+    loop.restart()
+    while "compact" not in [edit.kind for edit in loop.edits]:
+        loop.ask(loop.reply([Call("Bash", {"command": "make"})], lines_of(900, f"said{len(loop.reports)}")), ["Error."])
+
+
+def compact_with_a_function(loop):
+    talk_until_compacted(loop, lambda instructions, transcript: "The build is still failing.")
+
+
+def compact_on_the_server(loop):
+    with serve(loop.fake), anthropic.Anthropic(base_url=loop.fake.base_url, api_key="unused") as client:
+        talk_until_compacted(loop, AnthropicCompaction(client))
+
+
+@dataclass
+class OwnLoop:
+    """A program that calls `Conversation.prepare` itself."""
+
+    format: str
+    play: Callable[[Loop], None]
+
+    def write(self, config):
+        loop = Loop(config, self.format, thinks=True)
+        self.play(loop)
+        request = loop.request()
+        # Resuming repeats this request, and a repeat may have its cache markers elsewhere than the first attempt.
+        loop.conversation.prepare(request, self.format)
+        return {"at": loop.clock(), "request": request, "sent": loop.conversation.prepare(request, self.format).request}
+
+    def open(self, config, expected):
+        return Conversation("loop", config, clock=Clock(expected["at"]))
+
+    def resume(self, config, expected):
+        prepared = self.open(config, expected).prepare(expected["request"], self.format)
+        assert not prepared.report.edited
+        assert not prepared.report.warnings
+        return prepared.request
+
+
+def read_file(path: str) -> str:
+    """Read a file."""
+    return lines_of(500, path)
+
+
+class LangChainAgent:
+    """An agent with a thread id, whose messages are saved and loaded as a checkpointer would."""
+
+    def write(self, config):
+        calls = [Call("read_file", {"path": f"part{step}"}) for step in range(11)]
+        api = FakeAnthropic([Reply(lines_of(500, "said"), "Read on.", [call]) for call in calls])
+        *asked, _answer = self._run(api, config, [{"role": "user", "content": "Go."}])
+        return {"at": api.clock(), "request": messages_to_dict(asked), "sent": self._sent(api)}
+
+    def open(self, config, expected):
+        return LangChainMiddleware(config, clock=Clock(expected["at"])).conversation("thread")
+
+    def resume(self, config, expected):
+        api = FakeAnthropic(clock=Clock(expected["at"]), accept_foreign_signatures=True)
+        self._run(api, config, messages_from_dict(expected["request"]))
+        return self._sent(api)
+
+    def _run(self, api, config, messages):
+        with serve(api):
+            model = ChatAnthropic(
+                model=api.model, base_url=api.base_url, api_key="unused", max_tokens=1000, thinking={"type": "adaptive"}
+            )
+            middleware = [LangChainMiddleware(config, clock=api.clock)]
+            agent = create_agent(model, [read_file], middleware=middleware, system_prompt="Be careful.")
+            return agent.invoke({"messages": messages}, {"configurable": {"thread_id": "thread"}})["messages"]
+
+    def _sent(self, api):
+        """Only the messages, since a new version of LangChain may write the other fields differently."""
+        return api.requests[-1].body["messages"]
+
+
+class UnnamedSdkChat:
+    """A chat that is trimmed before its derived id has settled, so only the stored pin leads back to its ledger."""
+
+    def write(self, config):
+        api, history = FakeAnthropic(), []
+        for said in ("Hi.", lines_of(3300, "first"), lines_of(3300, "second"), "Go on."):
+            request = [*history, {"role": "user", "content": said}]
+            response = self._send(api, config, request)
+            history = [*request, {"role": "assistant", "content": response.content[0].text}]
+        return {"at": api.clock(), "request": request, "sent": api.requests[-1].body, "response_id": response.id}
+
+    def open(self, config, expected):
+        middleware = SdkMiddleware(config, clock=Clock(expected["at"]))
+        return middleware.conversation_of(SimpleNamespace(id=expected["response_id"]))
+
+    def resume(self, config, expected):
+        api, reports = FakeAnthropic(clock=Clock(expected["at"])), {}
+        self._send(api, config, expected["request"], on_report=reports.__setitem__)
+        [report] = reports.values()
+        assert not report.edited
+        assert not report.warnings
+        return api.requests[-1].body
+
+    def _send(self, api, config, messages, on_report=None):
+        stubble = SdkMiddleware(config, clock=api.clock, on_report=on_report)
+        with serve(api), anthropic.Anthropic(base_url=api.base_url, api_key="unused", middleware=[stubble]) as client:
+            tools = [stubble.retrieval_tool()]
+            return client.messages.create(model=api.model, max_tokens=1000, tools=tools, messages=messages)
+
+
+SAMPLES = {
+    **{format: OwnLoop(format, work_until_trimmed) for format in FORMATS},
+    "summarizer-function": OwnLoop("anthropic", compact_with_a_function),
+    "anthropic-compaction": OwnLoop("anthropic", compact_on_the_server),
+    "langchain": LangChainAgent(),
+    "unnamed-sdk-chat": UnnamedSdkChat(),
+}
+
+
+def write_sample(sample, target):
+    with tempfile.TemporaryDirectory() as scratch:
+        config = config_for(scratch)
+        expected = sample.write(config)
+        expected |= contents_of(sample.open(config, expected))
+        shutil.copytree(scratch, target / "store", ignore=shutil.ignore_patterns(".*"))
+    (target / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    for name, sample in SAMPLES.items():
+        if not (CURRENT / name).exists():
+            write_sample(sample, CURRENT / name)
