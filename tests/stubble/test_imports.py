@@ -53,6 +53,11 @@ def test_each_package_imports_alone(package, allowed):
     assert loaded_by(f"from {package} import *") & others == set()
 
 
+def test_diskcache_is_loaded_only_for_the_folder_backend():
+    assert "diskcache" not in loaded_by("import masking, offload\nassert not hasattr(offload, 'FolderBackends')")
+    assert "diskcache" in loaded_by("from offload import FolderBackend")
+
+
 def test_every_missing_extra_gives_its_install_command():
     code = f"""
 import sys, stubble
