@@ -10,6 +10,8 @@ from tests.fakes import FAKES, Call, Clock, Reply
 FORMATS = list(FAKES)
 SYSTEM = "You are a careful engineer. Read the code before you change it, and run the tests afterwards.\n" * 50
 _MARKER_FIELDS = ("cache_control", "prompt_cache_breakpoint")
+# Only a failing store excuses a request that is over the budget: content stays inline, and calibration can be lost.
+_STORAGE_WARNING = re.compile("could not be stored|ledger is kept in memory")
 
 
 def lines_of(tokens, label="file"):
@@ -148,7 +150,8 @@ class Loop:
             settled = len(self.last_sent) - (self.format == "bedrock")
             assert sent[:settled] == self.last_sent[:settled], "history changed without a declared edit"
         self.last_sent = sent
-        if self.config.budget and not report.warnings and self.config.clearing == "client":
+        storage_failed = any(map(_STORAGE_WARNING.search, report.warnings))
+        if self.config.budget and not storage_failed and self.config.clearing == "client":
             assert self.fake.requests[-1].tokens <= self.config.budget, "the request was over the budget"
         assert count_markers(prepared.request) <= 4
         for ref in (*report.offloaded, *(ref for edit in report.edits for ref in edit.refs)):

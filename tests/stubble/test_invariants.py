@@ -1,83 +1,132 @@
 """The invariants, over generated conversations. `Loop` checks the first four on every call."""
 
 import re
+import shutil
 import socket
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stubble import Config
+from stubble import Config, ContextOverflow
 from tests.fakes import Call
 from tests.loop import FORMATS, Loop, dumped, lines_of, reachable_text, refs_in
 
-quickly = settings(max_examples=12, derandomize=True, deadline=None, database=None)
+INTERRUPTIONS = ("pause", "restart", "rewind", "wipe")
+
+quickly = settings(max_examples=8, derandomize=True, deadline=None, database=None)
+in_every_format = pytest.mark.parametrize("format", FORMATS)
+
+
+def summarize(instructions, transcript):
+    return "The build is still failing."
+
 
 tools = st.sampled_from(["Read", "Grep", "Bash", "Write", "Agent", "other"])
 calls = st.lists(st.tuples(tools, st.sampled_from([5, 300, 900, 1400, 5000])), min_size=1, max_size=4)
-steps = st.lists(
-    calls | calls | calls | st.sampled_from(["turn", "essay", "pause", "restart"]), min_size=12, max_size=30
-)
+steps = st.lists(calls | st.sampled_from(["turn", "essay", *INTERRUPTIONS]), min_size=12, max_size=30)
 options = st.fixed_dictionaries(
     {
-        "format": st.sampled_from(FORMATS),
         "thinks": st.booleans(),
         "feed_back": st.booleans(),
         "has_tool": st.booleans(),
-        "thinking": st.sampled_from(["drop", "strip"]),
+        "summarizer": st.sampled_from([None, summarize]),
+        "thinking": st.sampled_from(["drop", "strip", "preserve"]),
         "keep": st.integers(0, 3),
     }
 )
 
 
 @contextmanager
-def new_loop(options, directory_name="store"):
+def new_loop(format, options, directory_name="store"):
     options = dict(options)
     with tempfile.TemporaryDirectory() as scratch:
         (Path(scratch) / "file").touch()
         own = {name: options.pop(name) for name in ("thinking", "keep")}
-        yield Loop(Config(directory=Path(scratch) / directory_name, budget=12_000, offload_over=2000, **own), **options)
+        config = Config(directory=Path(scratch) / directory_name, budget=12_000, offload_over=2000, **own)
+        yield Loop(config, format, **options)
+
+
+class Played(NamedTuple):
+    """The results in the history of one request, those of them that were new, and whether a rewind led to it."""
+
+    results: list[str]
+    new: list[str]
+    rewound: bool
 
 
 def play(loop, steps):
-    """After each call, gives the results that were new in it."""
-    unseen = []
+    """Yields after each call of the model."""
+    results, new, checkpoints, since_last_call = [], [], [], set()
     for n, step in enumerate(steps):
-        if step == "pause":
-            loop.clock.advance(4000)
-        elif step == "restart":
-            loop.restart()
-        elif step in ("turn", "essay"):
-            loop.ask(loop.reply(text=lines_of(2500 if step == "essay" else 20, f"said{n}")))
-            yield unseen
-            loop.say(f"Request {n}.")
-            unseen = []
-        else:
-            results = [lines_of(size, f"result{n}.{k}") for k, (_, size) in enumerate(step)]
-            written = [{"content": lines_of(600, f"written{n}")} if tool == "Write" else {} for tool, _ in step]
-            loop.parallel(
-                [Call(tool, {"path": f"f{n % 5}", **more}) for (tool, _), more in zip(step, written, strict=True)],
-                results,
-            )
-            yield unseen
-            unseen = results
+        if step in INTERRUPTIONS:
+            since_last_call.add(step)
+            continue
+        if "rewind" in since_last_call and checkpoints:
+            del checkpoints[max(1, len(checkpoints) - 2) :]
+            (history, results), new = checkpoints.pop(), []
+            loop.rewrite_history(history)
+        interrupt(loop, since_last_call)
+        checkpoints.append((list(loop.history), results))
+        try:
+            returned = call_the_model(loop, step, n)
+        except ContextOverflow:
+            # Only thinking that must be preserved can leave no way to make room.
+            if loop.thinks and loop.config.thinking == "preserve":
+                return
+            raise
+        yield Played(results, new, rewound="rewind" in since_last_call)
+        results, new, since_last_call = [*results, *returned], returned, set()
 
 
-@settings(quickly, max_examples=40)
-@given(options, steps)
-def test_requests_are_valid_append_only_and_leave_the_caller_s_objects_alone(options, steps):
-    with new_loop(options) as loop:
-        for _ in play(loop, steps):
-            assert not loop.reports[-1].warnings
+def interrupt(loop, interruptions):
+    if "pause" in interruptions:
+        loop.clock.advance(4000)
+    # A wiped store is refilled from the ledger in memory and the originals in the history. A restart loses the first,
+    # and a history that is fed back lacks the second. test_trouble.py covers what happens then.
+    if "restart" in interruptions:
+        loop.restart()
+    elif "wipe" in interruptions and not loop.feed_back:
+        shutil.rmtree(loop.config.directory, ignore_errors=True)
 
 
-@quickly
-@given(options, steps, st.recursive(st.integers() | st.text("ab"), st.lists, max_leaves=3))
+def call_the_model(loop, step, n):
+    """Gives the results of the tools that the model called."""
+    if step in ("turn", "essay"):
+        loop.ask(loop.reply(text=lines_of(2500 if step == "essay" else 20, f"said{n}")))
+        loop.say(f"Request {n}.")
+        return []
+    results = [lines_of(size, f"result{n}.{k}") for k, (_, size) in enumerate(step)]
+    written = [{"content": lines_of(600, f"written{n}")} if tool == "Write" else {} for tool, _ in step]
+    loop.parallel(
+        [Call(tool, {"path": f"f{n % 5}", **more}) for (tool, _), more in zip(step, written, strict=True)], results
+    )
+    return results
+
+
+@in_every_format
+@settings(quickly, max_examples=20)
+@given(options=options, steps=steps)
+def test_requests_are_valid_append_only_and_leave_the_caller_s_objects_alone(format, options, steps):
+    with new_loop(format, options) as loop:
+        for played in play(loop, steps):
+            warnings = loop.reports[-1].warnings
+            assert all(played.rewound and "broken by the caller" in warning for warning in warnings), warnings
+
+
+@settings(quickly, max_examples=12)
+@given(
+    options.filter(lambda drawn: drawn["thinking"] != "preserve"),  # It could leave no room for the last request.
+    steps,
+    st.recursive(st.integers() | st.text("ab"), st.lists, max_leaves=3),
+)
 def test_unknown_fields_and_blocks_pass_through(options, steps, value):
-    with new_loop({**options, "format": "anthropic", "feed_back": False}) as loop:
+    with new_loop("anthropic", {**options, "feed_back": False}) as loop:
         list(play(loop, steps))
         request = loop.request()
         block = {"type": "from_the_future", "value": value}
@@ -89,29 +138,34 @@ def test_unknown_fields_and_blocks_pass_through(options, steps, value):
         assert all(b["unknown"] == value for m in sent["messages"] for b in m["content"] if "tool_use_id" in b)
 
 
+@in_every_format
 @quickly
-@given(options, steps)
-def test_whatever_left_the_prompt_reads_back_exactly(options, steps):
-    with new_loop(options) as loop:
-        results = [result for new in play(loop, steps) for result in new]
+@given(options=options, steps=steps)
+def test_whatever_left_the_prompt_reads_back_exactly(format, options, steps):
+    with new_loop(format, options) as loop:
+        results = []
+        for played in play(loop, steps):
+            results = played.results
         loop.restart()
         reachable = reachable_text(loop.conversation, loop.prepared.request) if results else ""
         assert all(result in loop.seen or result in reachable for result in results)
 
 
+@in_every_format
 @quickly
-@given(options, steps)
-def test_the_model_sees_each_result_or_its_preview_before_any_stub(options, steps):
-    with new_loop(options) as loop:
-        for new in play(loop, steps):
-            for result, seen in zip(reversed(new), reversed(loop.seen), strict=False):
+@given(options=options, steps=steps)
+def test_the_model_sees_each_result_or_its_preview_before_any_stub(format, options, steps):
+    with new_loop(format, options) as loop:
+        for played in play(loop, steps):
+            for result, seen in zip(reversed(played.new), reversed(loop.seen), strict=False):
                 assert seen == result or "| offloaded, ref=" in seen
 
 
+@in_every_format
 @quickly
-@given(options, steps)
-def test_a_stub_names_only_what_the_model_can_use(options, steps):
-    with new_loop(options) as loop:
+@given(options=options, steps=steps)
+def test_a_stub_names_only_what_the_model_can_use(format, options, steps):
+    with new_loop(format, options) as loop:
         for _ in play(loop, steps):
             assert loop.fake.requests[-1].tools == ["Bash", "read_output"][: 1 + loop.has_tool]
             assert loop.has_tool or "read_output" not in dumped(loop.prepared.request)
@@ -120,18 +174,20 @@ def test_a_stub_names_only_what_the_model_can_use(options, steps):
                 assert not path if loop.has_tool else Path(path[0]).is_file()
 
 
+@in_every_format
 @quickly
-@given(options, steps)
-def test_storage_that_fails_never_stops_the_agent(options, steps):
-    with new_loop(options, "file/store") as loop:
-        for new in play(loop, steps):
-            assert loop.seen[len(loop.seen) - len(new) :] == new
+@given(options=options, steps=steps)
+def test_storage_that_fails_never_stops_the_agent(format, options, steps):
+    with new_loop(format, options, "file/store") as loop:
+        for played in play(loop, steps):
+            assert loop.seen[len(loop.seen) - len(played.new) :] == played.new
             assert loop.reports[-1].warnings
 
 
-@settings(quickly, max_examples=5)
-@given(options, steps)
-def test_no_socket_is_opened(options, steps):
-    with new_loop(options) as loop, patch.object(socket.socket, "__init__") as opened:
+@in_every_format
+@settings(quickly, max_examples=2)
+@given(options=options, steps=steps)
+def test_no_socket_is_opened(format, options, steps):
+    with new_loop(format, options) as loop, patch.object(socket.socket, "__init__") as opened:
         list(play(loop, steps))
     opened.assert_not_called()
