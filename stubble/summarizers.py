@@ -23,6 +23,9 @@ class AnthropicCompaction:
 
     client: Any
 
+    def create(self, **request: Any) -> Any:
+        return self.client.beta.messages.create(**request)
+
 
 Summarize = Callable[[str, str], str | Awaitable[str]]
 """Takes the instructions and a transcript, and gives the summary."""

@@ -13,7 +13,7 @@ from offload.text import printable, quote
 from stubble.cli.store_options import StoreDirectory, config_for
 
 if TYPE_CHECKING:
-    from stubble.state.records import Event
+    from stubble.ledger.records import Event
 
 
 def log(

@@ -25,8 +25,7 @@ def show(
 
     Gives one page, as read_output does, or with --raw the whole original.
     """
-    from stubble.integrations.owners import owner_of
-    from stubble.stores import store_of
+    from stubble.stores import owner_of, store_of
 
     selection = {"lines": lines, "grep": grep, "context": context, "offset": offset, "query": query}
     if raw and any(value is not None for value in selection.values()):

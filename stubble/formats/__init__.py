@@ -1,57 +1,15 @@
 """Wire formats. Nothing outside this package and cachestake's adapters knows how a provider spells things."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Protocol
+from typing import Literal
 
-from cachestake import Adapter
 from stubble.errors import InvalidRequest
 from stubble.formats.anthropic import Anthropic
+from stubble.formats.base import Format as Format
 from stubble.formats.bedrock import Bedrock
-from stubble.formats.neutral import Changes, Envelope, Message, Role, Usage
 from stubble.formats.openai_chat import OpenAIChat
 from stubble.formats.openai_responses import OpenAIResponses
-from stubble.formats.plain import Json
-from stubble.models import ModelFacts
 
 FormatName = Literal["anthropic", "openai-chat", "openai-responses", "bedrock"]
-
-
-class Format(Protocol):
-    """Reads and writes one provider's requests. No method changes its arguments."""
-
-    def envelope(self, request: Mapping[str, Any]) -> Envelope: ...
-
-    def read(self, message: Json) -> Message: ...
-
-    def rewrite(self, message: Json, changes: Changes) -> Json | None:
-        """Apply changes, keyed by the block indices that `read` gave. None if nothing is left of the message."""
-
-    def text_message(self, role: Role, text: str) -> Json: ...
-
-    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
-        """The messages that must come between two that a cut has made neighbours."""
-
-    def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
-        """A history that was prepared for one model may be sent on to another, which rejects its markers."""
-
-    def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
-        """The request with these messages. `cache_key` is empty when the cache is left to the caller."""
-
-    def dropping_thinking(self, request: Json) -> Json:
-        """The request, asking the provider to drop thinking that an edit made invalid."""
-
-    def adapter(self, facts: ModelFacts) -> Adapter | None:
-        """None where the model takes no markers."""
-
-    def tool(self, definition: Json) -> Json:
-        """A tool's definition, from its name, description and `input_schema`."""
-
-    def result_content(self, text: str, images: Sequence[str]) -> Any:
-        """The content of a result, with the images if the format's results can hold them."""
-
-    def usage(self, response: Json) -> Usage | None:
-        """None if the response is not of this format."""
-
 
 FORMATS: dict[str, Format] = {
     "anthropic": Anthropic(),

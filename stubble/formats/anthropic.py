@@ -5,12 +5,14 @@ from typing import Any
 
 from cachestake import Adapter, AnthropicAdapter, unmarked
 from cachestake.adapters.blocks import setting, without_breakpoints
-from stubble.formats.anthropic_context import server_edits
+from stubble.formats.anthropic_context import ServerContext, server_edits
 from stubble.formats.anthropic_options import with_betas, with_setting
-from stubble.formats.claude import BINDING_BETA, system_fillers, thinking_control, with_drop_block
+from stubble.formats.base import Format
+from stubble.formats.claude import BINDING_BETA, system_fillers, thinking_control, with_drop_block, with_server_changes
 from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.parts import Parts, changed, split_data_url
 from stubble.formats.plain import Json, plain, plain_argument
+from stubble.formats.streams import AnthropicReader
 from stubble.models import ModelFacts
 
 
@@ -26,7 +28,11 @@ _PARTS = Parts(
 )
 
 
-class Anthropic:
+class Anthropic(Format):
+    stored_name = "Anthropic"
+    stream_reader = AnthropicReader
+    server_context = ServerContext()
+
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
         thread = setting(request, "thread") or {}
         tools = plain_argument(request, "tools") or []
@@ -40,6 +46,9 @@ class Anthropic:
             server_history=bool(thread),
             continues=thread.get("type") == "continue",
             server_edits=server_edits(request),
+            # A caller's own context management is left as it is, and a thread cannot take a new one.
+            takes_server_edits=not (thread or setting(request, "context_management") or setting(request, "compaction")),
+            previous_response=thread.get("previous_message_id"),
         )
 
     def read(self, message: Json) -> Message:
@@ -91,16 +100,16 @@ class Anthropic:
         kinds = [block.get("type") for block in response.get("content") or ()]
         # A server tool reads the prompt again, and a compaction replaces it. Either way the total is not its size.
         summed = "compaction" in kinds or ("server_tool_use" in kinds and not usage.get("iterations"))
-        transformations = response.get("input_transformations") or ()
-        return Usage(
-            prompt_tokens=_input_tokens(replies[0]) if replies and not summed else 0,
-            billed_tokens=sum(map(_input_tokens, rounds)),
-            cache_read=sum(each.get("cache_read_input_tokens") or 0 for each in rounds),
-            cache_write=sum(each.get("cache_creation_input_tokens") or 0 for each in rounds),
-            output_tokens=sum(each.get("output_tokens") or 0 for each in rounds),
-            calls=[_block(part) for part in response.get("content") or () if part.get("type") == "tool_use"],
-            thinking_dropped=sum(each.get("type") == "thinking_dropped" for each in transformations),
-            applied_edits=(response.get("context_management") or {}).get("applied_edits") or (),
+        return with_server_changes(
+            response,
+            Usage(
+                prompt_tokens=_input_tokens(replies[0]) if replies and not summed else 0,
+                billed_tokens=sum(map(_input_tokens, rounds)),
+                cache_read=sum(each.get("cache_read_input_tokens") or 0 for each in rounds),
+                cache_write=sum(each.get("cache_creation_input_tokens") or 0 for each in rounds),
+                output_tokens=sum(each.get("output_tokens") or 0 for each in rounds),
+                calls=[_block(part) for part in response.get("content") or () if part.get("type") == "tool_use"],
+            ),
         )
 
 

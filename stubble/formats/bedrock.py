@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cachestake import Adapter, BedrockAdapter
-from stubble.formats.claude import BINDING_BETA, system_fillers, thinking_control, with_drop_block
+from stubble.formats.base import Format
+from stubble.formats.claude import BINDING_BETA, system_fillers, thinking_control, with_drop_block, with_server_changes
 from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.parts import Parts, split_data_url
 from stubble.formats.plain import Json, dumps, plain
+from stubble.formats.streams import JsonReader
 from stubble.models import ModelFacts
 
 _MODEL_FIELDS = "additionalModelRequestFields"
@@ -28,7 +30,10 @@ def _image_of(part: Json) -> str | None:
 _PARTS = Parts(_text_of, _image_of, text_part=lambda text: {"text": text})
 
 
-class Bedrock:
+class Bedrock(Format):
+    stored_name = "Bedrock"
+    stream_reader = JsonReader
+
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
         tools = _unmarked(plain((request.get("toolConfig") or {}).get("tools")))
         return Envelope(
@@ -60,9 +65,6 @@ class Bedrock:
         """Converse also wants the roles to alternate."""
         return ("assistant",) if before == after == "user" else system_fillers(before, after)
 
-    def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
-        return message
-
     def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
         head = {name: plain(request[name]) for name in ("system", "toolConfig") if request.get(name)}
         return {**request, **head, "messages": messages}
@@ -93,15 +95,9 @@ class Bedrock:
         if "inputTokens" not in usage:
             return None
         read, written = usage.get("cacheReadInputTokens") or 0, usage.get("cacheWriteInputTokens") or 0
-        transformations = (response.get("additionalModelResponseFields") or {}).get("input_transformations") or ()
-        return Usage(
-            prompt_tokens=usage["inputTokens"] + read + written,
-            billed_tokens=usage["inputTokens"] + read + written,
-            cache_read=read,
-            cache_write=written,
-            output_tokens=usage.get("outputTokens") or 0,
-            thinking_dropped=sum(each.get("type") == "thinking_dropped" for each in transformations),
-        )
+        tokens, output = usage["inputTokens"] + read + written, usage.get("outputTokens") or 0
+        fields = response.get("additionalModelResponseFields") or {}
+        return with_server_changes(fields, Usage(tokens, tokens, read, written, output))
 
 
 def _unmarked(parts: list[Json] | None) -> list[Json]:

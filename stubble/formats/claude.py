@@ -1,9 +1,10 @@
 """Rules of Claude models that hold in every format that reaches them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from stubble.formats.neutral import Role, ThinkingControl
+from stubble.formats.neutral import Role, ThinkingControl, Usage
 from stubble.formats.plain import Json
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -26,6 +27,13 @@ def with_drop_block(thinking: Any) -> Json:
     thinking = thinking or {"type": "adaptive"}
     binding = {**(thinking.get("block_binding") or {}), "prefix_mismatch_behavior": "drop_block"}
     return {**thinking, "block_binding": binding}
+
+
+def with_server_changes(response: Json, usage: Usage) -> Usage:
+    """Add what a response says that the server dropped or cleared from the history."""
+    dropped = sum(each.get("type") == "thinking_dropped" for each in response.get("input_transformations") or ())
+    edits = (response.get("context_management") or {}).get("applied_edits") or ()
+    return replace(usage, thinking_dropped=dropped, applied_edits=edits)
 
 
 def system_fillers(before: Role, after: Role) -> Sequence[Role]:

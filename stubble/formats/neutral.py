@@ -60,7 +60,8 @@ class Envelope:
     """A request apart from its messages' content.
 
     With `server_history` the provider holds the conversation, and with `continues` the request is only its new part.
-    `server_edits` are those of the caller's own context management that make room.
+    It names that history by `previous_response` or `server_conversation`. `server_edits` are the ways to make room that
+    the caller has asked the server for, and `takes_server_edits` says whether stubble may ask for its own.
     """
 
     model: str
@@ -72,6 +73,27 @@ class Envelope:
     server_history: bool = False
     continues: bool = False
     server_edits: frozenset[Literal["clearing", "compaction"]] = frozenset()
+    takes_server_edits: bool = False
+    previous_response: str | None = None
+    server_conversation: str | None = None
+
+    @property
+    def deferred_tools(self) -> set[str]:
+        """The tools that the model is shown only once it has searched for them."""
+        return {name for name, tool in self.tools.items() if tool.get("defer_loading")}
+
+
+class ServerEditing(NamedTuple):
+    """What stubble asks of a server that clears old results itself."""
+
+    trigger: int
+    keep: int
+    clear_at_least: int
+    exclude_tools: Sequence[str]
+    clear_tool_inputs: Sequence[str]
+    thinks: bool
+    compact_at: int | None
+    instructions: str
 
 
 @dataclass(frozen=True)

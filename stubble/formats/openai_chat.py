@@ -9,6 +9,7 @@ from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, U
 from stubble.formats.openai_shared import ROLES, OpenAIFormat, read_arguments, tools_by_name, write_arguments
 from stubble.formats.parts import Parts, changed
 from stubble.formats.plain import Json
+from stubble.formats.streams import ChatReader
 from stubble.models import ModelFacts
 
 _PARTS = Parts(
@@ -22,6 +23,8 @@ _THINKING_FIELDS = ("thinking_blocks", "reasoning_details")
 
 
 class OpenAIChat(OpenAIFormat):
+    stored_name = "OpenAIChat"
+    stream_reader = ChatReader
     messages_field = "messages"
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope:

@@ -16,7 +16,8 @@ from stubble.formats.openai_shared import (
     write_arguments,
 )
 from stubble.formats.parts import Parts
-from stubble.formats.plain import Json
+from stubble.formats.plain import Json, plain
+from stubble.formats.streams import ResponsesReader
 from stubble.models import ModelFacts
 
 _PARTS = Parts(
@@ -35,11 +36,13 @@ _ANSWERS = ("_output", "_response")
 
 
 class OpenAIResponses(OpenAIFormat):
+    stored_name = "OpenAIResponses"
+    stream_reader = ResponsesReader
     messages_field = "input"
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
         items = request.get("input") or []
-        held = bool(setting(request, "previous_response_id") or setting(request, "conversation"))
+        previous, conversation = setting(request, "previous_response_id"), setting(request, "conversation") or None
         compacts = any(edit.get("type") == "compaction" for edit in setting(request, "context_management") or ())
         return Envelope(
             model=request.get("model") or "",
@@ -48,8 +51,10 @@ class OpenAIResponses(OpenAIFormat):
             system=[Block("text", request["instructions"])] if request.get("instructions") else [],
             max_output=request.get("max_output_tokens") or None,
             thinking=thinking_behind_gateway(request.get("model")),
-            server_history=held,
-            continues=held,
+            server_history=bool(previous or conversation),
+            continues=bool(previous or conversation),
+            previous_response=previous or None,
+            server_conversation=conversation if isinstance(conversation, str | None) else plain(conversation)["id"],
             server_edits=frozenset(["compaction"] if compacts else []),
         )
 

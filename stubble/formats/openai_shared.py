@@ -7,6 +7,7 @@ from cachestake import unmarked
 from cachestake.adapters.blocks import control_ttls, setting, without_breakpoints
 from offload import LimitExceeded
 from offload.json_shape import parse_json
+from stubble.formats.base import Format
 from stubble.formats.neutral import Role
 from stubble.formats.plain import Json, dumps, plain, plain_argument
 from stubble.models import ModelFacts
@@ -21,7 +22,7 @@ ROLES: dict[str, Role] = {
 }
 
 
-class OpenAIFormat:
+class OpenAIFormat(Format):
     """The part of a `Format` that the two write alike."""
 
     messages_field: str
@@ -48,9 +49,6 @@ class OpenAIFormat:
         if facts.family == "gpt" and cache_key and not setting(request, "prompt_cache_key"):
             assembled["prompt_cache_key"] = cache_key
         return assembled
-
-    def dropping_thinking(self, request: Json) -> Json:
-        return request
 
 
 def tools_by_name(request: Mapping[str, Any]) -> dict[str, Json]:

@@ -1,4 +1,4 @@
 """Thin shells over `Conversation`, one for each host. Importing this package loads no framework.
 
-`sdks` holds what the providers' SDKs share, and `frameworks` what the agent frameworks share.
+`intercept` holds what all that see the real request share, and `frameworks` what the agent frameworks share.
 """

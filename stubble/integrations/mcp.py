@@ -9,7 +9,7 @@ from offload.query import TOOL_NAME
 from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import needs_extra
-from stubble.integrations.owners import owner_of
+from stubble.stores import owner_of
 from stubble.threads import in_thread
 
 with needs_extra("mcp"):

@@ -13,7 +13,7 @@ from offload import tool_definition
 from stubble.errors import ConfigError, needs_extra
 from stubble.formats import FormatName, format_named
 from stubble.formats.plain import Json, plain
-from stubble.integrations.sdks.interceptor import (
+from stubble.integrations.intercept.interceptor import (
     NAME_HEADER,
     TOO_LONG_STATUSES,
     Interceptor,
@@ -22,7 +22,7 @@ from stubble.integrations.sdks.interceptor import (
     header,
     named,
 )
-from stubble.integrations.sdks.watching import awatch, watch
+from stubble.integrations.intercept.tap import awatch, watch
 from stubble.report import Report
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread

@@ -11,8 +11,9 @@ from uuid import uuid4
 from offload import tool_definition
 from stubble.conversation import Conversation
 from stubble.errors import needs_extra
+from stubble.formats import format_named
 from stubble.formats.plain import Json, plain
-from stubble.integrations.frameworks.base import FrameworkIntegration, read_page
+from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.report import Prepared
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
@@ -74,10 +75,11 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
             "input": history,
             "tools": [_tool(tool) for tool in agent.tools],
             "max_output_tokens": agent.model_settings.resolve(run.model_settings).max_tokens,
-            # The filter is not told the id, and `prepare` asks only whether there is one.
-            "previous_response_id": continues,
         }
-        return _Trip(conversation, conversation.prepare(request, "openai-responses"))
+        envelope = replace(
+            format_named("openai-responses").envelope(request), server_history=continues, continues=continues
+        )
+        return _Trip(conversation, conversation.prepare(request, "openai-responses", envelope=envelope))
 
     def _conversation_of(self, run: RunConfig, history: list[Json], continues: bool) -> Conversation:
         if run.group_id:
@@ -90,9 +92,8 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
 async def _read_output(context: object, arguments: str) -> str | list[ToolOutputText | ToolOutputImage]:
     if not (trip := _trip.get()):
         return "[No conversation is open yet. Call this tool again.]"
-    page = await in_thread(read_page, trip.conversation, arguments)
-    images = [ToolOutputImage(image_url=url) for url in page.images]
-    return [ToolOutputText(text=page.text), *images] if images else page.text
+    text, images = await in_thread(trip.conversation.read_page, arguments)
+    return [ToolOutputText(text=text), *(ToolOutputImage(image_url=url) for url in images)] if images else text
 
 
 def _answers_absent_calls(history: Sequence[Json]) -> bool:

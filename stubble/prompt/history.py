@@ -13,7 +13,7 @@ from masking import Result
 from stubble.errors import reading
 from stubble.formats.neutral import Block
 from stubble.formats.plain import digest, plain
-from stubble.sizing.measure import Form, Meter
+from stubble.prompt.measure import Meter, ParsedMessage
 
 _OWN_HEADER = re.compile(r"\[[^\n]{1,2000} \| (?:masked,|full text:) ref=[0-9a-f]+")
 
@@ -30,7 +30,7 @@ class Call:
 
 @dataclass(eq=False, slots=True)
 class Slot:
-    """A result's place in the history. `loose_key` finds it where the provider holds the earlier messages."""
+    """A result's place in the history. `loose_key` is its content alone, for when the provider holds the history."""
 
     key: str
     loose_key: str
@@ -50,9 +50,12 @@ class Slot:
 
 @dataclass(eq=False, slots=True)
 class Entry:
-    """One message. `prefix` is a hash of all the messages up to it, and `keys` are those that decisions can name."""
+    """One of the caller's messages. `prefix` is a hash of all the messages up to it.
 
-    form: Form
+    `keys` are those of its results, calls and thinking blocks: a decision names what it replaces by one of them.
+    """
+
+    parsed: ParsedMessage
     position: int
     trail: str
     prefix: str
@@ -71,8 +74,8 @@ class History:
 
     @property
     def trail(self) -> str:
-        """Without a reply that the caller has only begun, since the next history will hold it in another form."""
-        return next((entry.trail for entry in reversed(self.entries) if entry.form.message.role != "assistant"), "")
+        """This leaves out a reply that the caller has only begun, since the next history holds it in another form."""
+        return next((entry.trail for entry in reversed(self.entries) if entry.parsed.message.role != "assistant"), "")
 
     @property
     def is_fed_back(self) -> bool:
@@ -80,46 +83,46 @@ class History:
         return bool(self.entries) and self.entries[-1].fed_back
 
     def span(self, upto: int) -> str:
-        """A hash of the first `upto` messages. It names the format too, in which a cut writes its own messages."""
-        return digest(type(self.meter.format).__name__, self.entries[upto - 1].prefix)
+        """A hash of the first `upto` messages. It includes the format, since a cut stores messages in that format."""
+        return digest(self.meter.format.stored_name, self.entries[upto - 1].prefix)
 
     def update(self, messages: Iterable[Any], asked: Sequence[Block] = ()) -> None:
-        """`asked` are the calls of a reply that only the provider holds."""
-        forms = []
+        """Catch up with the caller's messages. `asked` are the calls of a reply that only the provider holds."""
+        all_parsed = []
         same = len(self.entries)
         for position, message in enumerate(messages):
             entry = self.entries[position] if position < len(self.entries) else None
             # Comparing with a copy notices an edit in place, and is quick because the copy shares its strings.
-            if entry and message == entry.form.snapshot:
-                entry.form.wire = message
-                forms.append(entry.form)
+            if entry and message == entry.parsed.snapshot:
+                entry.parsed.wire = message
+                all_parsed.append(entry.parsed)
                 continue
-            forms.append(self._read(position, message, entry.form if entry else None))
-            if entry and forms[-1].digest != entry.form.digest:
+            all_parsed.append(self._read(position, message, entry.parsed if entry else None))
+            if entry and all_parsed[-1].digest != entry.parsed.digest:
                 same = min(same, position)
-            elif entry and forms[-1] is not entry.form:
-                entry.form, entry.memo = forms[-1], None
-        del self.entries[min(same, len(forms)) :]
-        for form in forms[len(self.entries) :]:
-            self._append(form, asked)
+            elif entry and all_parsed[-1] is not entry.parsed:
+                entry.parsed, entry.memo = all_parsed[-1], None
+        del self.entries[min(same, len(all_parsed)) :]
+        for parsed in all_parsed[len(self.entries) :]:
+            self._append(parsed, asked)
 
-    def _read(self, position: int, message: Any, known: Form | None) -> Form:
+    def _read(self, position: int, message: Any, known: ParsedMessage | None) -> ParsedMessage:
         with reading(f"Message {position}"):
             snapshot = plain(message)
-            form = known if known and snapshot == known.snapshot else self.meter.form(snapshot)
+            parsed = known if known and snapshot == known.snapshot else self.meter.parse(snapshot)
         if message == snapshot:
-            form.wire = message
-        return form
+            parsed.wire = message
+        return parsed
 
-    def _append(self, form: Form, asked: Sequence[Block]) -> None:
-        last = self.entries[-1] if self.entries else Entry(form, -1, "", "", 0)
-        blocks = list(zip(form.message.blocks, form.block_digests, strict=True))
-        entry = Entry(form, last.position + 1, last.trail, digest(last.prefix, form.digest), last.exchange)
+    def _append(self, parsed: ParsedMessage, asked: Sequence[Block]) -> None:
+        last = self.entries[-1] if self.entries else Entry(parsed, -1, "", "", 0)
+        blocks = list(zip(parsed.message.blocks, parsed.block_digests, strict=True))
+        entry = Entry(parsed, last.position + 1, last.trail, digest(last.prefix, parsed.digest), last.exchange)
         entry.fed_back = last.fed_back or any(_OWN_HEADER.match(block.text) for block, _ in blocks)
-        if form.message.role == "assistant":
+        if parsed.message.role == "assistant":
             said = [block_digest for block, block_digest in blocks if block.kind != "thinking"]
             entry.trail = digest(last.trail, *said) if said else last.trail
-            entry.exchange += last.form.message.role != "assistant"
+            entry.exchange += last.parsed.message.role != "assistant"
         self.entries.append(entry)
         for index, (block, block_digest) in enumerate(blocks):
             if block.kind == "call":
@@ -140,7 +143,7 @@ class History:
         calls: list[Call] = []
         answered = 0
         for entry in reversed(self.entries):
-            if calls and entry.form.message.role != "assistant":
+            if calls and entry.parsed.message.role != "assistant":
                 break
             calls[:0] = [call for call in entry.calls if call.block.call_id == call_id]
             answered += sum(slot.block.call_id == call_id for slot in entry.slots)

@@ -11,7 +11,7 @@ from stubble.prompt.view import Row
 
 
 class Rules(NamedTuple):
-    """If invalid thinking is not stripped here, the provider drops it: when asked, or by itself."""
+    """How invalid thinking is got rid of: stubble strips it, or asks the provider to drop it, or need do neither."""
 
     bound: bool
     strips: bool
@@ -50,8 +50,8 @@ def invalidated(before: Sequence[Row], after: Sequence[Row], changed: int, rules
     """The thinking that is lost by an edit whose first changed row is `changed`."""
     if not rules.bound or changed >= len(after):
         return ()
-    first = after[changed].form
-    same = zip(before[changed].form.block_digests if changed < len(before) else (), first.block_digests, strict=False)
+    first = after[changed].parsed
+    same = zip(before[changed].parsed.block_digests if changed < len(before) else (), first.block_digests, strict=False)
     is_same_message = changed < len(before) and before[changed].entry is after[changed].entry
     intact = first.block_digests[: next((n for n, (a, b) in enumerate(same) if a != b), 0) if is_same_message else 0]
     lost = tuple(key for row in after[changed:] for key in row.thinking if key not in intact)
@@ -64,7 +64,7 @@ def _answers_a_reply_that_thought(rows: Sequence[Row]) -> bool:
     """The reply whose calls are being answered should keep its thinking, so stripping waits for a better moment."""
     up_to_reply = dropwhile(lambda row: row.role != "assistant", reversed(rows))
     reply = list(takewhile(lambda row: row.role == "assistant", up_to_reply))
-    return any(row.thinking for row in reply) and any(row.form.message.has("call") for row in reply)
+    return any(row.thinking for row in reply) and any(row.parsed.message.has("call") for row in reply)
 
 
 def _is_irregular(rows: Sequence[Row]) -> bool:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from offload.text import serialisable
 from stubble.formats.neutral import REMOVAL, Change, Role
 from stubble.formats.plain import plain
+from stubble.ledger.records import Cut, Event, Replacement
 from stubble.prompt.history import Entry, History, Slot
-from stubble.sizing.measure import Form
-from stubble.state.records import Cut, Event, Replacement
+from stubble.prompt.measure import ParsedMessage
 
 _INVALID = Replacement(key="", of="text", shown="", refs=(), origin="invalid thinking")
 
@@ -21,11 +21,11 @@ _INVALID = Replacement(key="", of="text", shown="", refs=(), origin="invalid thi
 class Row:
     """One message of the prompt. Without an `entry` it is stubble's own, and `position` is that of the next.
 
-    `units` leaves out thinking that the provider will drop, and `thinking` holds the digests of the rest.
-    `thinks` says whether it has any of either.
+    `thinks` says whether it has any thinking. `thinking` holds the digests of the blocks that are still valid, and
+    `units` leaves out the others, which the provider will drop.
     """
 
-    form: Form
+    parsed: ParsedMessage
     role: Role
     position: int
     entry: Entry | None
@@ -45,9 +45,11 @@ class _Memo(NamedTuple):
 
 
 class View:
-    """`start` is the row of the provider's last compaction block. It ignores what comes before, so that has no size.
+    """Most requests bring no new decision, and a view then takes over the rows of the `earlier` one.
 
-    Most requests bring no new decision, and a view then takes over the rows of the `earlier` one.
+    `start` is the row of the provider's last compaction block. The provider ignores all before it, so that has no size.
+    `finished` counts the rows without a reply that the caller has only begun. `last_reply` is the last row of the
+    model's last reply, or -1: the model has not seen what follows it.
     """
 
     def __init__(
@@ -64,6 +66,16 @@ class View:
         self.start = max((index for index, row in enumerate(self.rows) if row.compacts), default=0)
         self.ends = [0] * self.start + list(accumulate(map(attrgetter("units"), self.rows[self.start :])))
         self.units = self.ends[-1] if self.ends else 0
+        rows = self.rows
+        self.finished = next((n + 1 for n in reversed(range(len(rows))) if rows[n].role != "assistant"), 0)
+        replies = (n for n in reversed(range(self.finished)) if rows[n].role == "assistant" and rows[n].entry)
+        self.last_reply = next(replies, -1)
+        self.latest_units = sum(row.units for row in rows[max(0, self.last_reply) :])
+
+    def shared_with(self, digests: Sequence[str]) -> int:
+        """How many rows at the start have these digests."""
+        pairs = enumerate(zip(self.rows, digests, strict=False))
+        return next((n for n, (row, each) in pairs if row.parsed.digest != each), min(len(self.rows), len(digests)))
 
     def turn_start(self, before: int) -> int:
         """The row of the latest human message."""
@@ -75,9 +87,6 @@ class View:
 
     def decision(self, key: str) -> Replacement | None:
         return self._decisions.get(key)
-
-    def is_replaced(self, key: str) -> bool:
-        return key in self._decisions
 
     def _decide(self, events: Sequence[Event]) -> None:
         entries = self._history.entries
@@ -100,8 +109,8 @@ class View:
         words, inserts = set(cut.words), list(cut.inserts)
         for position in [*sorted([*cut.kept, *words]), *range(cut.upto, len(entries) + 1)]:
             while inserts and inserts[0].position <= position:
-                form = self._history.meter.form(plain(inserts[0].message))
-                yield self._measured(form, inserts.pop(0).position, None)
+                parsed = self._history.meter.parse(plain(inserts[0].message))
+                yield self._measured(parsed, inserts.pop(0).position, None)
             if position < len(entries):
                 yield self._row(entries[position], words_only=position in words)
 
@@ -114,13 +123,13 @@ class View:
         return memo.row
 
     def _render(self, entry: Entry, words_only: bool) -> Row | None:
-        form, meter = entry.form, self._history.meter
+        parsed, meter = entry.parsed, self._history.meter
         if changes := dict(self._changes(entry, words_only)):
-            rewritten = meter.format.rewrite(form.snapshot, changes)
+            rewritten = meter.format.rewrite(parsed.snapshot, changes)
             if rewritten is None:
                 return None
-            form = meter.form(rewritten)
-        return self._measured(form, entry.position, entry, () if words_only else entry.slots)
+            parsed = meter.parse(rewritten)
+        return self._measured(parsed, entry.position, entry, () if words_only else entry.slots)
 
     def _changes(self, entry: Entry, words_only: bool) -> Iterator[tuple[int, Change]]:
         for slot in entry.slots:
@@ -131,26 +140,15 @@ class View:
         for call in entry.calls:
             if replacement := self._decisions.get(call.key):
                 yield call.index, Change("arguments", json.loads(replacement.shown))
-        for index, block in enumerate(entry.form.message.blocks):
-            stripped = (
-                self._stripping and block.kind == "thinking" and self.is_replaced(entry.form.block_digests[index])
-            )
-            if stripped or (words_only and block.kind == "result"):
+        for index, block in enumerate(entry.parsed.message.blocks):
+            is_invalid = block.kind == "thinking" and entry.parsed.block_digests[index] in self._decisions
+            if (self._stripping and is_invalid) or (words_only and block.kind == "result"):
                 yield index, REMOVAL
 
-    def _measured(self, form: Form, position: int, entry: Entry | None, slots: Sequence[Slot] = ()) -> Row:
-        blocks = zip(form.message.blocks, form.block_digests, form.block_units, strict=True)
+    def _measured(self, parsed: ParsedMessage, position: int, entry: Entry | None, slots: Sequence[Slot] = ()) -> Row:
+        blocks = zip(parsed.message.blocks, parsed.block_digests, parsed.block_units, strict=True)
         thinking = [(key, units) for block, key, units in blocks if block.kind == "thinking"]
-        units = form.units - sum(units for key, units in thinking if self.is_replaced(key))
-        valid = [key for key, _ in thinking if not self.is_replaced(key)]
-        return Row(
-            form,
-            form.message.role,
-            position,
-            entry,
-            units,
-            slots,
-            valid,
-            bool(thinking),
-            form.message.has("compaction"),
-        )
+        units = parsed.units - sum(units for key, units in thinking if key in self._decisions)
+        valid = [key for key, _ in thinking if key not in self._decisions]
+        role, compacts = parsed.message.role, parsed.message.has("compaction")
+        return Row(parsed, role, position, entry, units, slots, valid, bool(thinking), compacts)

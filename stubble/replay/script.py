@@ -9,11 +9,11 @@ from stubble.config import Config
 from stubble.formats import FORMATS
 from stubble.formats.plain import Json
 from stubble.models import ModelFacts, model_facts
+from stubble.prompt.room import DEFAULT_BUDGET
 from stubble.replay import wire
 from stubble.replay.meter import Meter
 from stubble.replay.rereads import Need, find_needs
 from stubble.replay.transcript import RecordedFormat, ReplayError, Transcript, Warn
-from stubble.sizing.limits import DEFAULT_BUDGET
 
 DEFAULT_MODELS: dict[RecordedFormat, str] = {
     "anthropic": "claude-opus-5-6",

@@ -1,1 +1,1 @@
-"""The steps of `Conversation.prepare`, one file each. Each takes the draft."""
+"""The steps of `Conversation.prepare`, one to a file."""

@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks.conversations import serve
 from stubble.integrations.anthropic import StubbleMiddleware
+from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
-from stubble.integrations.sdks.links import Links
 from tests.integrations.sdk_scripts import log, ref_in
 
 DAY = 24 * 3600

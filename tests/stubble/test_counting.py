@@ -2,7 +2,8 @@ import pytest
 import tiktoken
 
 from stubble import ConfigError, Conversation
-from stubble.sizing.counting import Calibration, counter, exact_counter
+from stubble.ledger.calibration import Calibration
+from stubble.prompt.measure import counter, exact_counter
 from tests.loop import Loop
 
 # One token to a byte. The pattern's look-ahead is o200k_base's, and is what overflows on a long run of spaces.

@@ -1,8 +1,9 @@
 import pytest
 
 from stubble.formats.neutral import Envelope
+from stubble.formats.refusals import refusal
 from stubble.models import model_facts
-from stubble.sizing.limits import limits, refusal
+from stubble.prompt.room import limits
 
 
 @pytest.mark.parametrize(

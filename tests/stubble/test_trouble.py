@@ -9,7 +9,7 @@ import pytest
 
 from offload.backends import folder
 from stubble import Conversation, InvalidRequest, StorageError
-from stubble.state.ledger import Ledger
+from stubble.ledger.ledger import Ledger
 from stubble.stores import store_of
 from tests.fakes import Call, Rejected, Reply
 from tests.loop import Loop, dumped, lines_of, refs_in

@@ -1,6 +1,6 @@
 """stubble in the Anthropic SDK: `Anthropic(middleware=[StubbleMiddleware()])`."""
 
 from stubble.integrations.anthropic.middleware import StubbleMiddleware
-from stubble.integrations.sdks.interceptor import named
+from stubble.integrations.intercept.interceptor import named
 
 __all__ = ["StubbleMiddleware", "named"]

@@ -12,7 +12,7 @@ from stubble.formats import FormatName
 from stubble.formats.anthropic_options import BETA_HEADER
 from stubble.formats.plain import Json
 from stubble.integrations.anthropic.runner import AsyncReadOutput, OpenCalls, ReadOutput, last_conversation
-from stubble.integrations.sdks.interceptor import (
+from stubble.integrations.intercept.interceptor import (
     NAME_HEADER,
     TOO_LONG_STATUSES,
     Interceptor,
@@ -20,7 +20,7 @@ from stubble.integrations.sdks.interceptor import (
     RoundTrip,
     header,
 )
-from stubble.integrations.sdks.watching import awatch, watch
+from stubble.integrations.intercept.tap import awatch, watch
 from stubble.report import Report
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread

@@ -1,4 +1,4 @@
-"""LangChain's messages as pieces of a mirror, and the outcome as copies of those messages."""
+"""LangChain's messages as pieces that stubble can read, and the outcome as copies of those messages."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
@@ -10,8 +10,8 @@ from cachestake import Ttl
 from stubble.formats.neutral import Role
 from stubble.formats.openai_shared import inline_image, write_arguments
 from stubble.formats.plain import Json, dumps
-from stubble.integrations.frameworks import mirror
-from stubble.integrations.frameworks.mirror import Piece, Shown
+from stubble.integrations.frameworks import pieces
+from stubble.integrations.frameworks.pieces import Piece, Shown
 
 MarkerStyle = Callable[[Ttl], Json]
 
@@ -40,7 +40,7 @@ class Place(NamedTuple):
 def pieces_of(messages: Sequence[BaseMessage]) -> Iterator[Piece[Place]]:
     for number, message in enumerate(messages):
         role = _role(message)
-        for field, item, block in list(_blocks(message)) or [("content", 0, mirror.text(""))]:
+        for field, item, block in list(_blocks(message)) or [("content", 0, pieces.text(""))]:
             yield Piece(Place(number, field, item), role, block)
 
 
@@ -65,13 +65,13 @@ def _role(message: BaseMessage) -> Role:
 
 def _content(message: BaseMessage) -> list[Json]:
     blocks = [message.content] if isinstance(message.content, str) else message.content
-    return [mirror.text(block) if isinstance(block, str) else block for block in blocks]
+    return [pieces.text(block) if isinstance(block, str) else block for block in blocks]
 
 
 def _blocks(message: BaseMessage) -> Iterator[tuple[str, int, Json]]:
     content = _content(message)
     if isinstance(message, ToolMessage):
-        result = mirror.result(message.tool_call_id, list(map(_result_part, content)), failed=message.status == "error")
+        result = pieces.result(message.tool_call_id, list(map(_result_part, content)), failed=message.status == "error")
         yield "content", 0, result | _callers_marker(content)
         return
     calls = message.tool_calls if isinstance(message, AIMessage) else []
@@ -83,31 +83,31 @@ def _blocks(message: BaseMessage) -> Iterator[tuple[str, int, Json]]:
             yield "content", item, _block(block) | _callers_marker([block])
     for item, call in enumerate(calls):
         caller = next((block.get("caller") for block in content if _is_echo(block, call["id"])), None)
-        yield "tool_calls", item, mirror.call(call["id"], call["name"], call["args"]) | {"caller": caller}
+        yield "tool_calls", item, pieces.call(call["id"], call["name"], call["args"]) | {"caller": caller}
 
 
 def _block(block: Json) -> Json:
     if (text := _text_of(block)) is not None:
-        return mirror.text(text)
+        return pieces.text(text)
     if block.get("type") in _THINKING:
         return _thinking(block)
     if block.get("type") == "compaction" and (block.get("content") or block.get("encrypted_content")):
-        return mirror.compaction(block.get("content"))
-    return mirror.other(block)
+        return pieces.compaction(block.get("content"))
+    return pieces.other(block)
 
 
 def _thinking(block: Json) -> Json:
     """Each provider's package has its own shape, so the whole block stands for a seal that is not in plain view."""
     seal = block.get("signature") or block.get("encrypted_content") or dumps(block, sort_keys=True)
-    return mirror.thinking(block.get("thinking") or block.get("reasoning"), seal)
+    return pieces.thinking(block.get("thinking") or block.get("reasoning"), seal)
 
 
 def _result_part(block: Json) -> Json:
     if (text := _text_of(block)) is not None:
-        return mirror.text(text)
+        return pieces.text(text)
     if url := _image_of(block):
-        return mirror.image(url)
-    return mirror.other(block)
+        return pieces.image(url)
+    return pieces.other(block)
 
 
 def _text_of(block: Json) -> str | None:
@@ -159,7 +159,7 @@ def _replaced(message: BaseMessage, text: str, keeps_images: bool) -> str | list
         return text
     content = _content(message)
     going = [block for block in content if _text_of(block) is not None or (_image_of(block) and not keeps_images)]
-    shape = next((block for block in going if _text_of(block) is not None), mirror.text(""))
+    shape = next((block for block in going if _text_of(block) is not None), pieces.text(""))
     markers = {name: block[name] for block in going for name in _MARKERS if name in block}
     new = {**shape, _TEXT_FIELD[shape["type"]]: text, **markers}
     return [new, *(block for block in content if block not in going)]

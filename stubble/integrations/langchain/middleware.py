@@ -12,8 +12,10 @@ from langgraph.runtime import ExecutionInfo
 
 from offload import tool_definition
 from stubble.conversation import Conversation
-from stubble.integrations.frameworks import mirror
-from stubble.integrations.frameworks.base import FrameworkIntegration, read_page, response_with
+from stubble.formats.claude import with_server_changes
+from stubble.formats.neutral import Usage
+from stubble.integrations.frameworks import pieces
+from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.langchain.messages import carried_back, pieces_of
 from stubble.integrations.langchain.models import marker_style, target_of, with_additions
 from stubble.report import Prepared
@@ -27,9 +29,9 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
     @cached_property
     def tools(self) -> Sequence[BaseTool]:  # type: ignore[override]
         def read(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str | list[dict[str, Any]]:
-            page = read_page(self._conversation_of(runtime.state["messages"], runtime.execution_info), arguments)
-            images = [{"type": "image_url", "image_url": {"url": url}} for url in page.images]
-            return [{"type": "text", "text": page.text}, *images] if images else page.text
+            text, urls = self._conversation_of(runtime.state["messages"], runtime.execution_info).read_page(arguments)
+            images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+            return [{"type": "text", "text": text}, *images] if images else text
 
         definition = tool_definition()
         name, description, schema = definition["name"], definition["description"], definition["input_schema"]
@@ -83,7 +85,7 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
 def _prepare(conversation: Conversation, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], Prepared]:
     system = [request.system_message] if request.system_message else []
     messages = [*system, *request.messages]
-    outcome = mirror.prepare(conversation, list(pieces_of(messages)), target_of(request))
+    outcome = pieces.prepare(conversation, list(pieces_of(messages)), target_of(request))
     shown: list[Any] = list(carried_back(messages, outcome.shown, marker_style(request, conversation.config)))
     outgoing = request.override(system_message=shown[0] if system else None, messages=shown[len(system) :])
     return with_additions(outgoing, outcome), outcome.prepared
@@ -93,13 +95,10 @@ def _observe(conversation: Conversation, response: ModelResponse[Any], prepared:
     reply = next((message for message in response.result if isinstance(message, AIMessage)), None)
     if reply is None or not (usage := reply.usage_metadata):
         return
-    cache = usage.get("input_token_details", {})
-    observed = response_with(
-        prompt=usage["input_tokens"],
-        cache_read=cache.get("cache_read", 0),
-        cache_write=cache.get("cache_creation", 0),
-        output=usage["output_tokens"],
-        details=reply.response_metadata,
-        used_server_tool=any(block["type"] == "server_tool_call" for block in reply.content_blocks),
+    tokens, cache = usage["input_tokens"], usage.get("input_token_details", {})
+    # A server tool reads the prompt again, and the total is then not the prompt's size.
+    size = 0 if any(block["type"] == "server_tool_call" for block in reply.content_blocks) else tokens
+    counted = Usage(
+        size, tokens, cache.get("cache_read") or 0, cache.get("cache_creation") or 0, usage["output_tokens"]
     )
-    conversation.observe(observed, prepared)
+    conversation.observe(with_server_changes(reply.response_metadata, counted), prepared)

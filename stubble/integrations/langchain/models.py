@@ -11,8 +11,8 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from cachestake.adapters.blocks import control
 from stubble.config import Config
 from stubble.formats.plain import Json
-from stubble.integrations.frameworks import mirror
-from stubble.integrations.frameworks.mirror import Outcome, Target
+from stubble.integrations.frameworks import pieces
+from stubble.integrations.frameworks.pieces import Outcome, Target
 from stubble.integrations.langchain.messages import MarkerStyle
 from stubble.models import model_facts
 
@@ -101,4 +101,4 @@ def _tool(tool: BaseTool | Json, number: int) -> Json:
     if not isinstance(tool, BaseTool):
         return {"name": tool.get("function", {}).get("name") or f"tool {number}", **tool}
     schema = convert_to_openai_tool(tool)["function"].get("parameters") if tool.args_schema else None
-    return mirror.tool(tool.name, tool.description, schema) | (tool.extras or {})
+    return pieces.tool(tool.name, tool.description, schema) | (tool.extras or {})

@@ -11,10 +11,12 @@ from pydantic_ai.settings import ModelSettings
 
 from offload import tool_definition
 from stubble.conversation import Conversation
+from stubble.formats.claude import with_server_changes
+from stubble.formats.neutral import Usage
 from stubble.formats.plain import Json
-from stubble.integrations.frameworks import mirror
-from stubble.integrations.frameworks.base import FrameworkIntegration, read_page, response_with
-from stubble.integrations.frameworks.mirror import Outcome, Target
+from stubble.integrations.frameworks import pieces
+from stubble.integrations.frameworks.base import FrameworkIntegration
+from stubble.integrations.frameworks.pieces import Outcome, Target
 from stubble.integrations.pydantic_ai.messages import carried_back, pieces_of
 from stubble.models import model_facts
 from stubble.summarizers import summarizing
@@ -36,8 +38,8 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
 
     def get_toolset(self) -> FunctionToolset[Any]:
         async def read(ctx: RunContext[Any], /, **arguments: Any) -> str | list[str | BinaryContent]:
-            page = await in_thread(lambda: read_page(self._conversation_of(ctx), arguments))
-            return [page.text, *map(BinaryContent.from_data_uri, page.images)] if page.images else page.text
+            text, images = await in_thread(lambda: self._conversation_of(ctx).read_page(arguments))
+            return [text, *map(BinaryContent.from_data_uri, images)] if images else text
 
         definition = tool_definition()
         name, description, schema = definition["name"], definition["description"], definition["input_schema"]
@@ -73,13 +75,13 @@ def _prepare(conversation: Conversation, request: ModelRequestContext) -> ModelR
     tools = parameters.declared_tool_defs.values()
     target = Target(
         model=model.model_name,
-        tools=[mirror.tool(tool.name, tool.description, tool.parameters_json_schema) for tool in tools],
+        tools=[pieces.tool(tool.name, tool.description, tool.parameters_json_schema) for tool in tools],
         max_tokens=settings.get("max_tokens"),
         anthropic=_anthropic_settings(settings) if model.system == "anthropic" else None,
         server_history=any(settings.get(name) for name in _SERVER_HISTORY),
     )
-    pieces = list(pieces_of(parameters.instruction_parts or (), request.messages))
-    outcome = mirror.prepare(conversation, pieces, target)
+    history = list(pieces_of(parameters.instruction_parts or (), request.messages))
+    outcome = pieces.prepare(conversation, history, target)
     facts = model_facts(model.model_name, conversation.config.models)
     # A model class that ignores a CachePoint would send the prompt that holds it as an empty message.
     takes_breakpoints = facts.takes_breakpoints and bool(model.profile.get("openai_supports_prompt_cache_breakpoints"))
@@ -129,13 +131,9 @@ def _anthropic_additions(settings: Json, outcome: Outcome[Any]) -> Json:
     return additions
 
 
-def _observed(response: ModelResponse) -> Json:
+def _observed(response: ModelResponse) -> Usage:
     usage = response.usage
-    return response_with(
-        prompt=usage.input_tokens,
-        cache_read=usage.cache_read_tokens,
-        cache_write=usage.cache_write_tokens,
-        output=usage.output_tokens,
-        details=response.provider_details or {},
-        used_server_tool=any(isinstance(part, NativeToolCallPart) for part in response.parts),
-    )
+    # A server tool reads the prompt again, and the total is then not the prompt's size.
+    size = 0 if any(isinstance(part, NativeToolCallPart) for part in response.parts) else usage.input_tokens
+    counted = Usage(size, usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens)
+    return with_server_changes(response.provider_details or {}, counted)

@@ -1,4 +1,4 @@
-"""pydantic-ai's messages as pieces of a mirror, and the outcome as copies of those messages."""
+"""pydantic-ai's messages as pieces that stubble can read, and the outcome as copies of those messages."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -30,8 +30,8 @@ from cachestake.adapters.blocks import control
 from stubble.formats.neutral import Role
 from stubble.formats.openai_shared import read_arguments, write_arguments
 from stubble.formats.plain import Json
-from stubble.integrations.frameworks import mirror
-from stubble.integrations.frameworks.mirror import Piece, Shown
+from stubble.integrations.frameworks import pieces
+from stubble.integrations.frameworks.pieces import Piece, Shown
 
 _SAID = (UserPromptPart, ToolReturnPart, RetryFeedbackPart, SpeechPart)
 _NOT_SENT = ("timestamp", "metadata")
@@ -47,10 +47,10 @@ _INSTRUCTIONS = Place(-1, 0)
 
 def pieces_of(instructions: Iterable[InstructionPart], messages: Sequence[ModelMessage]) -> Iterator[Piece[Place]]:
     for instruction in instructions:
-        yield Piece(_INSTRUCTIONS, "system", mirror.text(instruction.content))
+        yield Piece(_INSTRUCTIONS, "system", pieces.text(instruction.content))
     for number, message in enumerate(messages):
         if not message.parts:
-            yield Piece(Place(number, 0), "assistant" if message.kind == "response" else "user", mirror.text(""))
+            yield Piece(Place(number, 0), "assistant" if message.kind == "response" else "user", pieces.text(""))
         for index, part in enumerate(message.parts):
             # A request's other parts record its tools and instructions. As system messages they outlast any cut.
             role: Role = "assistant" if message.kind == "response" else "user" if isinstance(part, _SAID) else "system"
@@ -80,18 +80,18 @@ def _own_message(shown: Shown[Place]) -> ModelMessage:
 def _block(part: Any) -> Json:
     match part:
         case ToolReturnPart():
-            return mirror.result(part.tool_call_id, _result_parts(part), failed=part.outcome != "success")
+            return pieces.result(part.tool_call_id, _result_parts(part), failed=part.outcome != "success")
         case ToolCallPart():
-            return mirror.call(part.tool_call_id, part.tool_name, read_arguments(part.args))
+            return pieces.call(part.tool_call_id, part.tool_name, read_arguments(part.args))
         case ThinkingPart():
-            return mirror.thinking(part.content, part.signature or part.id)
+            return pieces.thinking(part.content, part.signature or part.id)
         case TextPart() | SystemPromptPart() | UserPromptPart() if isinstance(part.content, str):
-            return mirror.text(part.content)
+            return pieces.text(part.content)
         case UserPromptPart():
             markers = ({"cache_control": control(item.ttl)} for item in part.content if isinstance(item, CachePoint))
-            return mirror.other({"content": [_item(item) for item in part.content]}) | next(markers, {})
+            return pieces.other({"content": [_item(item) for item in part.content]}) | next(markers, {})
         case CompactionPart() if part.content or part.encrypted_content:
-            return mirror.compaction(part.content)
+            return pieces.compaction(part.content)
         case NativeToolCallPart():
             return _opaque(part) | {"id": part.tool_call_id}
         case NativeToolReturnPart():
@@ -102,9 +102,9 @@ def _block(part: Any) -> Json:
 def _result_parts(part: ToolReturnPart[Any, Any]) -> list[Json]:
     # pydantic-ai reads the content of a typed result, such as that of its tool search, so that keeps its shape.
     if part.tool_kind:
-        return [mirror.other({"content": [_item(item) for item in part.content_items()]})]
-    files = [mirror.image(file.data_uri) if _is_image(file) else mirror.other(_item(file)) for file in part.files]
-    return [mirror.text(part.model_response_str(wrap_if_error=False)), *files]
+        return [pieces.other({"content": [_item(item) for item in part.content_items()]})]
+    files = [pieces.image(file.data_uri) if _is_image(file) else pieces.other(_item(file)) for file in part.files]
+    return [pieces.text(part.model_response_str(wrap_if_error=False)), *files]
 
 
 def _is_image(file: object) -> TypeGuard[BinaryContent]:
@@ -119,7 +119,7 @@ def _item(item: Any) -> Any:
 
 
 def _opaque(part: object) -> Json:
-    return mirror.other({name: _item(value) for name, value in vars(part).items() if name not in _NOT_SENT})
+    return pieces.other({name: _item(value) for name, value in vars(part).items() if name not in _NOT_SENT})
 
 
 def _changed(part: Any, shown: Shown[Place]) -> Any:

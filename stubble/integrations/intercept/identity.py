@@ -1,0 +1,57 @@
+"""Telling from a request alone which conversation it belongs to, the same way in every process."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from stubble.errors import reading
+from stubble.formats import FormatName, format_named
+from stubble.formats.neutral import Message
+from stubble.formats.plain import digest, dumps, plain
+from stubble.integrations.intercept.links import Links
+
+# Until a chat has had this many turns, another user's may well be the same, word for word.
+_TURNS_TO_SETTLE = 4
+
+
+def identify(request: Mapping[str, Any], format_name: FormatName, links: Links, nonce: str) -> str:
+    """`nonce` stands in for the model's first reply until there is one: many users open with the same words."""
+    with reading("The request"):
+        format = format_named(format_name)
+        envelope, server = format.envelope(request), format.server_context
+        if envelope.previous_response:
+            return links.conversation_id(envelope.previous_response)
+        if envelope.server_conversation:
+            return envelope.server_conversation
+        history = envelope.messages
+        if history and server and (summary := server.summary_id(plain(history[0]))):
+            return links.conversation_id(summary)
+        messages = (format.read(plain(message)) for message in history)
+        # A system prompt may hold the time, or anything else that changes from call to call.
+        dialogue = (message for message in messages if message.role != "system")
+        opening = next(dialogue, Message("user", ()))
+        digests = list(_distinguishing_digests(opening, dialogue)) or [digest(nonce)]
+    *earlier, latest = (f"{digest(*_texts([opening]))}~{each}" for each in digests)
+    return next(filter(links.is_pinned, earlier), latest)
+
+
+def cache_key(conversation_id: str) -> str:
+    """Made from the part of a derived id that is known from the first request on."""
+    return f"stubble-{digest(conversation_id.partition('~')[0])}"
+
+
+def _distinguishing_digests(opening: Message, rest: Iterator[Message]) -> Iterator[str]:
+    """A digest for each of the first turns. It stops at the first tool call, whose id is unique."""
+    seen, turns = [opening], 0
+    for message in rest:
+        if call := next((block for block in message.blocks if block.kind == "call"), None):
+            yield digest(call.call_id, call.tool, dumps(call.arguments, sort_keys=True))
+            return
+        seen.append(message)
+        if (seen[-2].role, message.role) == ("assistant", "user"):
+            yield digest(*_texts(seen))
+            if (turns := turns + 1) == _TURNS_TO_SETTLE:
+                return
+
+
+def _texts(messages: Iterable[Message]) -> list[str]:
+    return [block.text for message in messages for block in message.blocks if block.kind == "text"]

@@ -1,0 +1,123 @@
+"""One client's many conversations, and one request's round trip."""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Protocol
+
+from masking import Describe
+from stubble.config import Config
+from stubble.conversation import Conversation
+from stubble.errors import InvalidRequest
+from stubble.formats import FormatName, format_named
+from stubble.formats.plain import Json
+from stubble.formats.streams import JsonReader, Reader
+from stubble.integrations.intercept.identity import cache_key, identify
+from stubble.integrations.intercept.links import Links
+from stubble.integrations.pool import Pool
+from stubble.report import Prepared, Report
+from stubble.summarizers import Summarizer
+from stubble.threads import in_thread
+
+logger = logging.getLogger("stubble")
+
+NAME_HEADER = "stubble-conversation"
+TOO_LONG_STATUSES = (400, 413)
+
+
+class Response(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+def named(conversation_id: str) -> dict[str, str]:
+    """The `extra_headers` that put a request in this conversation. They are not sent on."""
+    return {NAME_HEADER: conversation_id}
+
+
+def header(headers: Mapping[str, object], name: str) -> str | None:
+    return {key.lower(): value if isinstance(value, str) else None for key, value in headers.items()}.get(name)
+
+
+@dataclass
+class RoundTrip:
+    """One call of an SDK, from the body that the caller gave to the response."""
+
+    conversation: Conversation
+    body: Json
+    format: FormatName
+    links: Links
+    prepared: Prepared | None = None
+    response_id: str | None = None
+
+    def prepare(self) -> tuple[Json, dict[str, str], Report]:
+        """The body and the further headers to send."""
+        self.prepared = self.conversation.prepare(self.body, self.format)
+        if self.prepared.report.edited:
+            self.links.pin(self.conversation.id)
+        body = dict(self.prepared.request)
+        headers, extra_body = body.pop("extra_headers", {}), body.pop("extra_body", {})
+        if body.get("prompt_cache_key") != self.body.get("prompt_cache_key"):
+            # A derived id changes after the first reply, and a new key would lose what is cached by then.
+            body["prompt_cache_key"] = cache_key(self.conversation.id)
+        return body | extra_body, headers, self.prepared.report
+
+    def reader(self) -> Reader:
+        return format_named(self.format).stream_reader() if self.body.get("stream") else JsonReader()
+
+    def learn(self, snapshots: Iterable[Json]) -> None:
+        server = format_named(self.format).server_context
+        for response in snapshots:
+            if isinstance(id_ := response.get("id"), str) and id_ and id_ != self.response_id:
+                self.response_id = id_
+                self.links.add(id_, self.conversation.id)
+            if server and (summary := server.summary_id(response)):
+                self.links.add(summary, self.conversation.id)
+            # A stream that has begun cannot be retried, but the caller's next try can be made to fit.
+            if error := response.get("error"):
+                self.conversation.observe_error(error)
+            try:
+                self.conversation.observe(response, self.prepared)
+            except InvalidRequest as error:
+                logger.warning("The usage of a response was not counted. %s", error)
+
+
+@dataclass(eq=False)
+class Interceptor(ABC):
+    """`on_report` gets the id of the conversation and the report, for each request. The rest is as for `Pool`."""
+
+    config: Config | None = None
+    _: KW_ONLY
+    on_report: Callable[[str, Report], object] | None = None
+    summarizer: Summarizer | None = None
+    stubs: Mapping[str, Describe] | None = None
+    clock: Callable[[], float] = time.time
+    size: int = 256
+
+    def __post_init__(self) -> None:
+        self.pool = Pool(self.config, summarizer=self.summarizer, stubs=self.stubs, clock=self.clock, size=self.size)
+        self._links = Links(self.pool.config, self.clock)
+
+    def conversation_of(self, response: Response) -> Conversation:
+        """The conversation in which the model gave this response."""
+        return self.pool.conversation(self._links.conversation_id(response.id))
+
+    def read_output(self, response: Response, arguments: Any) -> Any:
+        """The content of the result for a call to `read_output` in this response, with images where they fit."""
+        return self.conversation_of(response).read_output_content(arguments, self._format_of(response))
+
+    async def aread_output(self, response: Response, arguments: Any) -> Any:
+        return await in_thread(self.read_output, response, arguments)
+
+    @abstractmethod
+    def _format_of(self, response: Response) -> FormatName: ...
+
+    def _begin(self, body: Json, format: FormatName, name: str | None, nonce: str) -> RoundTrip:
+        conversation_id = identify(body, format, self._links, nonce) if name is None else name
+        return RoundTrip(self.pool.conversation(conversation_id), body, format, self._links)
+
+    def _report(self, trip: RoundTrip, report: Report) -> None:
+        if self.on_report is not None:
+            self.on_report(trip.conversation.id, report)

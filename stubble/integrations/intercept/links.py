@@ -1,0 +1,79 @@
+"""Stored links from a response's id to its conversation.
+
+A request that continues a response on the server names only that response, so stubble records whose it was. Also, an id
+that is derived from the messages changes during the first turns. Once a conversation has edits to remember, its id is
+pinned here, since a new id would start a new ledger.
+"""
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+from offload import StorageError, Store
+from offload.text import from_bytes, to_bytes
+from stubble.config import Config
+from stubble.formats.plain import digest
+from stubble.stores import directory_of, store_of
+
+logger = logging.getLogger("stubble")
+
+_KEPT_IN_MEMORY = 4096
+# One store for each first digit of a key, so that workers seldom wait for each other.
+_SHARDS = 16
+
+
+class Links:
+    """Each period of `max_age_days` writes to new stores, so old links expire as an idle conversation does."""
+
+    def __init__(self, config: Config, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._period_seconds = directory_of(config).max_age_seconds
+        self._store_named = lru_cache(2 * _SHARDS)(partial(store_of, config))
+        self._recent: OrderedDict[str, str] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def add(self, response_id: str, conversation_id: str) -> None:
+        self._set(digest(response_id), conversation_id)
+
+    def conversation_id(self, response_id: str) -> str:
+        """A response that stubble has not seen starts a conversation of its own."""
+        key = digest(response_id)
+        return self._get(key) or key
+
+    def pin(self, conversation_id: str) -> None:
+        self._set(digest("pin", conversation_id), conversation_id)
+
+    def is_pinned(self, conversation_id: str) -> bool:
+        """Asking renews the pin, so that it lasts as long as the conversation is in use."""
+        if pinned := bool(self._get(digest("pin", conversation_id))):
+            self.pin(conversation_id)
+        return pinned
+
+    def _set(self, key: str, conversation_id: str) -> None:
+        with self._lock:
+            self._recent[key] = conversation_id
+            self._recent.move_to_end(key)
+            if len(self._recent) > _KEPT_IN_MEMORY:
+                self._recent.popitem(last=False)
+        try:
+            self._store(key).transact(lambda shelf, epoch: shelf.set(key, to_bytes(conversation_id)))
+        except StorageError as error:
+            logger.warning("Only this process will know what belongs to conversation %s. %s", conversation_id, error)
+
+    def _get(self, key: str) -> str | None:
+        return self._recent.get(key) or self._stored(key, 0) or self._stored(key, 1)
+
+    def _stored(self, key: str, periods_ago: int) -> str | None:
+        store = self._store(key, periods_ago)
+        try:
+            found = store.transact(lambda shelf, epoch: shelf.get(key)) if store.backend.exists() else None
+        except StorageError as error:
+            logger.warning("A request could not be traced to its conversation. %s", error)
+            return None
+        return from_bytes(found) if found else None
+
+    def _store(self, key: str, periods_ago: int = 0) -> Store:
+        period = int(self._clock() // self._period_seconds) - periods_ago
+        return self._store_named(f"stubble-links-{period}-{key[0]}")

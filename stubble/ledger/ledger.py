@@ -1,0 +1,85 @@
+"""A conversation's decisions, in order. It keeps them stable across restarts and workers, and is the audit trail."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from offload import Store
+from offload.backends import Shelf
+from offload.store import load, save
+from stubble.ledger.records import Cut, Event, Replacement, State
+
+
+class _Synced(NamedTuple):
+    epoch: str
+    length: int
+    theirs: list[Event]
+    ours: list[Event]
+    state: State | None
+    state_data: bytes | None
+
+
+class Ledger:
+    """What cannot be stored yet stays in memory, and goes in with the next sync that works."""
+
+    def __init__(self, store: Store) -> None:
+        self.state = State()
+        self.events: list[Event] = []
+        self.by_shown: dict[str, Replacement] = {}
+        self.by_note: dict[str, Cut] = {}
+        self._store = store
+        self._epoch = ""
+        self._length = 0
+        self._stamp: bytes | None = None
+        self._unsaved: list[Event] = []
+        self._state_data: bytes | None = None
+        self._state_changed = False
+
+    def add(self, events: Iterable[Event] = (), state: State | None = None) -> None:
+        for event in events:
+            self._unsaved.append(event)
+            self._index(event)
+        if state:
+            self.state, self._state_changed = state, True
+
+    def sync(self) -> bool:
+        """Store what was added, and take in what other workers stored. True if the store had been lost."""
+        backend = self._store.backend
+        if self._stamp and not self._unsaved and not self._state_changed and backend.stamp() == self._stamp:
+            return False
+        synced = self._store.transact(self._exchange)
+        # A write that slips in before this is concurrent with ours, and is taken in when we next write.
+        self._stamp = backend.stamp()
+        lost = self._epoch not in ("", synced.epoch)
+        if lost or synced.theirs:
+            saved = [] if lost else self.events[: len(self.events) - len(self._unsaved)]
+            self.events = saved
+            for event in [*synced.theirs, *synced.ours]:
+                self._index(event)
+        self.state = synced.state or self.state
+        self._epoch, self._length, self._state_data = synced.epoch, synced.length, synced.state_data
+        self._unsaved, self._state_changed = [], False
+        return lost
+
+    def _exchange(self, shelf: Shelf, epoch: str) -> _Synced:
+        """This must change nothing in memory, since a backend may run it again."""
+        same_store = epoch == self._epoch
+        length, theirs = self._length if same_store else 0, []
+        while shelf.get(f"event:{length}") is not None:
+            theirs.append(load(shelf, f"event:{length}", Event))
+            length += 1
+        ours = self._unsaved if same_store else [event for event in self.events if event not in theirs]
+        for number, event in enumerate(ours, length):
+            save(shelf, f"event:{number}", event)
+        state, data = None, None if self._state_changed else shelf.get("state")
+        if data is None:
+            data = self.state.model_dump_json().encode()
+            shelf.set("state", data)
+        elif data != self._state_data:
+            state = load(shelf, "state", State)
+        return _Synced(epoch, length + len(ours), [event for event in theirs if event], ours, state, data)
+
+    def _index(self, event: Event) -> None:
+        self.events.append(event)
+        self.by_shown.update((replacement.shown, replacement) for replacement in event.replacements)
+        if event.cut:
+            self.by_note[event.cut.note] = event.cut

@@ -1,0 +1,81 @@
+"""What the provider has cached of a prompt, and which change of the caller's broke that."""
+
+from bisect import bisect_right
+
+from cachestake import Ttl
+from masking import Cache
+from offload.text import quote
+from stubble.ledger.records import Sent
+from stubble.prompt.measure import Head
+from stubble.prompt.prompt import Prompt
+
+_QUOTED_CHARS = 24
+
+
+def ttl_of(prompt: Prompt) -> Ttl:
+    wanted = prompt.state.pace.ttl if prompt.config.ttl == "auto" else prompt.config.ttl
+    return "1h" if wanted == "1h" and (prompt.facts.cache_write_1h or prompt.config.ttl == "1h") else "5m"
+
+
+def cache_of(prompt: Prompt) -> Cache:
+    """The cache's prices and live entries, by which masking works out what a batch would cost."""
+    facts, room, expired = prompt.facts, prompt.room, _has_expired(prompt)
+    write_price = (facts.cache_write_1h if ttl_of(prompt) == "1h" else None) or facts.cache_write
+    if expired or not prompt.rows_cached:
+        return Cache(facts.cache_read, write_price, cold=True, expired=expired)
+    entries = [room.head_units]
+    if (settled := live_settled_row(prompt)) is not None:
+        entries.append(room.head_units + prompt.view.ends[settled])
+    return Cache(facts.cache_read, write_price, [units * room.scale for units in entries])
+
+
+def live_settled_row(prompt: Prompt) -> int | None:
+    """A batch leaves a cache entry at the end of what it masked, for the next batch. This is its row, if it lives."""
+    settled = prompt.state.sent.settled if prompt.state.sent and not _has_expired(prompt) else None
+    return settled if settled is not None and settled < prompt.rows_cached else None
+
+
+def row_ending_by(prompt: Prompt, tokens: float) -> int | None:
+    row = bisect_right(prompt.view.ends, tokens / prompt.room.scale - prompt.room.head_units + 0.5) - 1
+    return row if row >= 0 else None
+
+
+def callers_change(prompt: Prompt, last_head: Head | None) -> str:
+    """Says where the caller changed what it sent before, if it did. Only the same process knows `last_head`."""
+    sent, model = prompt.state.sent, prompt.envelope.model
+    if not sent or sent.server_history or prompt.envelope.server_history:
+        return ""
+    if model != sent.model:
+        return f"the model changed from {quote(sent.model)} to {quote(model)}"
+    return _tools_change(prompt, sent) or _system_change(prompt.head, sent, last_head) or _messages_change(prompt, sent)
+
+
+def _has_expired(prompt: Prompt) -> bool:
+    return prompt.state.sent is not None and prompt.now - prompt.state.sent.at > prompt.state.sent.lifetime
+
+
+def _tools_change(prompt: Prompt, sent: Sent) -> str:
+    tools = prompt.head.tools
+    for name in {**sent.tools, **tools}:
+        if tools.get(name) != sent.tools.get(name) and name not in prompt.envelope.deferred_tools:
+            verb = "removed" if name not in tools else "changed" if name in sent.tools else "added"
+            return f"the tool {quote(name)} was {verb}"
+    return "the tools were reordered" if [name for name in tools if name in sent.tools] != list(sent.tools) else ""
+
+
+def _system_change(head: Head, sent: Sent, last_head: Head | None) -> str:
+    if head.system == sent.system:
+        return ""
+    if not last_head or last_head.system != sent.system:
+        return "the system prompt changed"
+    old, new = ("\n".join(block.text for block in each.envelope.system) for each in (last_head, head))
+    at = next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    near = new[max(0, at - _QUOTED_CHARS) : at + _QUOTED_CHARS]
+    return f"the system prompt changed at character {at}, near {quote(near)}"
+
+
+def _messages_change(prompt: Prompt, sent: Sent) -> str:
+    if prompt.rows_sent >= min(len(sent.messages), prompt.view.finished):
+        return ""
+    row = prompt.rows[prompt.rows_sent]
+    return f"message {row.position} ({row.role}) is not what was sent before"

@@ -1,0 +1,155 @@
+"""Which messages a cut takes, and which it keeps. Trimming and compaction share this."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from stubble.formats.neutral import Role
+from stubble.formats.plain import Json
+from stubble.ledger.records import Cut, Insert
+from stubble.notes import FILLER
+from stubble.prompt.prompt import Prompt
+from stubble.prompt.view import Row
+
+NOTE_UNITS = 400
+_FILLER_UNITS = 12
+
+
+@dataclass(frozen=True)
+class Span:
+    """A cut removes the rows ahead of `end`. Those in `kept` stay whole, and those in `words` lose only results."""
+
+    end: int
+    kept: frozenset[int] = frozenset()
+    words: frozenset[int] = frozenset()
+    freed: float = 0
+
+
+def pinned(prompt: Prompt) -> set[int]:
+    """What no cut takes: the system prompt, the first and latest human message, and whatever may not be edited."""
+    rows, first = prompt.rows, prompt.first_editable(forced=True)
+    frozen = min((end for end in _ends(prompt) if end >= first), default=len(rows)) if first else 0
+    humans = [index for index, row in enumerate(rows) if row.role == "user" and _has_words(prompt, row)]
+    turns = [index for index in humans if not rows[index].slots]
+    opening = next((index for index, row in enumerate(rows) if row.role != "system"), len(rows))
+    # A system message that is more than text may add a tool which later calls use.
+    structural = (index for index, row in enumerate(rows) if row.role == "system" and row.parsed.message.has("other"))
+    return {*range(max(frozen, opening)), *structural, *humans[:1], *humans[-1:], *turns[-1:]}
+
+
+def units_after_deepest_cut(prompt: Prompt) -> float:
+    kept, end = pinned(prompt), max(_ends(prompt), default=0)
+    going = sum(prompt.rows[index].units for index in range(prompt.view.start, end) if index not in kept)
+    return prompt.room.units - max(0, going - NOTE_UNITS)
+
+
+def choose_span(prompt: Prompt, target: float) -> Span | None:
+    """The shortest span that brings the prompt to `target` tokens, or else the longest. The user's words go last."""
+    rows, room, kept = prompt.rows, prompt.room, pinned(prompt)
+    first_free = next(index for index in range(len(rows) + 1) if index not in kept)
+    # A message that stays loses any results in it, since their calls go.
+    staying = {
+        n: _word_units(rows[n]) for n in range(first_free, len(rows)) if n in kept or _has_words(prompt, rows[n])
+    }
+    going = (0 if n < first_free else row.units - staying.get(n, 0) for n, row in enumerate(rows))
+    tokens_after = [room.tokens - room.scale * (units - NOTE_UNITS) for units in accumulate(going, initial=0)]
+    ends = {end: tokens_after[end] for end in _ends(prompt) if end > first_free}
+    if not ends:
+        return None
+    end = _best_end(prompt, ends, target)
+    tokens, staying = ends[end], {n: units for n, units in staying.items() if n < end}
+    if tokens > room.safe() or not room.fits(room.units - (room.tokens - tokens) / room.scale):
+        for oldest in sorted(staying.keys() - kept):
+            if tokens > target:
+                tokens -= prompt.room.scale * staying.pop(oldest)
+    if tokens >= prompt.room.tokens:
+        return None
+    words = frozenset(n for n in staying if rows[n].slots)
+    return Span(end, frozenset([*range(first_free), *staying]) - words, words, room.tokens - tokens)
+
+
+def cut_of(prompt: Prompt, span: Span) -> Cut:
+    """The cut has no note yet, since that can be written only once the removed rows are stored."""
+    rows, earlier = prompt.rows, prompt.view.cut
+    upto = rows[span.end].position
+    was_words = set(earlier.words) if earlier else set()
+    staying = {rows[n].position: n in span.words for n in span.kept | span.words if rows[n].entry}
+    return Cut(
+        upto=upto,
+        span=prompt.history.span(upto),
+        kept=tuple(sorted(p for p, bare in staying.items() if not bare and p not in was_words)),
+        words=tuple(sorted(p for p, bare in staying.items() if bare or p in was_words)),
+    )
+
+
+def inserts_for(prompt: Prompt, span: Span, note: str) -> Iterator[Insert]:
+    """The note, stubble's earlier messages that stay, and any filler that the format needs between new neighbours."""
+    rows, text_message = prompt.rows, prompt.format.text_message
+    staying = [*sorted(span.kept | span.words), *range(span.end, len(rows))]
+    # The note goes at the first gap, but not ahead of the conversation's first message.
+    opening = min(span.end - 1, next((n for n in staying if rows[n].role != "system"), span.end))
+    first_gone = min(set(range(span.end)) - span.kept - span.words, default=opening)
+    note_before = next(n for n in staying if n > max(opening, first_gone))
+    before: Role | None = None
+    for index in staying:
+        row = rows[index]
+        arriving: list[tuple[Role, Json | None]] = [(row.role, None if row.entry else row.parsed.snapshot)]
+        if index == note_before:
+            arriving.insert(0, ("user", text_message("user", note)))
+        for role, own_message in arriving:
+            fillers = prompt.format.fillers(before, role) if before and index <= span.end else ()
+            messages = [*(text_message(filler, FILLER) for filler in fillers), *filter(None, [own_message])]
+            yield from (Insert(position=row.position, message=message) for message in messages)
+            before = role
+
+
+def _best_end(prompt: Prompt, tokens_after: dict[int, float], target: float) -> int:
+    """Prefer an end that spares the last `keep` results, and that does not part a message from its reasoning."""
+    rows = prompt.rows
+    results = [index for index, row in enumerate(rows) for _ in row.slots]
+    first_kept = min(results[max(0, len(results) - prompt.config.keep) :], default=len(rows))
+    sparing = [end for end, tokens in tokens_after.items() if end < first_kept and tokens <= prompt.room.safe()]
+    ends = sparing or list(tokens_after)
+    enough = [end for end in ends if tokens_after[end] <= target] or ends[-1:]
+    return next((end for end in enough if rows[end].parsed.message.needs is None), enough[0])
+
+
+def _ends(prompt: Prompt) -> list[int]:
+    """A cut can end where a reply or a turn starts, unless that would part a call from its result."""
+    rows, last_end = prompt.rows, _last_end(prompt)
+    ends, earliest_call = [], len(prompt.history.entries)
+    for index in reversed(range(1, len(rows))):
+        row, message = rows[index], rows[index].parsed.message
+        calls = [slot.call.position for slot in row.slots if slot.call and slot.call.position >= 0]
+        earliest_call = min([earliest_call, *calls])
+        starts_turn = row.role == "user" and not row.slots
+        starts = rows[index - 1].role != "assistant" if row.role == "assistant" else starts_turn
+        is_clean = row.entry and earliest_call >= row.position and message.needs != "call"
+        if starts and is_clean and index <= last_end:
+            ends.append(index)
+    return ends[::-1]
+
+
+def _last_end(prompt: Prompt) -> int:
+    """The latest exchange stays, unless it is a finished reply that is too large for any request to hold."""
+    rows, room, last_reply = prompt.rows, prompt.room, prompt.view.last_reply
+    is_finished = not prompt.unseen_slots()
+    is_too_large = not room.fits(room.head_units + NOTE_UNITS + sum(row.units for row in rows[last_reply:]))
+    return len(rows) if last_reply < 0 or (is_finished and is_too_large) else last_reply
+
+
+def _has_words(prompt: Prompt, row: Row) -> bool:
+    """Whether the user or the system speaks in it. A note that was fed back is stubble's own."""
+    if not row.entry or row.role == "assistant":
+        return False
+    said = [block for block in row.parsed.message.blocks if block.kind != "result"]
+    return any(block.text != FILLER and block.text not in prompt.ledger.by_note for block in said)
+
+
+def _word_units(row: Row) -> int:
+    blocks = zip(row.parsed.message.blocks, row.parsed.block_units, strict=True)
+    return _FILLER_UNITS + sum(units for block, units in blocks if block.kind != "result")
+
+
+def reply_starts(prompt: Prompt) -> list[int]:
+    return [end for end in _ends(prompt) if prompt.rows[end].role == "assistant"]

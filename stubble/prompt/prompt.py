@@ -1,0 +1,69 @@
+"""The facts of one call, which every step reads and none can change."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stubble.config import Config
+from stubble.formats import Format
+from stubble.formats.neutral import Envelope
+from stubble.ledger.ledger import Ledger
+from stubble.ledger.records import Event, Replacement, State
+from stubble.models import ModelFacts
+from stubble.prompt import thinking
+from stubble.prompt.history import History, Slot
+from stubble.prompt.measure import Head
+from stubble.prompt.room import Room
+from stubble.prompt.view import Row, View
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """The request as it would be sent now. `events` are the ledger's decisions, followed by those of this call.
+
+    `rows_sent` counts the rows at the start that matched the last request when this call began, and `rows_cached`
+    those that still do, behind the same model, tools and system prompt.
+    """
+
+    request: Mapping[str, Any]
+    format: Format
+    envelope: Envelope
+    config: Config
+    facts: ModelFacts
+    now: float
+    cache_key: str
+    head: Head
+    history: History
+    ledger: Ledger
+    state: State
+    rules: thinking.Rules
+    events: tuple[Event, ...]
+    view: View
+    room: Room
+    rows_sent: int
+    rows_cached: int
+
+    @property
+    def rows(self) -> list[Row]:
+        return self.view.rows
+
+    def after(self, event: Event) -> "Prompt":
+        """The prompt with one more decision applied."""
+        events = (*self.events, event)
+        view = View(self.history, events, stripping=self.rules.strips, earlier=self.view)
+        room = replace(self.room, units=self.room.head_units + view.units, unseen_units=view.latest_units)
+        cached = view.shared_with(self.state.sent.messages) if self.state.sent and self.rows_cached else 0
+        return replace(self, events=events, view=view, room=room, rows_cached=cached)
+
+    def first_editable(self, *, forced: bool) -> int:
+        """The first row that a step may change. `forced` says that the request cannot fit without a change."""
+        after_compaction = self.view.start + any(row.compacts for row in self.rows[self.view.start :][:1])
+        return max(after_compaction, thinking.first_editable(self.rows, self.rules, forced=forced))
+
+    def unseen_slots(self) -> list[Slot]:
+        """The results that arrived after the model's last reply."""
+        return [slot for row in self.rows[self.view.last_reply + 1 :] for slot in row.slots]
+
+    def replacement(self, slot: Slot) -> Replacement | None:
+        """The preview or stub that is shown for a result, whether stubble puts it there or the caller fed it back."""
+        return self.view.replacement(slot) or self.ledger.by_shown.get(slot.block.text)

@@ -1,0 +1,86 @@
+"""The full text of what a cut removes, opening with an index of the references inside it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from offload import Output
+from offload.text import counted
+from stubble.formats.neutral import Block
+from stubble.formats.plain import dumps
+from stubble.ledger.ledger import Ledger
+from stubble.ledger.records import Cut
+from stubble.notes import cut_note
+from stubble.prompt.view import Row, View
+
+
+@dataclass(frozen=True)
+class Archive:
+    """What a cut removes. `citation` and `whole` say where it was stored, and whether all of it was."""
+
+    cut: Cut
+    output: Output
+    references: list[str]
+    messages: int
+    earlier_summary: str
+    citation: str = ""
+    whole: bool = True
+
+    def note(self, summary: str = "") -> str:
+        caveat = "" if self.whole else ", which is larger than the store's cap: its middle may be missing"
+        return cut_note(self.messages, self.citation + caveat, self.references, summary)
+
+
+def archive_of(view: View, cut: Cut, ledger: Ledger) -> Archive:
+    """`view` is from before the cut. The same inputs give the same text, so a lost archive can be written again."""
+    kept = set(cut.kept)
+    rows = [row for row in view.rows if _is_before(row, cut) and not (row.entry and row.position in kept)]
+    texts = [block.text for row in rows for block in row.parsed.message.blocks if block.kind == "text"]
+    previous = next((ledger.by_note[text] for text in reversed(texts) if text in ledger.by_note), None)
+    references = [*_earlier_archives(previous, ledger), *_references(view, rows, ledger)]
+    index = ["References in this text:", *references, ""] if references else []
+    lines = [line for row in rows for block in row.parsed.message.blocks for line in _written(row.role, block)]
+    images = tuple(image for row in rows for block in row.parsed.message.blocks for image in block.images)
+    origin = f"{counted(len(rows), 'earlier message')} of this conversation"
+    output = Output("\n".join([*index, *lines]), origin, images)
+    cut = cut.model_copy(update={"previous": previous.ref if previous else ""})
+    return Archive(cut, output, references, len(rows), previous.summary if previous else "")
+
+
+def _is_before(row: Row, cut: Cut) -> bool:
+    return row.position < cut.upto or (row.position == cut.upto and not row.entry)
+
+
+def _earlier_archives(cut: Cut | None, ledger: Ledger) -> list[str]:
+    cuts = {each.ref: each for each in ledger.by_note.values()}
+    lines = []
+    while cut:
+        lines.append(f"ref={cut.ref}: messages removed before these")
+        cuts.pop(cut.ref, None)
+        cut = cuts.get(cut.previous)
+    return lines[::-1]
+
+
+def _references(view: View, rows: Sequence[Row], ledger: Ledger) -> Iterator[str]:
+    for row in rows:
+        for call in row.entry.calls if row.entry else ():
+            if stubbed := view.decision(call.key) or ledger.by_shown.get(json.dumps(call.block.arguments, default=str)):
+                yield from (f"ref={ref}: {stubbed.origin}" for ref in stubbed.refs)
+        for slot in row.slots:
+            if current := view.replacement(slot) or ledger.by_shown.get(slot.block.text):
+                yield f"ref={current.refs[0]}: {current.origin}"
+
+
+def _written(role: str, block: Block) -> Iterator[str]:
+    if block.kind == "call":
+        yield f"--- {role} calls {block.tool} ({block.call_id}) ---"
+        arguments = block.arguments if isinstance(block.arguments, dict) else {"input": block.arguments}
+        yield from (f"{name}: {value if isinstance(value, str) else dumps(value)}" for name, value in arguments.items())
+    elif block.kind == "result":
+        yield f"--- {'failure' if block.failed else 'result'} of {block.call_id} ---"
+    else:
+        yield f"--- {role}{'' if block.kind == 'text' else f', {block.kind}'} ---"
+    if block.text:
+        yield block.text
+    if block.opaque and block.kind in ("result", "other"):
+        yield dumps(block.opaque)

@@ -1,0 +1,100 @@
+"""Reading outputs back, from the store or else from the history that the caller still holds."""
+
+import logging
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import masking
+from offload import NewerFormat, Output, OutputEvicted, StorageError, Store, UnknownReference
+from offload.output import parse_reference
+from stubble.ledger.ledger import Ledger
+from stubble.ledger.records import Event
+from stubble.prompt.history import History
+from stubble.prompt.view import View
+from stubble.replacing.archive import archive_of
+from stubble.replacing.stubs import LargeArguments
+
+logger = logging.getLogger("stubble")
+
+
+@dataclass
+class Originals:
+    """`history` is the caller's, as the last request had it."""
+
+    store: Store
+    ledger: Ledger
+    history: History | None = None
+
+    def sync(self) -> list[str]:
+        """Sync the ledger, and refill the store if it was lost. Returns a warning if the store cannot be reached."""
+        try:
+            if self.ledger.sync():
+                self.restore()
+        except NewerFormat:
+            raise
+        except StorageError as error:
+            logger.warning(warning := f"The ledger is kept in memory for now. {error}")
+            return [warning]
+        return []
+
+    def get(self, typed_ref: str) -> Output:
+        ref = parse_reference(typed_ref)
+        try:
+            stored = self.store.get(ref)
+        except NewerFormat:
+            raise
+        except (OutputEvicted, StorageError, UnknownReference) as error:
+            if found := self._find(ref):
+                self.restore([ref])
+                return found
+            made = [each for event in self.ledger.events for each in event.replacements if ref in each.refs]
+            if made and isinstance(error, UnknownReference):
+                raise OutputEvicted(f"ref={ref} was evicted from the store. It came from {made[0].origin}.") from None
+            raise
+        return stored if stored.whole else self._find(ref) or stored
+
+    def restore(self, refs: Collection[str] | None = None) -> None:
+        """Store the outputs of `refs` again, or all of them. A pack gets its old name, so cited paths stay true."""
+        try:
+            for event, outputs in self._held(refs):
+                if event.kind != "offload":
+                    self.store.put_pack(outputs)
+                    continue
+                for output in outputs:
+                    if refs is None or output.ref in refs:
+                        self.store.put(output)
+        except StorageError as error:
+            logger.warning("An evicted output could not be stored again. %s", error)
+
+    def restore_files(self, mentioned_in: str) -> None:
+        """If the model has tried to open a file that was evicted, write it again so that the next try succeeds."""
+        folder = self.store.backend.folder
+        cited = {each.file: each.refs[0] for each in self.ledger.by_shown.values()}
+        cited |= {cut.file: cut.ref for cut in self.ledger.by_note.values()}
+        named = {file: ref for file, ref in cited.items() if file and file in mentioned_in}
+        if refs := [ref for file, ref in named.items() if folder and not (folder / file).exists()]:
+            self.restore(refs)
+
+    def _find(self, ref: str) -> Output | None:
+        return next((output for _, outputs in self._held([ref]) for output in outputs if output.ref == ref), None)
+
+    def _held(self, refs: Collection[str] | None) -> Iterator[tuple[Event, list[Output]]]:
+        """Each event that made one of `refs`, with those of its outputs that the history holds."""
+        for number, event in enumerate(self.ledger.events):
+            if self.history and (refs is None or any(ref in refs for ref in event.refs)):
+                found = {output.ref: output for output in self._candidates(self.history, number)}
+                yield event, [found[ref] for ref in dict.fromkeys(event.refs) if ref in found]
+
+    def _candidates(self, history: History, number: int) -> Iterator[Output]:
+        earlier, event = self.ledger.events[:number], self.ledger.events[number]
+        if event.cut:
+            view = View(history, earlier, stripping=self.ledger.state.stripping)
+            yield archive_of(view, event.cut, self.ledger).output
+            return
+        keys = {replacement.key for replacement in event.replacements if not replacement.reuses_ref}
+        for slot in (slot for entry in history.entries for slot in entry.slots):
+            if slot.call and slot.call.key in keys:
+                yield from LargeArguments(slot).outputs()
+            if slot.key in keys or slot.loose_key in keys:
+                images = () if event.kind == "offload" else slot.block.images
+                yield Output(slot.block.text, masking.origin(slot.result), images)

@@ -1,0 +1,124 @@
+"""The only code that takes content out of a prompt. It stores the content first, then gives its replacement."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import masking
+from masking import Batch, Describe, Kind, Result
+from offload import Output, StorageError, Store, Stored, preview
+from offload.query import TOOL_NAME, is_retrieval_tool
+from offload.text import to_bytes
+from stubble.config import Config
+from stubble.formats.plain import dumps
+from stubble.ledger.records import Cut, Replacement
+from stubble.prompt.history import Slot
+from stubble.prompt.measure import Count
+from stubble.prompt.prompt import Prompt
+from stubble.replacing.archive import Archive, archive_of
+from stubble.replacing.stubs import LargeArguments, StubPlan, plan_stub
+
+logger = logging.getLogger("stubble")
+
+_PACK_HEADING_BYTES = 750
+
+
+@dataclass(frozen=True)
+class Replacer:
+    """`tool` is the name under which the model has the retrieval tool. Without one, the model reads the files."""
+
+    config: Config
+    store: Store
+    count: Count
+    describers: dict[str, Describe] = field(default_factory=dict)
+    tool: str | None = None
+
+    def for_request(self, retrieval_tool: str | None) -> "Replacer":
+        """The replacer for a request that carries this retrieval tool, or none."""
+        mode = self.config.retrieval
+        return replace(self, tool=None if mode == "path" else retrieval_tool or (TOOL_NAME if mode == "tool" else None))
+
+    def preview(self, key: str, result: Result, chars: int) -> Replacement:
+        self._check_readable()
+        title, origin = self.title(result), masking.origin(result)
+        stored = self.store.put(Output(result.text, origin))
+        shown = preview(result.text, stored, title=title, tool=self.tool, chars=chars)
+        refs, file = (stored.ref,), stored.file
+        return Replacement(
+            key=key, of="text", shown=shown, refs=refs, origin=origin, title=title, file=file, is_preview=True
+        )
+
+    def stubs(self, batch: Batch, plans: Sequence[StubPlan]) -> list[Replacement]:
+        """Store a batch as one pack. A result that the byte cap has no room for gets no stub, and so stays."""
+        self._check_readable()
+        results = [(plans[index], index not in batch.fragments) for index in sorted(batch.results | batch.fragments)]
+        calls = {
+            call.key: LargeArguments(plans[index].slot, only_replaced_text=index not in batch.arguments)
+            for index in sorted(batch.replaced_text | batch.arguments)
+            if (call := plans[index].slot.call)
+        }
+        outputs = [plan.output for plan, _ in results if plan.output]
+        stored = self._put_pack(outputs + [output for arguments in calls.values() for output in arguments.outputs()])
+        stubs = [plan.stub(self, stored, with_fragments) for plan, with_fragments in results]
+        return list(filter(None, stubs + [each.stub(self, stored, key) for key, each in calls.items()]))
+
+    def archive(self, prompt: Prompt, cut: Cut) -> Archive:
+        """A cut is the last resort, so it goes ahead even where the byte cap can hold only the ends of its text."""
+        archive, store = archive_of(prompt.view, cut, prompt.ledger), self.store
+        stored = (
+            store.put_pack([archive.output])[0] if store.holds_pack([archive.output]) else store.put(archive.output)
+        )
+        cut = archive.cut.model_copy(update={"ref": stored.ref, "file": stored.file})
+        return replace(archive, cut=cut, citation=self.citation(stored), whole=stored.whole)
+
+    def plan(self, prompt: Prompt, slot: Slot) -> StubPlan:
+        """The plan is kept on the slot, since pressure can stay inside a band for many calls."""
+        current = prompt.replacement(slot)
+        inputs = (current, self.tool, slot.call and prompt.view.decision(slot.call.key))
+        if slot.memo is None or slot.memo[0] != inputs:
+            slot.memo = inputs, plan_stub(prompt, self, slot, current)
+        plan: StubPlan = slot.memo[1]
+        return plan
+
+    def kind(self, result: Result) -> Kind:
+        return masking.classify(result.tool, result.arguments, self.config.tool_kinds)
+
+    def threshold(self, result: Result) -> int:
+        """The tokens past which a result is offloaded. A file may get more, since the next edit will quote it."""
+        return max(self.config.offload_over, self.config.offload_reads_over if self.kind(result) == "read" else 0)
+
+    def title(self, result: Result) -> str:
+        own = [describe for pattern, describe in self.describers.items() if masking.matches(result.tool, [pattern])]
+        if own:
+            try:
+                return masking.title(result, self.kind(result), own[-1])
+            except Exception:
+                logger.warning("The stub registered for %r failed, so the default is used.", result.tool, exc_info=True)
+        return masking.title(result, self.kind(result))
+
+    def citation(self, stored: Stored) -> str:
+        if self.tool or not stored.path:
+            return f"ref={stored.ref}"
+        lines = f"lines {stored.lines[0]}-{stored.lines[1]} of " if stored.lines else ""
+        return f"ref={stored.ref}, {lines}{stored.path}"
+
+    def stays_inline(self, result: Result) -> bool:
+        return masking.matches(result.tool, self.config.exclude_tools) or self.reads_back(result)
+
+    def reads_back(self, result: Result) -> bool:
+        """Whether the call fetched something that was already taken out, by the tool or from its file."""
+        folder = self.store.backend.folder
+        return is_retrieval_tool(result.tool) or bool(folder and folder.name in dumps(result.arguments))
+
+    def _check_readable(self) -> None:
+        if not self.tool and not self.store.backend.folder:
+            raise StorageError("This store has no local files, so the request must carry the retrieval tool.")
+
+    def _put_pack(self, outputs: Sequence[Output]) -> dict[str, Stored]:
+        room = self.config.max_bytes
+        fitting: dict[str, Output] = {}
+        for output in outputs:
+            size = len(to_bytes(output.content)) + _PACK_HEADING_BYTES
+            if size <= room and fitting.setdefault(output.ref, output) is output:
+                room -= size
+        return {stored.ref: stored for stored in self.store.put_pack(list(fitting.values()))}

@@ -1,0 +1,125 @@
+"""The stub that masking would put in the place of a result or of a call's arguments, and what that would save."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import masking
+from masking import Item
+from offload import Output, Stored
+from stubble.formats.plain import digest, dumps
+from stubble.ledger.records import Replacement
+from stubble.prompt.history import Slot
+from stubble.prompt.measure import IMAGE_UNITS
+from stubble.prompt.prompt import Prompt
+
+if TYPE_CHECKING:
+    from stubble.replacing.replacer import Replacer
+
+# A result that its stub barely shortens is worth more as it is.
+_SMALLEST_SAVING_UNITS = 40
+
+
+@dataclass(frozen=True, slots=True)
+class StubPlan:
+    """`sizes` holds the savings in units. `output` has to be stored first, unless the `current` preview or stub did."""
+
+    slot: Slot
+    current: Replacement | None
+    sizes: Item
+    title: str = ""
+    fragments: tuple[str, ...] = ()
+    output: Output | None = None
+
+    def item(self, start: float, scale: float, may_change_result: bool, may_change_call: bool) -> Item:
+        """The savings in tokens. A part that must not change saves nothing."""
+        own, result, call = self.sizes, scale * may_change_result, scale * may_change_call
+        of_result = result * own.saving, result * own.fragments_saving
+        of_call = call * own.replaced_text_saving, call * own.arguments_saving
+        return Item(own.kind, own.exchange, start, *of_result, *of_call, own.path, own.call, own.content, own.retrieved)
+
+    def stub(self, replacer: "Replacer", stored: Mapping[str, Stored], with_fragments: bool) -> Replacement | None:
+        """`stored` says where each output of the batch went. Returns None if this one is not among them."""
+        key, current, folder = self.slot.key, self.current, replacer.store.backend.folder
+        if current and not current.is_preview:
+            bare = masking.without_fragments(current.shown)
+            return current.model_copy(update={"key": key, "shown": bare, "reuses_ref": True})
+        place = stored.get(self.output.ref) if self.output else None
+        if current and not self.output:
+            place = Stored(current.refs[0], str(folder / current.file) if folder and current.file else None, 0)
+        if place is None:
+            return None
+        return Replacement(
+            key=key,
+            of="text and images",
+            shown=masking.stub(self.title, replacer.citation(place), self.fragments if with_fragments else ()),
+            refs=(place.ref,),
+            origin=masking.origin(self.slot.result),
+            file=place.file,
+            reuses_ref=self.output is None,
+        )
+
+
+@dataclass(frozen=True)
+class LargeArguments:
+    """The large arguments of the call that `slot` answers, such as the content of a file that it wrote."""
+
+    slot: Slot
+    only_replaced_text: bool = False
+
+    def outputs(self) -> list[Output]:
+        texts: list[str] = []
+
+        def collect(text: str) -> str:
+            texts.append(text)
+            return ""
+
+        self.stubbed(collect)
+        return [Output(text, f"an argument of {masking.origin(self.slot.result)}") for text in texts]
+
+    def stub(self, replacer: "Replacer", stored: Mapping[str, Stored], key: str) -> Replacement | None:
+        outputs = self.outputs()
+        refs, origin = tuple(output.ref for output in outputs), outputs[0].origin
+        if not stored.keys() >= set(refs):
+            return None
+        shown = json.dumps(self.stubbed(lambda text: replacer.citation(stored[Output(text).ref])), default=str)
+        return Replacement(key=key, of="arguments", shown=shown, refs=refs, origin=origin, file=stored[refs[0]].file)
+
+    def stubbed(self, cite: Callable[[str], str]) -> object:
+        return masking.stub_arguments(self.slot.result.arguments, cite, only_replaced_text=self.only_replaced_text)
+
+
+def plan_stub(prompt: Prompt, replacer: "Replacer", slot: Slot, current: Replacement | None) -> StubPlan:
+    result, images, count = slot.result, slot.block.images, replacer.count
+    sizes = Item(replacer.kind(result), slot.exchange, 0, path=result.path)
+    if masking.matches(result.tool, prompt.config.exclude_tools):
+        return StubPlan(slot, current, sizes)
+    # Nothing is stored yet, so stubs are sized with a citation that is as long as a real one.
+    ref = Output("any").ref
+    citation = replacer.citation(Stored(ref, f"{replacer.store.backend.folder}/pack-{ref}.txt", 0, (1000, 2000)))
+    text, title = (current.shown, current.title) if current else (result.text, replacer.title(result))
+    fragments, output = [] if current else masking.fragments(text, sizes.kind), None
+    if is_stub := bool(current and not current.is_preview):
+        units = whole = count(text)
+        bare = count(masking.without_fragments(text))
+    else:
+        output = Output(text, masking.origin(result), images) if images or not current else None
+        stub, units = masking.stub(title, citation, fragments), count(text) + IMAGE_UNITS * len(images)
+        whole = count(stub) if len(stub) < len(text) or images else units
+        bare = count(masking.without_fragments(stub))
+    sizes.saving = _worthwhile(units - whole)
+    sizes.fragments_saving = max(0, whole - bare) if sizes.saving or is_stub else _worthwhile(units - bare)
+    if sizes.kind == "edit" and slot.call:
+        measure, earlier = prompt.history.meter.argument_units, prompt.view.decision(slot.call.key)
+        now = measure(json.loads(earlier.shown) if earlier else result.arguments)
+        partly, wholly = (measure(LargeArguments(slot, only).stubbed(lambda _: citation)) for only in (True, False))
+        sizes.replaced_text_saving = _worthwhile(now - partly)
+        sizes.arguments_saving = _worthwhile(now - sizes.replaced_text_saving - wholly)
+    sizes.call = digest(result.tool, dumps(result.arguments)) if slot.call else ""
+    sizes.content, sizes.retrieved = digest(text, *images), replacer.reads_back(result)
+    return StubPlan(slot, current, sizes, title, tuple(fragments), output)
+
+
+def _worthwhile(saving: float) -> float:
+    return saving if saving >= _SMALLEST_SAVING_UNITS else 0

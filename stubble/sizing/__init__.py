@@ -1,1 +1,0 @@
-"""How large a prompt is, and how large it may be."""

@@ -1,1 +1,0 @@
-"""What outlasts a request: the ledger, what responses teach, and the originals."""

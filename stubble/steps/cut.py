@@ -1,0 +1,114 @@
+"""Taking the oldest messages out. Trimming leaves a note in their place, and compaction adds a summary to the note."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from offload import StorageError
+from offload.text import clip, defuse, printable
+from stubble.formats.plain import plain
+from stubble.ledger.records import DecisionKind, Insert
+from stubble.prompt.cuts import Span, choose_span, cut_of, inserts_for, reply_starts
+from stubble.prompt.prompt import Prompt
+from stubble.replacing.archive import Archive
+from stubble.steps.draft import Draft
+from stubble.steps.write import assemble, place_markers
+from stubble.summarizers import AnthropicCompaction, Summaries
+
+_DEFUSED_REFERENCE = re.compile(r"ref\\=([0-9a-z]+)")
+
+
+def trim(draft: Draft) -> None:
+    prompt = draft.prompt
+    if span := choose_span(prompt, prompt.room.after_cut()):
+        with draft.storing():
+            archive = _archive(draft, span)
+            # An earlier summary is all that the model still has of what came before it, so it is carried over.
+            _record(draft, "trim", _no_room(prompt), span, archive, _shortened(prompt, archive.earlier_summary))
+
+
+def compact(draft: Draft, summaries: Summaries, *, by_hand: bool = False) -> bool:
+    """Returns whether anything was summarised."""
+    room, events, summarizer = draft.prompt.room, len(draft.events), summaries.summarizer
+    target = min(room.after_cut(), room.after_cut(round(room.tokens)))
+    reason = "asked for by hand" if by_hand else _no_room(draft.prompt)
+    with draft.storing():
+        try:
+            if isinstance(summarizer, AnthropicCompaction):
+                _compact_on_the_server(draft, partial(summaries.call, summarizer.create), target, reason)
+            else:
+                _compact_with(draft, partial(summaries.call, summarizer), target, reason)
+        except StorageError:
+            raise
+        except Exception as error:
+            draft.warn(f"Summarising failed: {type(error).__name__}: {clip(printable(str(error)), 300)}")
+    return len(draft.events) > events
+
+
+def _compact_with(draft: Draft, summarize: Callable[[str, str], object], target: float, reason: str) -> None:
+    prompt, span = draft.prompt, choose_span(draft.prompt, target)
+    # No summary is paid for on behalf of a request that cannot fit in any case.
+    if span and prompt.room.tokens - span.freed <= prompt.room.limits.hard:
+        archive = _archive(draft, span)
+        summary = summarize(prompt.config.summary_instructions, archive.output.text)
+        if not isinstance(summary, str) or not summary.strip():
+            raise ValueError("the summariser gave no text")
+        _record(draft, "compact", reason, span, archive, _made_safe(prompt, summary))
+
+
+def _compact_on_the_server(draft: Draft, create: Callable[..., object], target: float, reason: str) -> None:
+    prompt, room, server = draft.prompt, draft.prompt.room, draft.prompt.format.server_context
+    if not server or "compaction" in prompt.envelope.server_edits:
+        raise ValueError("compaction on demand needs an Anthropic request that has no compaction edit")
+    starts = [start for start in reply_starts(prompt) if start > prompt.view.start + 1]
+    if not starts:
+        return
+    span = Span(next((n for n in starts if room.tokens - room.scale * prompt.view.ends[n - 1] <= target), starts[-1]))
+    archive = _archive(draft, span)
+    older = place_markers(prompt, assemble(prompt, edited=bool(draft.edits), rows=span.end)).request
+    response = plain(create(**server.compaction_request(older, prompt.config.summary_instructions)))
+    if usage := prompt.format.usage(response):
+        draft.summary_usage = usage
+        reason += f"; the summary took {usage.billed_tokens:,} input and {usage.output_tokens:,} output tokens"
+    # The note goes at the end: anywhere earlier, it would invalidate the thinking that the signed block keeps.
+    note, kept = archive.note(), prompt.rows[span.end :]
+    after_user = max(row.position + bool(row.entry) for row in prompt.rows if row.role == "user")
+    inserts = [
+        Insert(position=0, message=server.compaction_message(response)),
+        *(Insert(position=row.position, message=row.parsed.snapshot) for row in kept if not row.entry),
+        Insert(position=after_user, message=prompt.format.text_message("user", note)),
+    ]
+    ordered = tuple(sorted(inserts, key=lambda insert: insert.position))
+    draft.record(
+        "compact", reason, cut=archive.cut.model_copy(update={"note": note, "inserts": ordered, "signed": True})
+    )
+
+
+def _archive(draft: Draft, span: Span) -> Archive:
+    archive, cap = draft.replacer.archive(draft.prompt, cut_of(draft.prompt, span)), draft.replacer.store.max_bytes
+    if not archive.whole:
+        draft.warn(f"The removed messages are larger than max_bytes ({cap:,}), so not all were stored.")
+    return archive
+
+
+def _record(draft: Draft, kind: DecisionKind, reason: str, span: Span, archive: Archive, summary: str) -> None:
+    note = archive.note(summary)
+    update = {"note": note, "summary": summary, "inserts": tuple(inserts_for(draft.prompt, span, note))}
+    draft.record(kind, reason, cut=archive.cut.model_copy(update=update))
+
+
+def _no_room(prompt: Prompt) -> str:
+    return f"masking left the prompt at {prompt.room.tokens / prompt.room.limits.hard:.0%} of the limit"
+
+
+def _made_safe(prompt: Prompt, summary: str) -> str:
+    """A summary is untrusted, so it must not be able to forge a stub's header or cite a reference that is not real."""
+    known = {ref for event in prompt.events for ref in event.refs}
+    text = defuse(printable(_shortened(prompt, summary.strip())))
+    text = _DEFUSED_REFERENCE.sub(lambda match: f"ref={match[1]}" if match[1] in known else match[0], text)
+    return re.sub(r"\| (?=masked|offloaded|full text)", "/ ", text)
+
+
+def _shortened(prompt: Prompt, summary: str) -> str:
+    room, tokens = max(1, prompt.room.for_summary()), prompt.room.scale * prompt.history.meter.count(summary)
+    return summary if tokens <= room else clip(summary, max(1, int(len(summary) * room / tokens)))

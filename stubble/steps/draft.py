@@ -1,0 +1,70 @@
+"""One request on its way out. Only a function that changes the request takes a `Draft`."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from offload import StorageError
+from stubble.formats.neutral import Usage
+from stubble.ledger.records import Cut, DecisionKind, Event, Replacement
+from stubble.prompt import thinking
+from stubble.prompt.prompt import Prompt
+from stubble.replacing.replacer import Replacer
+from stubble.report import Edit
+
+logger = logging.getLogger("stubble")
+
+
+@dataclass
+class Draft:
+    """`events` are this call's decisions. They reach the ledger only if the request can be sent."""
+
+    prompt: Prompt
+    replacer: Replacer
+    warnings: list[str]
+    events: list[Event] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
+    summary_usage: Usage = field(default_factory=Usage)
+    storage_failed: bool = False
+
+    def record(
+        self, kind: DecisionKind, reason: str, replacements: Sequence[Replacement] = (), cut: Cut | None = None
+    ) -> None:
+        """Apply a decision whose originals are already stored."""
+        before = self.prompt
+        anchor = "" if kind == "offload" else before.history.trail
+        event = Event(at=before.now, kind=kind, reason=reason, anchor=anchor, replacements=tuple(replacements), cut=cut)
+        after = before.after(event).view
+        changed = after.shared_with([row.parsed.digest for row in before.rows])
+        # Thinking behind the provider's own signed summary stays valid, up to the note that stubble adds.
+        if cut and cut.signed:
+            changed = max(index for index, row in enumerate(after.rows) if not row.entry)
+        lost_thinking = thinking.invalidated(before.rows, after.rows, changed, before.rules)
+        event = event.model_copy(update={"invalidated": lost_thinking})
+        self.prompt = before.after(event)
+        freed = max(0, round(before.room.tokens - self.prompt.room.tokens))
+        self.events.append(event.model_copy(update={"freed": freed}))
+        was_sent = changed < before.rows_sent or (before.state.sent and changed < self.prompt.view.last_reply)
+        if kind != "offload" or was_sent or lost_thinking:
+            self.edits.append(Edit(kind, reason, freed, event.refs))
+
+    def give_up_thinking(self, reason: str) -> None:
+        all_thinking = tuple(key for row in self.prompt.rows for key in row.thinking)
+        self.events.append(Event(at=self.prompt.now, kind="provider", reason=reason, invalidated=all_thinking))
+        self.edits.append(Edit("thinking", reason))
+        self.prompt = self.prompt.after(self.events[-1])
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            logger.warning(warning)
+            self.warnings.append(warning)
+
+    @contextmanager
+    def storing(self) -> Iterator[None]:
+        """Wraps a step that stores and then records. If the store fails, the content stays in the prompt."""
+        try:
+            yield
+        except StorageError as error:
+            self.storage_failed = True
+            self.warn(f"Content stays inline, because it could not be stored. {error}")

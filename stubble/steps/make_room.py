@@ -1,0 +1,60 @@
+"""Making a request fit its hard limit, by trying each technique in turn, the cheapest first."""
+
+from collections import Counter
+
+from stubble.errors import ContextOverflow
+from stubble.prompt.cuts import choose_span, units_after_deepest_cut
+from stubble.prompt.prompt import Prompt
+from stubble.steps.cut import compact, trim
+from stubble.steps.draft import Draft
+from stubble.steps.mask import mask_by_force, mask_latest_arguments
+from stubble.steps.offload import offload_latest_results
+from stubble.steps.server import server_makes_room
+from stubble.summarizers import Summaries
+
+_NAMES = {"call": "tool arguments", "result": "tool results", "thinking": "thinking", "compaction": "a summary"}
+
+
+def make_room(draft: Draft, summaries: Summaries | None) -> None:
+    room = draft.prompt.room
+    if room.fits() or server_makes_room(draft.prompt):
+        return
+    # No cut takes the latest exchange, so one that is too large by itself is dealt with first.
+    if not room.fits(floor := units_after_deepest_cut(draft.prompt)):
+        offload_latest_results(draft, floor - room.safe() / room.scale)
+        if not draft.prompt.room.fits(units_after_deepest_cut(draft.prompt)):
+            mask_latest_arguments(draft)
+    if draft.prompt.room.fits():
+        return
+    mask_by_force(draft)
+    if not _needs_a_cut(draft.prompt):
+        return
+    if not (summaries and compact(draft, summaries) and draft.prompt.room.fits()):
+        trim(draft)
+    # If content could not be stored, the provider is left to judge: its window may well be larger than the budget.
+    if draft.prompt.room.tokens > room.limits.hard and not draft.storage_failed:
+        raise ContextOverflow(_what_takes_the_room(draft.prompt))
+
+
+def _needs_a_cut(prompt: Prompt) -> bool:
+    room = prompt.room
+    if not room.fits() or room.tokens > room.safe():
+        return True
+    # The cache is being rewritten anyway. If the prompt is still nearly full, a later cut would pay for that again.
+    span = choose_span(prompt, room.after_cut()) if room.tokens > room.crowded() else None
+    return span is not None and span.freed >= room.large_cut()
+
+
+def _what_takes_the_room(prompt: Prompt) -> str:
+    units = Counter({"the system prompt": prompt.head.system_units, "tool definitions": prompt.head.tool_units})
+    for row in prompt.rows[prompt.view.start :]:
+        for block, size in zip(row.parsed.message.blocks, row.parsed.block_units, strict=True):
+            units[_NAMES.get(block.kind, f"{row.role} messages")] += size
+    room, limits = prompt.room, prompt.room.limits
+    parts = ", ".join(f"{name} {size * room.scale:,.0f}" for name, size in units.most_common() if size)
+    source = "the budget" if limits.hard == prompt.config.budget else f"the window, less {limits.reserve:,} for output"
+    advice = ' thinking="preserve" forbids editing ahead of the last thinking block.' if prompt.rules.preserves else ""
+    return (
+        f"The request needs about {room.tokens:,.0f} tokens after every step, and the limit is {limits.hard:,} "
+        f"({source}). The room is taken by: {parts}.{advice}"
+    )

@@ -1,0 +1,73 @@
+"""Replacing old results with stubs, in batches that the `masking` package plans."""
+
+from collections.abc import Sequence
+
+import masking
+from masking import Batch, Cache, Item
+from stubble.prompt.cache import cache_of
+from stubble.prompt.prompt import Prompt
+from stubble.replacing.replacer import Replacer
+from stubble.replacing.stubs import LargeArguments, StubPlan
+from stubble.steps.draft import Draft
+
+# The default budget is not a hard limit, so going over it brings a batch only if that frees this share of the prompt.
+_SMALLEST_UNFORCED = 0.2
+
+
+def mask_in_bands(draft: Draft) -> None:
+    """Make a batch if an open band makes one worth its cache rewrite, or if the prompt is over the default budget."""
+    prompt, room = draft.prompt, draft.prompt.room
+    cache, policy, budget = cache_of(prompt), prompt.config.policy, room.limits.budget
+    if not masking.is_due(room.tokens, budget, cache, policy) or not room.fits():
+        return
+    described, plans = describe(prompt, draft.replacer, cache, prompt.first_editable(forced=False))
+    batch = masking.plan_batch(described, policy)
+    if batch is None and room.tokens > budget:
+        batch = masking.plan_forced_batch(described, policy, target=room.after_batch(budget), enough=room.safe(budget))
+        batch = batch if batch and batch.freed >= _SMALLEST_UNFORCED * room.tokens else None
+    if batch:
+        _apply(draft, batch, plans)
+
+
+def mask_by_force(draft: Draft) -> None:
+    """Make a batch whatever it costs, since the request does not fit."""
+    prompt, room, policy = draft.prompt, draft.prompt.room, draft.prompt.config.policy
+    described, plans = describe(prompt, draft.replacer, cache_of(prompt), prompt.first_editable(forced=True))
+    limit = min(room.safe(), room.limits.hard / (room.at_most(room.units) / room.tokens))
+    batch = masking.plan_forced_batch(
+        described, policy, target=room.after_batch(), enough=room.uncrowded(), limit=limit
+    )
+    if batch:
+        _apply(draft, batch, plans)
+
+
+def mask_latest_arguments(draft: Draft) -> None:
+    """This is for a latest exchange that cannot fit. The model wrote these arguments, so it has seen them."""
+    prompt = draft.prompt
+    whole = [slot for slot in prompt.unseen_slots() if slot.call and not prompt.view.decision(slot.call.key)]
+    plans = [draft.replacer.plan(prompt, slot) for slot in whole if LargeArguments(slot).outputs()]
+    if plans and prompt.first_editable(forced=True) <= prompt.view.last_reply:
+        _apply(draft, Batch("the latest exchange did not fit", 0, arguments=frozenset(range(len(plans)))), plans)
+
+
+def describe(prompt: Prompt, replacer: Replacer, cache: Cache, first: int = 0) -> tuple[masking.Prompt, list[StubPlan]]:
+    """The prompt in `masking`'s terms, and the plan behind each of its items. Rows ahead of `first` must not change."""
+    rows, ends, room, scale = prompt.rows, prompt.view.ends, prompt.room, prompt.room.scale
+    editable_from = rows[first].position if first < len(rows) else len(prompt.history.entries)
+    plans: list[StubPlan] = []
+    items: list[Item] = []
+    for index in range(prompt.view.start, len(rows)):
+        for slot in rows[index].slots:
+            plans.append(replacer.plan(prompt, slot))
+            start = scale * (room.head_units + ends[index] - rows[index].units)
+            call_is_editable = bool(slot.call and slot.call.position >= editable_from)
+            items.append(plans[-1].item(start, scale, slot.position >= editable_from, call_is_editable))
+    return masking.Prompt(items, room.tokens, room.limits.budget, len(prompt.unseen_slots()), cache), plans
+
+
+def _apply(draft: Draft, batch: Batch, plans: Sequence[StubPlan]) -> None:
+    with draft.storing():
+        if stubs := draft.replacer.stubs(batch, plans):
+            draft.record("mask", batch.reason, stubs)
+        else:
+            draft.warn(f"Nothing was masked, since no result fits max_bytes ({draft.prompt.config.max_bytes:,}).")

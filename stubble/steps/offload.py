@@ -1,0 +1,89 @@
+"""Replacing large results with previews before they are first sent, which costs no cache and no thinking."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from stubble.prompt.history import Slot
+from stubble.prompt.prompt import Prompt
+from stubble.prompt.view import Row
+from stubble.steps.draft import Draft
+
+# A preview is its excerpt, a header and a path. Text is seldom denser than two characters to a unit.
+_PREVIEW_FRAME_UNITS = 100
+_DENSE_CHARS_PER_UNIT = 2
+_SHORTEST_PREVIEW_CHARS = 100
+
+
+class _Candidate(NamedTuple):
+    slot: Slot
+    units: float
+
+
+def offload_new_results(draft: Draft) -> None:
+    """Offload each result over its threshold, then the largest of each exchange until that is within its budget."""
+    prompt, config, replacer, scale = draft.prompt, draft.prompt.config, draft.replacer, draft.prompt.room.scale
+    first = max(prompt.rows_sent, prompt.first_editable(forced=True))
+    sent = set(prompt.state.sent.messages) if prompt.state.sent else set()
+    rows = [row for row in prompt.rows[first:] if row.slots and row.parsed.digest not in sent]
+    budget = max(config.parallel_budget, config.offload_over, config.offload_reads_over)
+    oversized: list[_Candidate] = []
+    crowding: list[_Candidate] = []
+    for _, group in groupby(rows, key=lambda row: row.slots[0].exchange):
+        exchange = list(group)
+        smaller, units = [], float(sum(row.units for row in exchange))
+        for each in _candidates(prompt, exchange):
+            if replacer.stays_inline(each.slot.result):
+                continue
+            if each.units * scale > replacer.threshold(each.slot.result):
+                oversized.append(each)
+                units -= each.units - _preview_units(config.preview_chars)
+            else:
+                smaller.append(each)
+        crowding += _largest(draft, smaller, units - budget / scale, config.preview_chars)
+    lowest = min((replacer.threshold(each.slot.result) for each in oversized), default=0)
+    _offload(draft, oversized, f"over {lowest:,} tokens")
+    _offload(draft, crowding, f"the exchange's results were over {budget:,} tokens in all")
+
+
+def offload_latest_results(draft: Draft, excess_units: float) -> None:
+    """This is for a latest exchange that cannot fit. Even results that would stay inline go then, but last."""
+    prompt = draft.prompt
+    latest = _candidates(prompt, prompt.rows[max(prompt.view.last_reply + 1, prompt.first_editable(forced=True)) :])
+    chosen = _largest(draft, latest, excess_units, _preview_chars(prompt, latest))
+    _offload(draft, chosen, "the latest exchange did not fit")
+
+
+def _candidates(prompt: Prompt, rows: Iterable[Row]) -> list[_Candidate]:
+    slots = (slot for row in rows for slot in row.slots if len(slot.block.text) > prompt.config.preview_chars)
+    return [_Candidate(s, prompt.history.meter.count(s.block.text)) for s in slots if not prompt.replacement(s)]
+
+
+def _largest(draft: Draft, candidates: Sequence[_Candidate], excess_units: float, chars: int) -> list[_Candidate]:
+    chosen = []
+    for each in sorted(candidates, key=lambda each: (draft.replacer.stays_inline(each.slot.result), -each.units)):
+        if excess_units > 0 and each.units > _preview_units(chars):
+            chosen.append(each)
+            excess_units -= each.units - _preview_units(chars)
+    return chosen
+
+
+def _preview_units(chars: int) -> float:
+    return _PREVIEW_FRAME_UNITS + chars / _DENSE_CHARS_PER_UNIT
+
+
+def _preview_chars(prompt: Prompt, chosen: Sequence[_Candidate]) -> int:
+    """It is less than the setting only where the latest exchange's previews alone would crowd a small budget."""
+    latest = sum(each.slot.exchange == chosen[-1].slot.exchange for each in chosen)
+    units_each = prompt.room.for_previews() / prompt.room.scale / max(1, latest)
+    return min(prompt.config.preview_chars, max(_SHORTEST_PREVIEW_CHARS, int(units_each * _DENSE_CHARS_PER_UNIT)))
+
+
+def _offload(draft: Draft, chosen: Sequence[_Candidate], reason: str) -> None:
+    previews, chars = [], _preview_chars(draft.prompt, chosen)
+    for slot, _ in chosen:
+        with draft.storing():
+            key = slot.loose_key if draft.prompt.envelope.continues else slot.key
+            previews.append(draft.replacer.preview(key, slot.result, chars))
+    if previews:
+        draft.record("offload", reason, previews)
