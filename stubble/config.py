@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import (
     AfterValidator,
     Field,
+    PlainValidator,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -31,13 +33,14 @@ from offload.backends.directory import DEFAULT_MAX_TOTAL_BYTES, default_path
 from offload.preview import DEFAULT_PREVIEW_CHARS
 from offload.store import DEFAULT_MAX_BYTES, DEFAULT_MAX_FILES
 from stubble.errors import ConfigError
-from stubble.models import ModelFacts
+from stubble.models import check_overrides
 from stubble.notes import SUMMARY_INSTRUCTIONS
 from stubble.settings_file import find_settings
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "thrifty": {"offload_over": 2000, "offload_reads_over": 6000},
+    "careful": {"offload_reads_over": 25_000},
 }
 
 
@@ -48,14 +51,22 @@ def _check_bands(bands: Bands) -> Bands:
     return bands
 
 
-def _check_models(models: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    for name, facts in models.items():
-        try:
-            ModelFacts.model_validate(facts)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise ValueError(f"{name}.{problem['loc'][0]}: {problem['msg']}") from None
-    return models
+def _check_tokenizer(tokenizer: Any) -> Any:
+    if not callable(tokenizer) and tokenizer not in ("estimate", "o200k_base"):
+        raise ValueError("it must be 'estimate', 'o200k_base' or, in code, a function that counts the tokens of a text")
+    return tokenizer
+
+
+def _check_observations(pattern: str) -> str:
+    if pattern.strip().lower() in ("auto", "off"):
+        return pattern.strip().lower()
+    try:
+        matches_everything = re.match(pattern, "") is not None
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"it must be 'auto', 'off' or a regular expression ({error})") from None
+    if matches_everything:
+        raise ValueError("the pattern matches an empty text, so it would take a person's message for a tool's output")
+    return pattern
 
 
 def _expand_home(directory: Path) -> Path:
@@ -83,10 +94,12 @@ class Config(BaseSettings):
         allow_inf_nan=False,
     )
 
-    preset: Literal["default", "thrifty"] = "default"
+    preset: Literal["default", "thrifty", "careful"] = "default"
     budget: PositiveInt | None = None
-    tokenizer: Literal["estimate", "o200k_base"] = "estimate"
-    models: Annotated[dict[str, dict[str, Any]], AfterValidator(_check_models)] = {}
+    tokenizer: Annotated[Literal["estimate", "o200k_base"] | Callable[[str], int], PlainValidator(_check_tokenizer)] = (
+        "estimate"
+    )
+    models: Annotated[dict[str, dict[str, Any]], AfterValidator(check_overrides)] = {}
 
     offload_over: int = Field(8000, ge=500)
     offload_reads_over: int = Field(0, ge=0)
@@ -113,6 +126,12 @@ class Config(BaseSettings):
     max_files: PositiveInt = DEFAULT_MAX_FILES
     max_total_bytes: PositiveInt = DEFAULT_MAX_TOTAL_BYTES
     max_age_days: PositiveFloat = 7
+
+    mode: Literal["on", "shadow", "off"] = "on"
+    holdout: float = Field(0, ge=0, le=1)
+    skip_repeats: bool = True
+    keep_names: int = Field(200, ge=0)
+    observations: Annotated[str, AfterValidator(_check_observations)] = "auto"
 
     if not TYPE_CHECKING:  # Type checkers keep the signature that the fields give.
 

@@ -6,6 +6,24 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_MULTIPLES = {"k": 1000, "m": 1000**2, "g": 1000**3}
+
+
+def parse_size(text: str) -> int:
+    """Reads a whole number as people type it: "200k", "1.5M", "200,000" or "200_000". Raises `ValueError` otherwise."""
+    number = text.strip().lower()
+    multiple = _MULTIPLES.get(number[-1:], 1)
+    whole, point, fraction = (number if multiple == 1 else number[:-1].rstrip()).partition(".")
+    first, *groups = whole.replace("_", ",").replace(" ", ",").split(",")
+    digits = "".join([first, *groups, fraction])
+    # To many people "1,5M" is one and a half million and "200.000" is 200k, so neither is guessed at.
+    is_ambiguous = any(len(group) != 3 for group in groups) or (point and multiple == 1)
+    if digits.isdecimal() and not is_ambiguous:
+        size, remainder = divmod(int(digits) * multiple, 10 ** len(fraction))
+        if not remainder:
+            return int(size)
+    raise ValueError(f"{text!r:.80} is not a whole number such as 200000, 200k or 1.5M")
+
 
 def find_settings() -> "tuple[str | None, dict[str, Any]]":
     """The nearest file with settings, from the working folder up to the repository's root.

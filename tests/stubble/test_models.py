@@ -3,7 +3,7 @@ from importlib.resources import files
 
 import pytest
 
-from stubble import Conversation
+from stubble import Config, ConfigError, Conversation
 from stubble.models import model_facts
 
 LISTED = tomllib.loads(files("stubble").joinpath("models.toml").read_text(encoding="utf-8"))["models"]
@@ -42,17 +42,18 @@ def test_every_listed_model_is_known_and_priced():
     [
         ("claude-opus-5-7", "claude"),
         ("gpt-7", "gpt"),
-        ("openai/o3", "gpt"),
-        ("openai/gpt-oss-120b", "other"),
-        ("amazon.nova-pro-v1:0", "other"),
+        ("openai/o9", "gpt"),
+        ("openai/gpt-oss-999b", "other"),
+        ("amazon.nova-9-pro-v1:0", "nova"),
+        ("models/gemini-9-pro", "gemini"),
         ("", "other"),
     ],
 )
 def test_an_unknown_model_gets_safe_defaults(model, family):
     facts = model_facts(model)
     assert (facts.known, facts.family) == (False, family)
-    assert (facts.binds_thinking, facts.takes_breakpoints, facts.cache_write_1h) == (True, False, None)
-    assert facts.window <= 200_000
+    assert (facts.binds_thinking, facts.takes_breakpoints, facts.cache_write_1h) == (family == "claude", False, None)
+    assert facts.takes_cache_key == (family == "gpt")
 
 
 def test_an_override_changes_only_its_facts_under_any_id_of_the_model():
@@ -76,3 +77,74 @@ def test_a_model_of_one_s_own_takes_its_window_from_the_settings(config):
     prepared = conversation.prepare(request, "openai-chat")
     assert prepared.report.budget == 30_000
     assert prepared.request == request
+
+
+@pytest.mark.parametrize(
+    ("model", "from_5"),
+    [
+        ("claude-haiku-5-5", True),
+        ("claude-sonnet-5", True),
+        ("us.anthropic.claude-opus-6-v1:0", True),
+        ("claude-haiku-4-5", False),
+        ("claude-3-5-sonnet-20241022", False),
+    ],
+)
+def test_claude_from_version_5_always_thinks_and_has_a_long_window(model, from_5):
+    facts = model_facts(model)
+    assert (facts.always_thinks, facts.window == 1_000_000) == (from_5, from_5)
+
+
+@pytest.mark.parametrize(
+    ("model", "takes"),
+    [
+        ("azure/gpt-5.5", True),
+        ("bedrock/us.openai.gpt-5.6-sol", True),
+        ("bedrock_mantle/openai.gpt-5.5", True),
+        ("bedrock/converse/us.openai.gpt-5.6-sol", False),
+        ("bedrock/openai.gpt-5.5", False),
+    ],
+)
+def test_the_route_decides_whether_a_cache_key_is_taken(model, takes):
+    assert model_facts(model).takes_cache_key == takes
+
+
+ARN = "arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/k3j9x"
+
+
+@pytest.mark.parametrize("alias", [ARN, "team-default", "ollama/fast", "supernova-prod"])
+def test_an_alias_is_not_recognised_until_the_user_says_what_it_is(alias):
+    assert not model_facts(alias).recognised
+    assert model_facts(alias, {alias: {"window": 9000}}).recognised
+    config = Config(models={alias: {"same_as": "claude-opus-5-6"}})
+    assert model_facts(alias, config.models) == model_facts("claude-opus-5-6")
+    assert model_facts(f"bedrock/converse/{alias}", config.models) == model_facts("claude-opus-5-6")
+
+
+@pytest.mark.parametrize("model", ["deepseek-v9", "Qwen/Qwen9-1B", "kimi-k9", "claude-opus-9", "gpt-9"])
+def test_a_vendor_s_new_model_is_recognised(model):
+    assert model_facts(model).recognised
+
+
+def test_aliases_chain_and_the_nearest_fact_wins():
+    models = {"a": {"same_as": "b", "window": 1000}, "b": {"same_as": "gpt-5.4", "window": 2000, "input_price": 9}}
+    facts = model_facts("a", Config(models=models).models)
+    assert (facts.family, facts.window, facts.input_price) == ("gpt", 1000, 9)
+
+
+def test_a_deployment_with_a_misleading_name_does_not_rename_the_model_itself():
+    models = Config(models={"azure/gpt-4o": {"same_as": "gpt-5.4"}}).models
+    assert model_facts("azure/gpt-4o", models) == model_facts("gpt-5.4")
+    assert model_facts("gpt-4o", models) == model_facts("gpt-4o")
+
+
+@pytest.mark.parametrize(
+    ("models", "cause"),
+    [
+        ({"a": {"same_as": "claude-opsu-5-6"}}, "a.same_as.*did you mean 'claude-opus-5-6'"),
+        ({"a": {"same_as": "b"}, "b": {"same_as": "a"}}, "loop, a -> b -> a"),
+        ({"a": {"same_as": 5}}, "a.same_as"),
+    ],
+)
+def test_a_wrong_alias_is_refused(models, cause):
+    with pytest.raises(ConfigError, match=cause):
+        Config(models=models)
