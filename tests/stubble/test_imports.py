@@ -10,7 +10,7 @@ import stubble
 ROOT = Path(__file__).parents[2]
 HEAVY = {
     *("agents", "anthropic", "botocore", "claude_agent_sdk", "langchain", "langchain_core", "matplotlib", "mcp"),
-    *("openai", "pydantic_ai", "redis", "rich", "tiktoken", "typer"),
+    *("openai", "pydantic_ai", "redis", "rich", "starlette", "tiktoken", "typer", "uvicorn"),
 }
 EXTRAS = {
     "langchain": "import stubble.integrations.langchain",
@@ -34,7 +34,7 @@ def loaded_by(code):
 
 
 def test_importing_stubble_loads_no_dependency():
-    assert loaded_by("import stubble") & {*HEAVY, "pydantic", "diskcache"} == set()
+    assert loaded_by("import stubble") & {*HEAVY, "pydantic", "diskcache", "genai_prices"} == set()
 
 
 def test_preparing_a_request_loads_no_framework_and_no_sdk(tmp_path):
@@ -72,7 +72,7 @@ for statement in {list(EXTRAS.values())!r}:
     commands = [line.partition("Install it with: ")[2] for line in run(code).splitlines()]
     assert commands == [f'pip install "stubble[{extra}]"' for extra in EXTRAS]
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["optional-dependencies"]
-    assert declared.keys() == {*EXTRAS, "claude-agent-sdk", "all"}
+    assert declared.keys() == {*EXTRAS, "claude-agent-sdk", "proxy", "all"}
 
 
 def test_every_public_error_is_a_stubble_error_and_other_names_are_missing():
