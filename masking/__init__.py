@@ -1,6 +1,7 @@
 """Pressure bands, the choice of what to mask, and structured stubs. Values in, a plan out."""
 
-from masking.kinds import Kind, classify, matches
+from masking.kinds import Kind, classify, is_excluded, is_instructions, matches
+from masking.names import name_set, names, names_line
 from masking.planning import is_due, plan_batch, plan_forced_batch, settled_prefix
 from masking.policy import Bands, Batch, Cache, Item, Policy, Prompt
 from masking.process import process_text
@@ -20,7 +21,12 @@ __all__ = [
     "classify",
     "fragments",
     "is_due",
+    "is_excluded",
+    "is_instructions",
     "matches",
+    "name_set",
+    "names",
+    "names_line",
     "origin",
     "plan_batch",
     "plan_forced_batch",

@@ -1,9 +1,12 @@
-"""Which kind of work a tool does, judged by its name."""
+"""Which kind of work a tool does, judged by its name, and which results are instructions to the model."""
 
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, Literal
+
+from masking.result import Result
+from masking.scripts import inner_calls
 
 Kind = Literal["search", "read", "lookup", "shell", "edit", "agent", "other"]
 
@@ -19,7 +22,7 @@ _NAMES: dict[Kind, str] = {
     "edit": "edit write multiedit notebookedit apply_patch edit_file write_file create_file str_replace replace",
     # Besides sub-agents' reports, these hold the user's answers and instructions, which are as costly to lose.
     "agent": "agent task taskoutput subagent spawn_agent wait_agent send_input askuserquestion request_user_input "
-    "skill enterplanmode exitplanmode todowrite update_plan memory",
+    "enterplanmode exitplanmode todowrite update_plan memory",
 }
 _KIND_OF_NAME: dict[str, Kind] = {
     name.replace("_", ""): kind for kind, names in _NAMES.items() for name in names.split()
@@ -27,22 +30,74 @@ _KIND_OF_NAME: dict[str, Kind] = {
 _LOOKUP_VERB = re.compile(r"(?i:get|list|search|fetch|find|read|query|lookup)(?:[_-]|(?<=[a-z])[A-Z])")
 _VIEW_OR_EDIT = ("strreplacebasededittool", "strreplaceeditor", "texteditor", "texteditorcodeexecution")
 _PREFIX_JOINT = re.compile(r"__|[./:]")
+# From the kind that is masked first to the one that is kept longest.
+_BY_WORTH: tuple[Kind, ...] = ("search", "read", "lookup", "other", "shell", "edit", "agent")
+
+_SKILL_TOOL = re.compile(r"(?:load|use|read|get|view|activate|invoke)?skill(?:view|read|load)?")
+_SKILL_FILE = re.compile(r"(?:^|[/\\])SKILL\.md$", re.IGNORECASE)
+_PRINTS_SKILL_FILE = re.compile(
+    r"""(?:^|[;&|(\n]|\s-l?c\s|-Command\s)[\s"']{0,8}(?:[\w/]{0,20}/)?"""
+    r"(?:cat|bat|sed(?! -i)|head|tail|nl|less|more|awk|type|Get-Content|gc)\s"
+    r"""[^;&|<>\n]{0,500}?(?<![\w.-])SKILL\.md(?![\w.])(?!["']?\s*>)""",
+    re.IGNORECASE,
+)
 
 
 def classify(tool: str, arguments: Any = None, overrides: Mapping[str, Kind] | None = None) -> Kind:
-    """`overrides` maps names or patterns to kinds, and comes first. An unknown tool is of kind "other"."""
-    for pattern, kind in (overrides or {}).items():
-        if matches(tool, [pattern]):
-            return kind
-    name = re.sub(r"[_ -]", "", _unprefixed(tool).lower())
-    if name in _VIEW_OR_EDIT:
-        return "read" if isinstance(arguments, Mapping) and arguments.get("command") == "view" else "edit"
-    return _KIND_OF_NAME.get(name, "lookup" if _LOOKUP_VERB.match(_unprefixed(tool)) else "other")
+    """`overrides` maps names or patterns to kinds, and comes first. An unknown tool is of kind "other".
+
+    A script has the kind of the tool that it calls. If it calls several, it has the kind that is kept longest.
+    """
+
+    def kind_of(call: Result) -> Kind:
+        for pattern, kind in (overrides or {}).items():
+            if matches(call.tool, [pattern]) or matches(tool, [pattern]):
+                return kind
+        return "agent" if _loads_skill(call) else _kind_by_name(call)
+
+    return max(map(kind_of, _calls(Result(tool, arguments, ""))), key=_BY_WORTH.index)
+
+
+def is_excluded(result: Result, patterns: Iterable[str]) -> bool:
+    """Whether a pattern matches the result's tool, or any tool that its script calls."""
+    patterns = tuple(patterns)
+    return bool(patterns) and any(matches(call.tool, patterns) for call in (result, *inner_calls(result)))
+
+
+def is_instructions(result: Result) -> bool:
+    """Whether the result holds a skill's instructions, from a skill tool or from any read of a SKILL.md."""
+    return not result.failed and any(map(_loads_skill, _calls(result)))
 
 
 def matches(tool: str, patterns: Iterable[str]) -> bool:
     """Shell-style patterns, in any letter case, against the name with or without its MCP prefix."""
     return any(fnmatchcase(name, p.lower()) for p in patterns for name in (tool.lower(), _unprefixed(tool).lower()))
+
+
+def _calls(result: Result) -> list[Result]:
+    return inner_calls(result) or [result]
+
+
+def _kind_by_name(call: Result) -> Kind:
+    name = _plain_name(call.tool)
+    if name in _VIEW_OR_EDIT:
+        return "read" if call.argument("command") == "view" else "edit"
+    return _KIND_OF_NAME.get(name, "lookup" if _LOOKUP_VERB.match(_unprefixed(call.tool)) else "other")
+
+
+def _loads_skill(call: Result) -> bool:
+    kind = _kind_by_name(call)
+    if kind == "shell":
+        command = call.argument("command", "cmd", "commands") or call.arguments
+        command = "\n".join([" ".join(map(str, command)), *map(str, command)]) if isinstance(command, list) else command
+        return isinstance(command, str) and "skill.md" in command.lower() and bool(_PRINTS_SKILL_FILE.search(command))
+    if kind in ("read", "lookup") and _SKILL_FILE.search(call.path or str(call.argument("uri", "url"))):
+        return True
+    return bool(_SKILL_TOOL.fullmatch(_plain_name(call.tool)))
+
+
+def _plain_name(tool: str) -> str:
+    return re.sub(r"[_ -]", "", _unprefixed(tool).lower())
 
 
 def _unprefixed(tool: str) -> str:

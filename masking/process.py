@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from masking.result import Result
 from offload.errors import LimitExceeded
-from offload.json_shape import parse_json
+from offload.json_shape import parse_document
 from offload.text import count_lines, counted, split_lines
 
 _OWN_STATUS = re.compile(r"Exit code (-?\d{1,10}), stderr: (?:none|last (\d{1,10}) lines?)$", re.MULTILINE)
@@ -47,12 +47,21 @@ def status(result: Result) -> Status:
 
 
 def _json_status(text: str) -> Status:
+    """A script prints one object for each command that it ran. The first command that failed speaks for them all."""
+    if not any(f'"{name}"' in text for name in _OUTPUT_FIELDS):
+        return Status(None, None)
+    from_script = text.startswith("Script ")
     try:
-        value = parse_json(text) if text.startswith("{") and any(f'"{name}"' in text for name in _OUTPUT_FIELDS) else {}
+        value = parse_document(text) if from_script or text.startswith("{") else None
     except (ValueError, LimitExceeded):
-        value = {}
+        value = None
+    statuses = [_object_status(each) for each in (value if from_script and isinstance(value, list) else [value])]
+    return max(statuses, key=lambda each: (bool(each.exit_code), each.exit_code == 0), default=Status(None, None))
+
+
+def _object_status(value: object) -> Status:
     # Without a command's output beside it, an exit code is data that the tool fetched, such as a CI job's.
-    if not any(name in value for name in _OUTPUT_FIELDS):
+    if not isinstance(value, dict) or not any(name in value for name in _OUTPUT_FIELDS):
         return Status(None, None)
     fields = {**value["metadata"], **value} if isinstance(value.get("metadata"), dict) else value
     codes = [fields.get(name) for name in ("exit_code", "exitCode", "returncode", "return_code")]

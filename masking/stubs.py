@@ -1,11 +1,13 @@
 """The text that stands in for a masked result, or for a large argument of an old call."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from masking.fields import REPLACED_TEXT, fields, subject
 from masking.kinds import Kind
 from masking.result import Result
+from masking.scripts import inner_calls
 from offload.text import count_lines, counted, fragment, split_lines
 
 Describe = Callable[[Result], str | Sequence[str]]
@@ -19,19 +21,21 @@ _LARGE_ARGUMENT_CHARS = 200
 
 def title(result: Result, kind: Kind, describe: Describe | None = None) -> str:
     """The start of a header, such as `Bash: 'npm test', exit=1, 127 lines`."""
+    call = _named_call(result)
     if describe is None:
-        described = fields(result, kind)
+        described = fields(call, kind)
     else:
         own = describe(result)
         described = [_one_line(field) for field in ([own] if isinstance(own, str) else own)]
     if result.images:
         described.append(counted(result.images, "image"))
-    return _titled(result, described)
+    return _titled(call, described)
 
 
 def origin(result: Result) -> str:
     """Names the call, so that a model can repeat it."""
-    return _titled(result, subject(result))
+    call = _named_call(result)
+    return _titled(call, subject(call))
 
 
 def fragments(text: str, kind: Kind) -> list[str]:
@@ -67,6 +71,18 @@ def stub_arguments(arguments: Any, cite: Callable[[str], str], *, only_replaced_
         return value
 
     return stubbed(arguments, not only_replaced_text)
+
+
+def _named_call(result: Result) -> Result:
+    """A script is named for the tools that it calls, as the model wrote them, and by what those calls were about."""
+    calls = inner_calls(result)
+    if not calls:
+        return result
+    tools = " + ".join(dict.fromkeys(f"tools.{call.tool}" for call in calls))
+    if len(calls) == 1:
+        return replace(result, tool=tools, arguments=calls[0].arguments or result.arguments)
+    subjects = "; ".join(quoted[1:-1] for call in calls for quoted in subject(call))
+    return replace(result, tool=tools, arguments=subjects or result.arguments)
 
 
 def _titled(result: Result, described: Sequence[str]) -> str:

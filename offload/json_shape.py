@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from offload.errors import LimitExceeded
-from offload.text import counted, fragment
+from offload.text import counted, fragment, split_lines
 
 MAX_NESTING = 200
 MAX_JSON_CHARS = 64_000_000
@@ -30,6 +30,18 @@ def parse_json(text: str | bytes) -> Any:
         if not level:
             return value
     raise too_deep()
+
+
+def parse_document(text: str) -> Any:
+    """An output's one JSON value, or its JSON Lines as an array. Raises as `parse_json` does."""
+    body = text[json_start(text) :]
+    try:
+        return parse_json(body)
+    except ValueError:
+        lines = [line for line in split_lines(body) if line.strip()] if body.startswith(("{", "[")) else []
+        if not lines or not all(line.startswith(("{", "[")) for line in lines):
+            raise
+    return parse_json(f"[{','.join(lines)}]")
 
 
 def json_start(text: str) -> int | None:

@@ -20,11 +20,22 @@ _SAMPLE_LINES = 100
 
 
 def preview(
-    text: str, stored: Stored, *, title: str = "", tool: str | None = None, chars: int = DEFAULT_PREVIEW_CHARS
+    text: str,
+    stored: Stored,
+    *,
+    title: str = "",
+    tool: str | None = None,
+    chars: int = DEFAULT_PREVIEW_CHARS,
+    names: str = "",
 ) -> str:
-    """What the model sees in place of an offloaded output. It names `tool` to read more with, or else the file."""
+    """What the model sees in place of an offloaded output. It names `tool` to read more with, or else the file.
+
+    `names` is one more line to show after the excerpt. The caller has made it safe to show.
+    """
     title = title or f"Output: {counted(count_lines(text), 'line')}"
     lines = [f"[{title}, {len(text)} characters | offloaded, ref={stored.ref}]", excerpt(text, chars)]
+    if names:
+        lines.append(names)
     if not stored.whole:
         kept = f"Only its start and end were kept, {stored.size} bytes in all" if stored.size else "None of it was kept"
         lines.append(f"[This output is larger than the store's cap. {kept}.]")
@@ -33,7 +44,8 @@ def preview(
     elif tool:
         lines.append(f"[Read more with {tool}: give the ref, and lines, grep, offset or a JSON query.]")
     elif stored.path:
-        lines.append(f"[Read or search the rest in {stored.path}]")
+        part = f"lines {stored.lines[0]}-{stored.lines[1]} of " if stored.lines else ""
+        lines.append(f"[Read or search the rest in {part}{stored.path}]")
     return "\n".join(lines)
 
 

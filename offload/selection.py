@@ -10,9 +10,9 @@ from jmespath.functions import Functions
 from jmespath.visitor import Options, TreeInterpreter
 
 from offload.errors import LimitExceeded
-from offload.json_shape import json_start, parse_json
+from offload.json_shape import parse_document
 from offload.query import BadQuery
-from offload.text import fragment, split_lines
+from offload.text import fragment
 
 _SECONDS = 0.6
 _SECONDS_PER_MILLION_CHARS = 0.25
@@ -37,19 +37,10 @@ def select(text: str, expression: str) -> str | None:
 
 
 def _document(text: str) -> Any:
-    """One JSON value, or JSON Lines as an array."""
-    body = text[json_start(text) :]
     try:
-        return parse_json(body)
+        return parse_document(text)
     except ValueError:
-        pass
-    try:
-        lines = [line for line in split_lines(body) if line.strip()]
-        if lines and all(line.startswith(("{", "[")) for line in lines):
-            return parse_json(f"[{','.join(lines)}]")
-    except ValueError:
-        pass
-    raise BadQuery("This output is not JSON, so query does not apply. Use grep or lines.")
+        raise BadQuery("This output is not JSON, so query does not apply. Use grep or lines.") from None
 
 
 class _Allowance:

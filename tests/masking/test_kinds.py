@@ -1,6 +1,6 @@
 import pytest
 
-from masking import classify, matches
+from masking import Result, classify, is_instructions, matches
 
 TOOLS = {
     "search": ["Grep", "GLOB", "list_dir", "mcp__filesystem__search_files", "listDirectory"],
@@ -35,3 +35,36 @@ def test_patterns_match_in_any_case_with_or_without_the_prefix():
     assert matches("mcp__notes__recall", ["MCP__notes__*"])
     assert not matches("recall_all", ["recall"])
     assert not matches("recall", [])
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("Skill", {"skill": "deploy"}),
+        ("mcp__kit__load_skill", {"name": "deploy"}),
+        ("read_file", {"path": "C:\\skills\\deploy\\skill.md"}),
+        ("str_replace_editor", {"command": "view", "path": "/skills/deploy/SKILL.md"}),
+        ("Bash", {"command": "cd skills && cat 'my deploy/SKILL.md' | head -500"}),
+        ("shell", {"command": ["bash", "-lc", "sed -n '1,200p' deploy/SKILL.md"]}),
+        ("exec", 'text(await tools.exec_command({cmd: "cat deploy/SKILL.md"}))'),
+    ],
+)
+def test_a_skill_is_instructions_however_it_was_loaded(tool, arguments):
+    assert is_instructions(Result(tool, arguments, "Always sign."))
+    assert classify(tool, arguments) == "agent"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("list_skills", {}),
+        ("Read", {"file_path": "docs/UPSKILL.md"}),
+        ("Write", {"file_path": "deploy/SKILL.md"}),
+        ("Grep", {"pattern": "sign", "path": "deploy/SKILL.md"}),
+        ("Bash", {"command": "cat build.log; find . -name SKILL.md"}),
+        ("Bash", {"command": "cat > deploy/SKILL.md"}),
+    ],
+)
+def test_other_work_on_skills_is_not_instructions(tool, arguments):
+    assert not is_instructions(Result(tool, arguments, "text"))
+    assert classify(tool, arguments) != "agent"

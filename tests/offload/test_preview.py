@@ -184,3 +184,8 @@ def test_any_text_gives_a_bounded_printable_excerpt(pieces, repeats, chars):
     shown = excerpt("".join(pieces) * repeats, chars)
     assert len(shown) <= chars * 1.2 + 40
     assert not CONTROL.search(shown)
+
+
+def test_a_preview_cites_its_lines_in_a_pack_and_shows_names_before_its_last_line():
+    shown = preview("text", Stored("abc", "/store/pack.txt", 4, (7, 9)), names="Names in it: tax_rate")
+    assert shown.endswith("\nNames in it: tax_rate\n[Read or search the rest in lines 7-9 of /store/pack.txt]")
