@@ -1,10 +1,12 @@
 """One conversation's outputs, capped first in, first out."""
 
+import os
+import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,11 +15,26 @@ from offload.errors import NewerFormat, OutputEvicted, StorageError, UnknownRefe
 from offload.files import File, Record, ends_file, ends_name, is_pack, pack_file, recover_file, single_file
 from offload.output import Output, address, check_size, parse_reference
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_MAX_BYTES = 50_000_000
 DEFAULT_MAX_FILES = 100
 
 Model = TypeVar("Model", bound=BaseModel)
+
+
+class _Transactions:
+    """A transaction holds files or a connection open, so only so many run at once, however many threads there are."""
+
+    slots: threading.Semaphore
+
+    @classmethod
+    def reset(cls) -> None:
+        cls.slots = threading.Semaphore(32)
+
+
+_Transactions.reset()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Transactions.reset)
 
 
 class _Version(BaseModel):
@@ -49,6 +66,23 @@ class Stored:
         return PurePath(self.path).name if self.path else None
 
 
+class _OlderShelf:
+    """A shelf of an earlier format. The first write raises its version, as an older stubble may misread it."""
+
+    def __init__(self, shelf: Shelf, meta: _Meta) -> None:
+        self._shelf = shelf
+        self._meta = meta
+
+    def set(self, key: str, value: bytes) -> None:
+        if self._meta.version != FORMAT_VERSION:
+            self._meta = _Meta(version=FORMAT_VERSION, epoch=self._meta.epoch)
+            save(self._shelf, "meta", self._meta)
+        self._shelf.set(key, value)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._shelf, name)
+
+
 class Store:
     def __init__(
         self, backend: Backend, *, max_bytes: int = DEFAULT_MAX_BYTES, max_files: int = DEFAULT_MAX_FILES
@@ -59,16 +93,25 @@ class Store:
 
     def put(self, output: Output) -> Stored:
         """Store an output as its own file. Of one larger than the byte cap, only the two ends are kept."""
-        check_size(output.text)
-        file = single_file(output)
+        return self.put_all([output])[0]
 
-        def work(shelf: Shelf, epoch: str) -> Stored:
+    def put_all(self, outputs: Iterable[Output]) -> list[Stored]:
+        """`put` for many outputs in one transaction. If they pass a cap together, the first of them are evicted."""
+        files = []
+        for output in outputs:
+            check_size(output.text)
+            files.append(single_file(output))
+        fitting = [file for file in files if len(file.data) <= self.max_bytes]
+
+        def work(shelf: Shelf, epoch: str) -> list[Stored]:
             queue = self._queue(shelf)
-            if len(file.data) <= self.max_bytes:
-                return self._admit(shelf, queue, file)[0]
-            return self._admit_ends(shelf, queue, file)
+            whole = iter(self._admit(shelf, queue, fitting) if fitting else ())
+            return [
+                next(whole) if len(file.data) <= self.max_bytes else self._admit_ends(shelf, queue, file)
+                for file in files
+            ]
 
-        return self.transact(work)
+        return self.transact(work) if files else []
 
     def holds_pack(self, outputs: Sequence[Output]) -> bool:
         return len(pack_file(outputs).data) <= self.max_bytes
@@ -80,7 +123,7 @@ class Store:
         file = pack_file(outputs)
         if len(file.data) > self.max_bytes:
             raise StorageError(f"A pack of {len(file.data):,} bytes is over max_bytes ({self.max_bytes:,}).")
-        return self.transact(lambda shelf, epoch: self._admit(shelf, self._queue(shelf), file))
+        return self.transact(lambda shelf, epoch: self._admit(shelf, self._queue(shelf), [file]))
 
     def get(self, ref: str) -> Output:
         """Read an output back, checked against its content address."""
@@ -98,9 +141,15 @@ class Store:
 
     def transact(self, work: Callable[[Shelf, str], T]) -> T:
         """Run `work` on a shelf of this format. It also gets the epoch, which changes if the index was lost."""
-        return self.backend.transact(lambda shelf: work(shelf, self._open(shelf)))
 
-    def _open(self, shelf: Shelf) -> str:
+        def opened(shelf: Shelf) -> T:
+            meta = self._open(shelf)
+            return work(shelf if meta.version == FORMAT_VERSION else cast(Shelf, _OlderShelf(shelf, meta)), meta.epoch)
+
+        with _Transactions.slots:
+            return self.backend.transact(opened)
+
+    def _open(self, shelf: Shelf) -> _Meta:
         meta = load(shelf, "meta", _Meta)
         if (found := meta or load(shelf, "meta", _Version)) and found.version > FORMAT_VERSION:
             raise NewerFormat(
@@ -111,7 +160,7 @@ class Store:
             meta = _Meta(version=FORMAT_VERSION, epoch=uuid.uuid4().hex)
             save(shelf, "meta", meta)
             self._queue(shelf)
-        return meta.epoch
+        return meta
 
     def _queue(self, shelf: Shelf) -> _Queue:
         queue = load(shelf, "queue", _Queue)
@@ -126,21 +175,34 @@ class Store:
             save(shelf, "queue", queue)
         return queue
 
-    def _admit(self, shelf: Shelf, queue: _Queue, file: File) -> list[Stored]:
-        _register(shelf, queue, file)
-        while sum(queue.sizes.values()) > self.max_bytes:
-            del queue.sizes[next(iter(queue.sizes))]
+    def _admit(self, shelf: Shelf, queue: _Queue, files: Sequence[File]) -> list[Stored]:
+        for file in files:
+            _register(shelf, queue, file)
+        self._evict(queue)
+        present = set(shelf.file_names())
+        kept = {file.name: file.data for file in files if file.name in queue.sizes}
+        unwritten = {name: data for name, data in kept.items() if name not in present or shelf.read_file(name) != data}
+        # Deleting first, strays included, holds the caps at whatever point a writer is killed.
+        shelf.delete_files([name for name in present if name not in queue.sizes or name in unwritten])
+        for name, data in unwritten.items():
+            shelf.write_file(name, data)
+        save(shelf, "queue", queue)
+        folder = self.backend.folder
+        return [
+            Stored(record.ref, str(folder / file.name) if folder else None, record.size, record.lines, record.whole)
+            for file in files
+            for record in file.records
+        ]
+
+    def _evict(self, queue: _Queue) -> None:
+        """Take the oldest files off the queue until both caps hold."""
         for name in [name for name in queue.sizes if not is_pack(name)][: -self.max_files]:
             del queue.sizes[name]
-        # Deleting first, strays included, holds the caps at whatever point a writer is killed.
-        present = shelf.file_names()
-        intact = file.name in present and shelf.read_file(file.name) == file.data
-        shelf.delete_files([name for name in present if name not in queue.sizes or (name == file.name and not intact)])
-        if not intact:
-            shelf.write_file(file.name, file.data)
-        save(shelf, "queue", queue)
-        path = str(self.backend.folder / file.name) if self.backend.folder else None
-        return [Stored(record.ref, path, record.size, record.lines, record.whole) for record in file.records]
+        excess = sum(queue.sizes.values()) - self.max_bytes
+        for name in list(queue.sizes):
+            if excess <= 0:
+                break
+            excess -= queue.sizes.pop(name)
 
     def _admit_ends(self, shelf: Shelf, queue: _Queue, file: File) -> Stored:
         """Use only free room, so that nothing is evicted for an output that cannot be kept anyway."""
@@ -148,7 +210,7 @@ class Store:
         free = self.max_bytes - sum(others.values()) if sum(not is_pack(n) for n in others) < self.max_files else 0
         ends = ends_file(file, min(free, self.max_bytes // 4))
         if ends.data:
-            return self._admit(shelf, queue, ends)[0]
+            return self._admit(shelf, queue, [ends])[0]
         (record,) = ends.records
         save(shelf, _key(record), record)
         return Stored(record.ref, None, 0, whole=False)

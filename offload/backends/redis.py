@@ -71,10 +71,13 @@ class RedisBackend:
 def _client(url: str) -> Any:
     """One connection pool serves all of a process's conversations."""
     try:
-        return redis.Redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS)
+        client = redis.Redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS)
     except ValueError:
         # The library's message can quote the URL's password.
         raise StorageError("Cannot use the Redis store: its URL is malformed.") from None
+    # The URL may be shared with an application that wants text, but outputs are stored and read as exact bytes.
+    client.connection_pool.connection_kwargs.update(decode_responses=False, encoding="utf-8")
+    return client
 
 
 class _HashShelf:

@@ -47,3 +47,9 @@ def test_a_malformed_url_is_a_storage_error_that_hides_the_password():
     with pytest.raises(StorageError, match="malformed") as raised:
         redis_store("redis://user:hunter2/0", "conversation").put(Output("text"))
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_url_that_asks_for_text_still_gives_exact_bytes(redis_url):
+    store = redis_store(f"{redis_url}?decode_responses=True", uuid.uuid4().hex)
+    outputs = [Output("caf\xe9 \ud83d"), Output("second")]
+    assert [store.get(store.put(output).ref).text for output in outputs] == [output.text for output in outputs]

@@ -239,3 +239,30 @@ def test_a_damaged_queue_is_rebuilt_from_the_files(connect):
 def test_an_output_past_the_size_limit_is_refused():
     with pytest.raises(LimitExceeded, match=f"{MAX_OUTPUT_CHARS:,}"):
         Store(MemoryBackend()).put(Output("x" * (MAX_OUTPUT_CHARS + 1)))
+
+
+def test_an_older_store_keeps_its_version_until_it_is_written_to(connect):
+    store = Store(connect())
+    store.put(output(0))
+    meta = b'{"version":1,"epoch":"first"}'
+    store.backend.transact(lambda shelf: shelf.set("meta", meta))
+
+    assert held(store, [0]) == [0]
+    assert store.backend.transact(lambda shelf: shelf.get("meta")) == meta
+
+    store.put(output(1))
+    assert held(store, [0, 1]) == [0, 1]
+    assert store.backend.transact(lambda shelf: shelf.get("meta")) == meta.replace(b"1", b"%d" % FORMAT_VERSION)
+
+
+@pytest.mark.parametrize("caps", [{}, {"max_files": 3}, {"max_bytes": 450}])
+def test_many_outputs_at_once_are_stored_as_they_would_be_one_by_one(connect, caps):
+    at_once, one_by_one = Store(connect(), **caps), Store(connect("other"), **caps)
+    outputs = [output(number) for number in (0, 1, 2, 3, 4, 5, 1)] + [output(6, size=500)]
+
+    stored = at_once.put_all(outputs)
+
+    expected = [one_by_one.put(each) for each in outputs]
+    assert [(each.ref, each.file, each.whole) for each in stored] == [(e.ref, e.file, e.whole) for e in expected]
+    assert held(at_once, range(6)) == held(one_by_one, range(6))
+    assert sorted(file_sizes(at_once)) == sorted(file_sizes(one_by_one))
