@@ -1,20 +1,18 @@
 """The two ways to get a summary: any callable, or Anthropic's compaction on demand."""
 
-import asyncio
-import inspect
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
+
+from stubble.threads import wait_for
 
 T = TypeVar("T")
 
 summarizing: ContextVar["Summaries | None"] = ContextVar("stubble_summarizing", default=None)
 """Set within a summariser. An integration lets such a request through, since it is no part of the conversation."""
-
-callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("stubble_callers_loop", default=None)
 
 
 @dataclass(frozen=True)
@@ -41,22 +39,11 @@ class Summaries:
     lock: threading.Lock
 
     def call(self, function: Callable[..., T | Awaitable[T]], /, *arguments: Any, **keywords: Any) -> T:
+        """Call a sync or async summariser. Raises `Abandoned` if the coroutine that wants the summary is cancelled."""
         context = copy_context()
         context.run(summarizing.set, self)
         self.lock.release()
         try:
-            result = context.run(function, *arguments, **keywords)
-            return context.run(_wait_for, result) if inspect.isawaitable(result) else result
+            return context.run(wait_for, partial(function, *arguments, **keywords))
         finally:
             self.lock.acquire()
-
-
-def _wait_for(awaitable: Awaitable[T]) -> T:
-    async def wait() -> T:
-        return await awaitable
-
-    # An async client belongs to the loop that its owner runs.
-    if loop := callers_loop.get():
-        return asyncio.run_coroutine_threadsafe(wait(), loop).result()
-    with ThreadPoolExecutor(1) as own_thread:
-        return own_thread.submit(copy_context().run, asyncio.run, wait()).result()
