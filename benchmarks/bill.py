@@ -1,9 +1,10 @@
 """The simulated bill of stubble, beside LangChain's context editing and the pydantic-ai harness.
 
-    python benchmarks/bill.py FOLDER
+    python benchmarks/bill.py FOLDER [--only stubble --only pydantic-ai]
 
 The rivals' own code decides what to clear. Each gets the provider's automatic caching at both lifetimes, and is
-charged for re-reads exactly as stubble is.
+charged for re-reads exactly as stubble is. Each bill is given as a share of the fair baseline, which is the caching
+that the transcript records or else the cheaper of 5m and 1h, and as a share of the API's default 5m cache.
 """
 
 import asyncio
@@ -14,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddleware, ModelRequest, ModelResponse
@@ -29,19 +30,20 @@ from pydantic_ai_harness.compaction import ClearToolResults
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
-from cachestake import TTL_SECONDS
 from offload import StubbleError
 from stubble import Config
-from stubble.cli.replay_display import SIMULATED, load_scripts, progress_bar
-from stubble.cli.replay_options import Budget, Model
+from stubble.cli.replay_display import SIMULATED, load_scripts, one_line, progress_bar
+from stubble.cli.replay_options import Baseline, Budget, Model
 from stubble.config import PRESETS
 from stubble.formats import FORMATS
 from stubble.formats.neutral import Block, Change, Message, Usage
 from stubble.formats.plain import Json
 from stubble.replay import Script, Sent, Stubble, Totals, WholeHistory, simulate, wire
+from stubble.replay.baseline import run_baseline
 
-BASELINE = "whole history, 5m"
+FAIR, AT_5M = "whole history, baseline", "whole history, 5m"
 _WORTH_CLEARING = 0.1
 
 
@@ -191,37 +193,92 @@ class Again(WholeHistory):
         return super().prepare(next(self._requests), now)
 
 
-def measure(script: Script, budget: int | None) -> dict[str, Totals]:
-    runs = {f"whole history, {ttl}": simulate(script, WholeHistory(ttl)) for ttl in TTL_SECONDS}
-    for name, rival in {"LangChain": LangChain(script), "pydantic-ai": PydanticAI(script)}.items():
-        runs[f"{name}, 5m"] = simulate(script, rival)
-        runs[f"{name}, 1h"] = simulate(script, Again(rival))
-    for preset, settings in PRESETS.items():
-        config = Config.model_construct(budget=budget, **settings)
-        runs[f"stubble, {preset}"] = simulate(script, Stubble(script.transcript, config))
+RIVALS: dict[str, type[LangChain | PydanticAI]] = {"LangChain": LangChain, "pydantic-ai": PydanticAI}
+POLICIES = [*RIVALS, *(f"stubble, {preset}" for preset in PRESETS)]
+Only = Annotated[
+    list[str] | None,
+    typer.Option(metavar="WORD", help=f"Run only the policies whose name holds this word: {'; '.join(POLICIES)}."),
+]
+Each = Annotated[bool, typer.Option("--each", help="Also give the bills of each transcript.")]
+Runs = dict[str, Totals]
+
+
+def measure(script: Script, budget: int | None, policies: Sequence[str]) -> Runs:
+    baseline = run_baseline(script)
+    runs = {
+        FAIR: baseline.steps,
+        AT_5M: baseline.steps_at_5m,
+        "whole history, 1h": simulate(script, WholeHistory("1h")),
+    }
+    for name in policies:
+        if name in RIVALS:
+            rival = RIVALS[name](script)
+            runs[f"{name}, 5m"] = simulate(script, rival)
+            runs[f"{name}, 1h"] = simulate(script, Again(rival))
+        else:
+            config = Config.model_construct(budget=budget, **PRESETS[name.removeprefix("stubble, ")])
+            runs[name] = simulate(script, Stubble(script.transcript, config))
     return {name: Totals.of(steps, script.budget) for name, steps in runs.items()}
 
 
-def main(folder: Path, budget: Budget = None, model: Model = None) -> None:
+def main(
+    folder: Path,
+    budget: Budget = None,
+    model: Model = None,
+    baseline: Baseline = "recorded",
+    only: Only = None,
+    each: Each = False,
+) -> None:
+    policies = [name for name in POLICIES if not only or any(word.lower() in name.lower() for word in only)]
+    if not policies:
+        raise typer.BadParameter(f"--only matches none of: {'; '.join(POLICIES)}")
     with progress_bar() as progress, ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        scripts = load_scripts([folder], Config.model_construct(budget=budget), model, progress, "Reading")
-        jobs = [pool.submit(measure, script, budget) for script in scripts]
+        config = Config.model_construct(budget=budget)
+        scripts = list(load_scripts([folder], config, model, progress, "Reading", baseline))
+        jobs = [pool.submit(measure, script, budget, policies) for script in scripts]
         results = [job.result() for job in progress.track(jobs, description="Replaying")]
-    plain = Totals.across(result[BASELINE] for result in results)
-    headings = ("Bill", "Worst\nbill", "Re-reads\n/100 calls", "Edits\n/100 calls", "Over\nbudget")
-    columns = (Column(heading, justify="right") for heading in headings)
-    table = Table(f"{plain.calls:,} calls", *columns, box=box.SIMPLE)
-    for name in results[0]:
-        totals = Totals.across(result[name] for result in results)
+    if each:
+        Console().print(_by_transcript(scripts, results))
+    Console().print(_by_policy(results), SIMULATED)
+
+
+def _by_policy(results: Sequence[Runs]) -> Table:
+    overall = {name: Totals.across(result[name] for result in results) for name in results[0]}
+    headings = ("Bill", "Worst", "Bill\nvs 5m", "Worst\nvs 5m", "Re-reads\n/100", "Edits\n/100", "Over\nbudget")
+    table = _table(f"{overall[FAIR].calls:,} calls", headings)
+    for name, totals in overall.items():
+        shares = [
+            share
+            for baseline in (FAIR, AT_5M)
+            for share in (_share(overall, name, baseline), max(_share(runs, name, baseline) for runs in results))
+        ]
         table.add_row(
             name,
-            f"{totals.input_cost_usd / plain.input_cost_usd:.2f}",
-            f"{max(result[name].input_cost_usd / result[BASELINE].input_cost_usd for result in results):.2f}",
+            *(f"{share:.2f}" for share in shares),
             f"{totals.reread_rate:.1f}",
             f"{totals.per_100_calls(totals.history_edits):.1f}",
             f"{totals.over_budget / (totals.calls + totals.rereads):.1%}",
         )
-    Console().print(table, SIMULATED)
+    return table
+
+
+def _by_transcript(scripts: Sequence[Script], results: Sequence[Runs]) -> Table:
+    names = [name for name in results[0] if not name.startswith("whole history")]
+    table = _table("Transcript", ("Calls", "Peak\nprompt", *(name.replace(", ", "\n") for name in names)))
+    for script, runs in sorted(zip(scripts, results, strict=True), key=lambda pair: pair[1][FAIR].peak_prompt):
+        sizes = f"{runs[FAIR].calls:,}", f"{runs[FAIR].peak_prompt:,}"
+        label = Text(one_line(Path(script.transcript.name).name))
+        table.add_row(label, *sizes, *(f"{_share(runs, name, FAIR):.2f}" for name in names))
+    return table
+
+
+def _table(first: str, headings: Sequence[str]) -> Table:
+    columns = (Column(heading, justify="right") for heading in headings)
+    return Table(first, *columns, box=box.SIMPLE, padding=(0, 0, 0, 1))
+
+
+def _share(runs: Runs, name: str, baseline: str) -> float:
+    return runs[name].input_cost_usd / runs[baseline].input_cost_usd
 
 
 def _arguments(call: Block) -> dict[str, Any]:

@@ -19,19 +19,24 @@ from rich.table import Column, Table
 
 from offload import MemoryBackend, StubbleError
 from stubble import Config, Conversation
-from stubble.cli.replay_display import load_scripts, progress_bar
+from stubble.cli.replay_display import progress_bar, say
 from stubble.formats.plain import Json
-from stubble.replay import Script, wire
-from stubble.replay.script import request_for
+from stubble.replay import Transcript, read_transcripts, wire, write_script
 from stubble.replay.simulation import without_warnings
 
 TARGETS = {"median": 0.01, "95th percentile": 0.04}
 _OUT_OF_REACH = 10**9
 
 
-def errors(script: Script) -> Iterator[float]:
+def errors(recorded: Transcript) -> Iterator[float]:
     """As shares of the recorded size."""
-    transcript = script.transcript
+    # A replay fits filler to every recorded size, which would give the answers away. It may see only the first.
+    first = next((call for call in recorded.calls if call.recorded_prompt), None)
+    blind = [call if call is first else replace(call, recorded_prompt=0) for call in recorded.calls]
+    script = write_script(replace(recorded, calls=blind), Config.model_construct(), say)
+    pairs = zip(script.transcript.calls, recorded.calls, strict=True)
+    calls = [replace(call, recorded_prompt=original.recorded_prompt) for call, original in pairs]
+    transcript = replace(script.transcript, calls=calls)
     roomy = {model: {"window": _OUT_OF_REACH, "max_input": _OUT_OF_REACH} for model in script.facts}
     never_edits = Config.model_construct(
         budget=_OUT_OF_REACH, offload_over=_OUT_OF_REACH, parallel_budget=_OUT_OF_REACH, models=roomy, retrieval="tool"
@@ -43,7 +48,7 @@ def errors(script: Script) -> Iterator[float]:
     observed = False
     for call in transcript.calls:
         history = [*([] if call.restarts else history), *call.added]
-        report = conversation.prepare(request_for(transcript, call.model, history), format=transcript.format).report
+        report = conversation.prepare(wire.request(transcript, call.model, history), format=transcript.format).report
         if call.recorded_prompt:
             if observed:
                 yield abs(report.tokens / call.recorded_prompt - 1)
@@ -55,8 +60,8 @@ def errors(script: Script) -> Iterator[float]:
 
 def main(folder: Path) -> None:
     with progress_bar() as progress, without_warnings():
-        scripts = load_scripts([folder], Config.model_construct(), None, progress, "Estimating")
-        sizes = [error for script in scripts for error in errors(script)]
+        transcripts = read_transcripts([folder], say, lambda files: progress.track(files, description="Estimating"))
+        sizes = [error for transcript in transcripts for error in errors(transcript)]
     if len(sizes) < 2:
         sys.exit("These transcripts record too few prompt sizes to score.")
     measured = {"median": statistics.median(sizes), "95th percentile": statistics.quantiles(sizes, n=20)[-1]}

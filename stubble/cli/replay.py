@@ -7,21 +7,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stubble.cli.replay_options import Budget, Model, Paths, Plot, Preset, given
+from stubble.cli.replay_options import Baseline, Budget, Model, Paths, Plot, Preset, given
 
 if TYPE_CHECKING:
     from stubble.replay import Comparison
 
 
 def replay(
-    paths: Paths,
+    paths: Paths = None,
     budget: Budget = None,
     model: Model = None,
     preset: Preset = None,
     plot: Plot = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with figures for each transcript.")] = False,
+    baseline: Baseline = "recorded",
 ) -> None:
-    """Simulate transcripts' bills with and without stubble."""
+    """Simulate transcripts' bills with and without stubble.
+
+    Reads the transcripts of Claude Code, Codex and other agents. With no PATH, it finds your own.
+    """
     from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say, show_comparison
     from stubble.config import Config
     from stubble.replay import Stubble, compare
@@ -32,7 +36,7 @@ def replay(
 
         check_destination(plot)
     with progress_bar() as progress:
-        scripts = load_scripts(paths, config, model, progress, "Replaying")
+        scripts = load_scripts(paths, config, model, progress, "Replaying", baseline)
         comparisons = [compare(script, Stubble(script.transcript, config)) for script in scripts]
     if as_json:
         print(json.dumps(_summary(comparisons), indent=2))
@@ -49,8 +53,12 @@ def _summary(comparisons: "Sequence[Comparison]") -> dict[str, Any]:
     from stubble.replay import Totals
 
     def sides(of: "Sequence[Comparison]") -> dict[str, Any]:
-        names = ("without_stubble", "with_stubble")
-        return {side: asdict(Totals.across(getattr(each, side) for each in of)) for side in names}
+        names = ("without_stubble", "with_stubble", "without_stubble_5m", "paid")
+        totals = {side: Totals.across(getattr(each, side) for each in of) for side in names}
+        return {side: asdict(each) if each.calls else None for side, each in totals.items()}
 
-    transcripts = [{"name": c.name, "models": c.models, "budget": c.budget, **sides([c])} for c in comparisons]
-    return {"simulated": True, **sides(comparisons), "transcripts": transcripts}
+    def described(each: "Comparison") -> dict[str, Any]:
+        baseline = each.baseline and {"caching": each.baseline.caching, "reason": each.baseline.reason}
+        return {"name": each.name, "models": each.models, "budget": each.budget, "baseline": baseline, **sides([each])}
+
+    return {"simulated": True, **sides(comparisons), "transcripts": [described(each) for each in comparisons]}

@@ -1,6 +1,7 @@
 """What `replay`, `tune` and `demo` show. Text from a transcript is passed as `Text`, so it is never read as markup."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +13,10 @@ from rich.text import Text
 
 from offload.text import counted, printable
 from stubble.config import Config
-from stubble.replay import Comparison, Script, Totals, read_transcripts, write_script
+from stubble.replay import Baseline, Comparison, Script, Totals, read_transcripts, write_script
+from stubble.replay.own_transcripts import find_own_transcripts
+from stubble.replay.readers import read_files
+from stubble.replay.script import BaselineChoice
 
 _ROWS = {
     "Peak prompt (tokens)": "peak_prompt",
@@ -25,6 +29,15 @@ _ROWS = {
     "Cache writes (tokens)": "cache_write_tokens",
     "Uncached input (tokens)": "uncached_tokens",
 }
+_CACHES = {"5m": "the 5m cache", "1h": "the 1h cache", "none": "no cache", "automatic": "automatic caching"}
+_REASONS = {
+    "recorded": "as recorded",
+    "cheaper": "the cheaper of 5m and 1h",
+    "asked": "as asked",
+    "provider": "the provider's own",
+}
+# Months of daily use leave thousands of transcripts, which would take an hour to replay.
+_MOST_OWN_FILES = 50
 SIMULATED = "Costs are simulated, for input only. No model ran, so they say nothing of task success."
 
 
@@ -40,14 +53,33 @@ def progress_bar() -> Progress:
 
 
 def load_scripts(
-    paths: Sequence[Path], config: Config, model: str | None, progress: Progress, stage: str
+    paths: Sequence[Path] | None,
+    config: Config,
+    model: str | None,
+    progress: Progress,
+    stage: str,
+    baseline: BaselineChoice = "recorded",
 ) -> Iterator[Script]:
+    """With no paths, it reads the user's own newest transcripts."""
+
     @cache  # A warning about a model would otherwise come once for every transcript.
     def warn(message: str) -> None:
         progress.console.print(Text(f"Warning: {one_line(message)}", "yellow"), soft_wrap=True)
 
-    transcripts = read_transcripts(paths, warn, lambda files: progress.track(files, description=stage))
-    return (write_script(transcript, config, warn, model) for transcript in transcripts)
+    def track(files: list[Path]) -> Iterable[Path]:
+        return progress.track(files, description=stage)
+
+    if paths:
+        transcripts = read_transcripts(paths, warn, track)
+    else:
+        found = find_own_transcripts()
+        folders = sorted(set(found.values()))
+        notice = f"Found {counted(len(found), 'transcript')} of your own in {' and '.join(map(str, folders))}."
+        if len(found) > _MOST_OWN_FILES:
+            notice += f" Reading the newest {_MOST_OWN_FILES}; name a folder to read all of it."
+        progress.console.print(Text(one_line(notice)), soft_wrap=True)
+        transcripts = read_files(list(found)[:_MOST_OWN_FILES], folders, warn, track)
+    return (write_script(transcript, config, warn, model, baseline) for transcript in transcripts)
 
 
 def one_line(text: str) -> str:
@@ -58,6 +90,12 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
 
 
+def describe_baselines(baselines: Sequence[Baseline]) -> str:
+    kinds = Counter(f"{_CACHES[each.caching]}, {_REASONS[each.reason]}" for each in baselines)
+    parts = (kind if len(kinds) == 1 else f"{kind} ({counted(n, 'transcript')})" for kind, n in kinds.most_common())
+    return f"Baseline: the whole history with {'; '.join(parts)}"
+
+
 def show_comparison(comparisons: Sequence[Comparison]) -> None:
     plain = Totals.across(each.without_stubble for each in comparisons)
     ours = Totals.across(each.with_stubble for each in comparisons)
@@ -65,6 +103,7 @@ def show_comparison(comparisons: Sequence[Comparison]) -> None:
     budgets = " or ".join(f"{budget:,}" for budget in sorted({each.budget for each in comparisons}))
     say(f"{counted(len(comparisons), 'transcript')}, {counted(plain.calls, 'call')}, budget {budgets} tokens", "bold")
     say(one_line(f"Priced as {', '.join(models)}"))
+    say(describe_baselines([each.baseline for each in comparisons if each.baseline]))
     sides = (Column(heading, justify="right") for heading in ("Without stubble", "With stubble"))
     table = Table("", *sides, box=box.SIMPLE)
     for label, name in _ROWS.items():
@@ -72,7 +111,23 @@ def show_comparison(comparisons: Sequence[Comparison]) -> None:
     table.add_row("Input cost (simulated)", dollars(plain.input_cost_usd), dollars(ours.input_cost_usd), style="bold")
     table.add_row("Share of the bill", "100%", f"{ours.input_cost_usd / plain.input_cost_usd:.0%}")
     Console().print(table)
+    _show_other_bills(comparisons, plain, ours)
     if ours.overflows:
         requests = counted(ours.overflows, "request")
         say(f"stubble would have refused {requests} as too large for the budget. Each is billed unedited.", "yellow")
     say(SIMULATED, "dim")
+
+
+def _show_other_bills(comparisons: Sequence[Comparison], plain: Totals, ours: Totals) -> None:
+    paid = Totals.across(each.paid for each in comparisons)
+    if paid.calls:
+        part = "" if paid.calls == plain.calls else f" for {paid.calls:,} of the {plain.calls:,} calls"
+        say(f"Really paid{part}: {dollars(paid.input_cost_usd)} (recorded usage, at the recorded models' list prices).")
+    at_5m = Totals.across(each.without_stubble_5m for each in comparisons).input_cost_usd
+    if at_5m != plain.input_cost_usd:
+        share = ours.input_cost_usd / at_5m
+        say(f"With the API's default 5m cache the baseline would be {dollars(at_5m)}, and stubble's share {share:.0%}.")
+    if len(comparisons) > 1:
+        shares = [each.with_stubble.input_cost_usd / each.without_stubble.input_cost_usd for each in comparisons]
+        dearer = sum(share > 1 for share in shares)
+        say(f"By transcript the share runs from {min(shares):.0%} to {max(shares):.0%}, and is over 100% on {dearer}.")

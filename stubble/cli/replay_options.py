@@ -1,18 +1,40 @@
 """The arguments that `replay`, `tune` and `demo` share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
+
+def _size(text: str) -> int:
+    from stubble.settings_file import parse_size
+
+    try:
+        size = parse_size(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    if size < 1:
+        raise typer.BadParameter("it must be at least 1")
+    return size
+
+
 Paths = Annotated[
-    list[Path],
-    typer.Argument(metavar="PATH", help="Transcripts, or folders of them: Claude Code, Codex, or JSON messages."),
+    list[Path] | None,
+    typer.Argument(metavar="[PATH]...", help="Transcripts, or folders of them. By default, Claude Code's and Codex's."),
 ]
-Budget = Annotated[int | None, typer.Option(min=1, metavar="TOKENS", help="The working window, as a hard limit.")]
+Budget = Annotated[
+    int | None, typer.Option(parser=_size, metavar="TOKENS", help="The working window, as a hard limit, such as 200k.")
+]
+Baseline = Annotated[
+    Literal["recorded", "cheaper", "5m", "1h", "none"],
+    typer.Option(
+        case_sensitive=False,
+        help="The cache to compare with. Where a transcript records none, it is the cheaper of 5m and 1h.",
+    ),
+]
 Model = Annotated[str | None, typer.Option(metavar="ID", help="Bill every call as this model, not the recorded one.")]
 Preset = Annotated[
-    str | None, typer.Option(metavar="NAME", help="default or thrifty. A setting of your own overrides it.")
+    str | None, typer.Option(metavar="NAME", help="default, careful or thrifty. A setting of your own overrides it.")
 ]
 Plot = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Draw prompt size and cost by call, as PNG, SVG or PDF.")

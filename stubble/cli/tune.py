@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from stubble.cli.replay_options import Budget, Model, Paths, Preset, given
+from stubble.cli.replay_options import Baseline, Budget, Model, Paths, Preset, given
 
 MaxRereads = Annotated[
     float | None,
@@ -17,21 +17,24 @@ Output = Annotated[
 
 
 def tune(
-    paths: Paths,
+    paths: Paths = None,
     budget: Budget = None,
     model: Model = None,
     preset: Preset = None,
     max_rereads: MaxRereads = None,
     output: Output = Path("stubble.toml"),
+    baseline: Baseline = "recorded",
 ) -> None:
     """Find the settings that suit your transcripts.
 
-    Searches the bands, batch size, offload thresholds and TTL for the lowest simulated bill, and saves them.
+    Searches the bands, batch size, offload thresholds, TTL, skip_repeats and keep_names for the lowest simulated bill,
+    and saves them. With no PATH, it finds your own Claude Code and Codex transcripts.
     """
     from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say
     from stubble.cli.tune_display import show_tuning
     from stubble.config import Config
     from stubble.replay import tuning
+    from stubble.replay.baseline import run_baseline
     from stubble.replay.saving import check_destination, save_settings
     from stubble.replay.workers import on_all_cores
 
@@ -39,7 +42,7 @@ def tune(
     config = Config(**options)
     check_destination(output)
     with progress_bar() as progress:
-        scripts = list(load_scripts(paths, config, model, progress, "Reading"))
+        scripts = list(load_scripts(paths, config, model, progress, "Reading", baseline))
         task = progress.add_task("Starting")
 
         def advance(stage: str, done: int, total: int) -> None:
@@ -47,6 +50,6 @@ def tune(
 
         with on_all_cores(advance) as measure:
             result = tuning.tune(scripts, config, measure, max_rereads)
-    show_tuning(result)
+    show_tuning(result, [run_baseline(script) for script in scripts])
     backup = save_settings(output, {**options, **result.choice.as_table()})
     say(one_line(f"Wrote {output}." + (f" The earlier file is kept as {backup}." if backup else "")))

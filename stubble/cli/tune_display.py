@@ -1,28 +1,36 @@
 """What `stubble tune` shows: the trade-off that it found, and whether its choice held up."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
 from offload.text import counted
-from stubble.cli.replay_display import SIMULATED, say
+from stubble.cli.replay_display import SIMULATED, describe_baselines, say
+from stubble.replay import Baseline
 from stubble.replay.tuning import Results, Settings, Tuning, frontier
 
 _HEADINGS = (
     "Bands %",
     "Batch",
-    "Offload\nover",
-    "Reads\nover",
+    "Off-\nload",
+    "Reads",
     "TTL",
+    "Skip\nreps",
+    "Keep\nnames",
     "Bill",
-    "Re-reads\n/100 calls",
-    "Edits\n/100 calls",
+    "Re-\nreads",
+    "Edits",
+)
+_LEGEND = (
+    "Bands are those for look-ups, the shell and edits. Batch is clear_at_least. Offload and Reads are the sizes over "
+    "which results and file reads are offloaded. The bill is a share of the baseline's. Re-reads and edits are per 100 "
+    "calls."
 )
 
 
-def show_tuning(tuning: Tuning) -> None:
+def show_tuning(tuning: Tuning, baselines: Sequence[Baseline]) -> None:
     searched, held_out = tuning.searched, tuning.held_out
     say(f"Bill against re-reads: the best of {len(searched.trials)} settings on {_size(searched)}", "bold")
     shown = {*frontier(searched.trials), tuning.current, tuning.best}
@@ -31,24 +39,30 @@ def show_tuning(tuning: Tuning) -> None:
     if held_out:
         say(f"Checked on {_size(held_out)} that the search did not see", "bold")
         _show_trials(tuning, held_out, held_out.trials)
-    say("The bill is a share of that without stubble. Bands are those for look-ups, the shell and edits.", "dim")
+    say(describe_baselines(baselines))
+    fair = sum(step.bill.dollars for baseline in baselines for step in baseline.steps)
+    at_5m = sum(step.bill.dollars for baseline in baselines for step in baseline.steps_at_5m)
+    if at_5m != fair:
+        ours = sum(part.trials[tuning.choice].input_cost_usd for part in (searched, held_out) if part)
+        say(f"Overall the chosen settings cost {ours / fair:.0%} of that, and {ours / at_5m:.0%} of the 5m cache.")
+    say(_LEGEND, "dim")
     say(SIMULATED, "dim")
     say(_verdict(tuning))
 
 
 def _show_trials(tuning: Tuning, results: Results, shown: Iterable[Settings]) -> None:
-    table = Table(
-        "", *(Column(heading, justify="right") for heading in _HEADINGS), box=box.SIMPLE, padding=(0, 0, 0, 1)
-    )
+    table = Table("", *(Column(heading, justify="right") for heading in _HEADINGS), box=box.SIMPLE, padding=0)
     for settings in shown:
         totals, bands = results.trials[settings], settings.bands
         table.add_row(
             "current" if settings == tuning.current else "best" if settings == tuning.best else "",
             "/".join(f"{100 * band:.0f}" for band in (bands.lookup, bands.shell, bands.edit)),
-            "by price" if settings.clear_at_least is None else f"{settings.clear_at_least:g}",
+            "auto" if settings.clear_at_least is None else f"{settings.clear_at_least:g}",
             f"{settings.thresholds.offload_over:,}",
             f"{max(settings.thresholds):,}",
             settings.ttl,
+            "yes" if settings.skip_repeats else "no",
+            str(settings.keep_names),
             f"{totals.input_cost_usd / results.without_stubble.input_cost_usd:.1%}",
             f"{totals.reread_rate:.1f}",
             f"{totals.per_100_calls(totals.history_edits):.1f}",

@@ -1,12 +1,15 @@
 """Replaying recorded conversations against a simulated provider. `docs/tuning.md` gives the method and its limits."""
 
-from stubble.replay.outcome import Comparison, Step, Totals
+from stubble.replay.baseline import compare
+from stubble.replay.outcome import Baseline, Comparison, Step, Totals
 from stubble.replay.readers import read_transcripts
 from stubble.replay.script import Script, write_script
-from stubble.replay.simulation import Middleware, Sent, Stubble, WholeHistory, compare, simulate
-from stubble.replay.transcript import Call, ReplayError, Transcript
+from stubble.replay.simulation import Middleware, Sent, Stubble, WholeHistory, simulate
+from stubble.replay.transcript import CacheUse, Call, ReplayError, Transcript
 
 __all__ = [
+    "Baseline",
+    "CacheUse",
     "Call",
     "Comparison",
     "Middleware",

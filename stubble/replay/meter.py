@@ -1,6 +1,6 @@
 """A request as a provider meets it: a row of pieces, each with a size, a fingerprint and perhaps a marker."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cachestake import Ttl
@@ -54,6 +54,9 @@ class Meter:
             read = self._format.read(message)
             self._by_identity[id(message)] = message, self._piece(read.role, read.blocks, message)
         return self._by_identity[id(message)][1]
+
+    def units(self, messages: Iterable[Json]) -> int:
+        return sum(self.message(message).units for message in messages)
 
     def _piece(self, role: str, blocks: Sequence[Block], site: Json) -> Piece:
         texts = [text_of(block) for block in blocks]

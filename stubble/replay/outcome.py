@@ -1,7 +1,8 @@
 """What a replay measured: call by call, and in total."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Literal
 
 from stubble.replay.provider import Bill
 
@@ -40,7 +41,7 @@ class Totals:
         bills = [step.bill for step in steps]
         return cls(
             calls=sum(not step.reread for step in steps),
-            peak_prompt=max(bill.prompt for bill in bills),
+            peak_prompt=max((bill.prompt for bill in bills), default=0),
             over_budget=sum(bill.prompt > budget for bill in bills),
             overflows=sum(step.overflowed for step in steps),
             offloaded=sum(step.offloaded for step in steps),
@@ -56,7 +57,7 @@ class Totals:
     @classmethod
     def across(cls, parts: Iterable["Totals"]) -> "Totals":
         listed = list(parts)
-        sums = {field.name: sum(getattr(part, field.name) for part in listed) for field in fields(cls)}
+        sums = {each.name: sum(getattr(part, each.name) for part in listed) for each in fields(cls)}
         return cls(**{**sums, "peak_prompt": max((part.peak_prompt for part in listed), default=0)})
 
     def per_100_calls(self, count: int) -> float:
@@ -68,14 +69,29 @@ class Totals:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """The run without stubble. `caching` is "5m", "1h", "none", or "automatic" where the provider offers no choice.
+
+    `steps_at_5m` is the same run under the API's default cache.
+    """
+
+    caching: str
+    reason: Literal["recorded", "cheaper", "asked", "provider"]
+    steps: Sequence[Step]
+    steps_at_5m: Sequence[Step]
+
+
+@dataclass(frozen=True)
 class Comparison:
-    """One transcript, replayed twice."""
+    """One transcript, replayed with and without stubble. `paid_bills` are the real ones, by call number."""
 
     name: str
     budget: int
     models: tuple[str, ...]
     plain_steps: Sequence[Step]
     stubble_steps: Sequence[Step]
+    baseline: Baseline | None = None
+    paid_bills: Mapping[int, Bill] = field(default_factory=dict)
 
     @property
     def without_stubble(self) -> Totals:
@@ -84,3 +100,12 @@ class Comparison:
     @property
     def with_stubble(self) -> Totals:
         return Totals.of(self.stubble_steps, self.budget)
+
+    @property
+    def without_stubble_5m(self) -> Totals:
+        return Totals.of(self.baseline.steps_at_5m if self.baseline else self.plain_steps, self.budget)
+
+    @property
+    def paid(self) -> Totals:
+        """It covers only the calls whose usage was recorded and whose model has a price."""
+        return Totals.of([Step(bill) for bill in self.paid_bills.values()], self.budget)

@@ -44,13 +44,15 @@ def save_plot(comparison: Comparison, bands: Bands, path: Path) -> None:
 def draw(comparison: Comparison, bands: Bands) -> Figure:
     figure = Figure(figsize=(10, 6.2), layout="constrained")
     sizes, costs = figure.subplots(2, sharex=True, height_ratios=(5, 3))
-    runs = [("without stubble", comparison.plain_steps, _PLAIN), ("with stubble", comparison.stubble_steps, _STUBBLE)]
+    baseline = comparison.baseline
+    plain = f"without stubble (cache: {baseline.caching})" if baseline else "without stubble"
+    runs = [(plain, comparison.plain_steps, _PLAIN), ("with stubble", comparison.stubble_steps, _STUBBLE)]
     totals = []
     for label, steps, colour in runs:
         sizes.plot(_call_numbers(steps), [step.bill.prompt for step in steps], color=colour, label=label)
-        spent = list(accumulate(step.bill.dollars for step in steps))
-        costs.plot(_call_numbers(steps), spent, color=colour)
-        totals.append((spent[-1], f"${spent[-1]:,.2f}", colour))
+        totals.append(_draw_cost(costs, steps, colour))
+    if baseline and baseline.steps_at_5m != baseline.steps:
+        totals.append(_draw_cost(costs, baseline.steps_at_5m, _PLAIN, ":", "without stubble (cache: 5m)"))
     _label_margin(costs, totals)
     _draw_events(sizes, comparison)
     _draw_bands(sizes, bands, comparison.budget)
@@ -63,8 +65,17 @@ def draw(comparison: Comparison, bands: Bands) -> Figure:
         axes.margins(x=0.01)
     title = f"{Path(comparison.name).name}, on {', '.join(comparison.models)}"
     sizes.set_title(clip(printable(title), 90), loc="left", parse_math=False)
-    figure.legend(loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
+
+
+def _draw_cost(
+    axes: Axes, steps: Sequence[Step], colour: str, style: str = "-", label: str | None = None
+) -> tuple[float, str, str]:
+    """Returns the label for the margin, which gives the total."""
+    spent = list(accumulate(step.bill.dollars for step in steps))
+    axes.plot(_call_numbers(steps), spent, color=colour, linestyle=style, label=label)
+    return spent[-1], f"${spent[-1]:,.2f}", colour
 
 
 def _draw_bands(axes: Axes, bands: Bands, budget: int) -> None:

@@ -22,6 +22,14 @@ class Bill:
     written: int
     dollars: float
 
+    @classmethod
+    def at_list_price(cls, facts: ModelFacts, prompt: int, read: int, written: int, for_an_hour: int) -> "Bill":
+        """`for_an_hour` is how many tokens pay the difference between the five-minute and the one-hour price."""
+        surcharge = (facts.cache_write_1h or facts.cache_write) - facts.cache_write
+        tokens = prompt - read - written + read * facts.cache_read + written * facts.cache_write
+        factor = facts.long_prompt_factor if prompt > (facts.long_prompt_over or math.inf) else 1
+        return cls(prompt, read, written, (tokens + for_an_hour * surcharge) * factor * facts.input_price / 1e6)
+
 
 @dataclass(frozen=True)
 class _Entry:
@@ -50,11 +58,7 @@ class Provider:
             read, written, for_an_hour = self._claude(pieces, keys, ends, markers, now)
         else:
             (read, written), for_an_hour = self._openai(keys, ends, list(markers), facts, now), 0
-        prompt = ends[-1]
-        surcharge = (facts.cache_write_1h or facts.cache_write) - facts.cache_write
-        tokens = prompt - read - written + read * facts.cache_read + written * facts.cache_write
-        factor = facts.long_prompt_factor if prompt > (facts.long_prompt_over or math.inf) else 1
-        return Bill(prompt, read, written, (tokens + for_an_hour * surcharge) * factor * facts.input_price / 1e6)
+        return Bill.at_list_price(facts, ends[-1], read, written, for_an_hour)
 
     def _claude(
         self, pieces: Sequence[Piece], keys: list[int], ends: list[int], markers: dict[int, Ttl], now: float

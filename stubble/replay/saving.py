@@ -12,8 +12,6 @@ import tomli_w
 from stubble.replay.transcript import ReplayError
 from stubble.settings_file import find_settings
 
-_HEADING = "# `stubble tune` chose bands, clear_at_least, offload_over, offload_reads_over and ttl.\n"
-
 
 def check_destination(path: Path) -> None:
     """Called before the search, so that a mistyped path does not waste it."""
@@ -36,7 +34,7 @@ def save_settings(path: Path, tuned: Mapping[str, Any]) -> Path | None:
     try:
         if backup:
             shutil.copy2(path, backup)
-        path.write_text(_HEADING + tomli_w.dumps(settings), encoding="utf-8")
+        path.write_text(f"# `stubble tune` wrote {', '.join(tuned)}.\n" + tomli_w.dumps(settings), encoding="utf-8")
     except OSError as error:
         raise ReplayError(f"Cannot write {error.filename or path}: {error.strerror}.") from None
     return backup

@@ -1,56 +1,71 @@
 """Making a transcript ready to replay: a priced model for each call, the part that was not recorded, and its needs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from typing import Literal
 
-from offload import estimate_tokens
 from stubble.config import Config
-from stubble.formats import FORMATS
-from stubble.formats.plain import Json
 from stubble.models import ModelFacts, model_facts
 from stubble.prompt.room import DEFAULT_BUDGET
-from stubble.replay import wire
-from stubble.replay.meter import Meter
+from stubble.replay.provider import Bill
 from stubble.replay.rereads import Need, find_needs
+from stubble.replay.sizing import size_by_usage
 from stubble.replay.transcript import RecordedFormat, ReplayError, Transcript, Warn
 
+BaselineChoice = Literal["recorded", "cheaper", "5m", "1h", "none"]
 DEFAULT_MODELS: dict[RecordedFormat, str] = {
     "anthropic": "claude-opus-5-6",
     "openai-chat": "gpt-6.2-sol",
     "openai-responses": "gpt-6.2-sol",
 }
-_FILLER = "This stands in for the system prompt and the tools, which were not recorded. "
-_MAX_OUTPUT = 8192
 
 
 @dataclass(frozen=True)
 class Script:
-    """What every run over one transcript shares. `needs` has an entry for each call."""
+    """What every run over one transcript shares.
+
+    `needs` has an entry for each call. `paid` has the real bill, by call number, wherever the transcript tells it.
+    """
 
     transcript: Transcript
     facts: Mapping[str, ModelFacts]
     needs: Sequence[Sequence[Need]]
     budget: int
+    baseline: BaselineChoice = "recorded"
+    paid: Mapping[int, Bill] = field(default_factory=dict)
 
 
-def write_script(transcript: Transcript, config: Config, warn: Warn, model: str | None = None) -> Script:
-    """`model` takes the place of the recorded ones."""
-    recorded = dict.fromkeys(call.model for call in transcript.calls)
+def write_script(
+    transcript: Transcript, config: Config, warn: Warn, model: str | None = None, baseline: BaselineChoice = "recorded"
+) -> Script:
+    """`model` takes the place of the recorded ones, and `baseline` says how the run without stubble is cached."""
+    recorded = {name: model_facts(name, config.models) for name in dict.fromkeys(c.model for c in transcript.calls)}
     chosen = {name: _priced(name, model, transcript, config, warn) for name in recorded}
+    billed = {name: model_facts(name, config.models) for name in chosen.values()}
     calls = [replace(call, model=chosen[call.model]) for call in transcript.calls]
     # Rows are not always logged in order, and a cache's clock cannot run backwards.
     for call, at in zip(calls, accumulate((call.at for call in calls), max), strict=True):
         call.at = at
-    facts = {name: model_facts(name, config.models) for name in chosen.values()}
-    ready = replace(transcript, calls=calls, head=_whole_head(transcript, config))
+    # Sizes are converted to another model's tokens only if it was asked for, and the recorded model is known.
+    counted_by = {name: facts if model and facts.known else billed[chosen[name]] for name, facts in recorded.items()}
+    ratios = [counted_by[call.model].tokens_per_o200k for call in transcript.calls]
+    sized, density = size_by_usage(replace(transcript, calls=calls), ratios, warn)
+    facts = {
+        name: each.model_copy(update={"tokens_per_o200k": density * each.tokens_per_o200k})
+        for name, each in billed.items()
+    }
     budget = config.budget or min(DEFAULT_BUDGET, *(each.window for each in facts.values()))
-    return Script(ready, facts, find_needs(transcript), budget)
+    return Script(sized, facts, find_needs(transcript), budget, baseline, _paid(transcript, recorded))
 
 
-def request_for(transcript: Transcript, model: str, history: Sequence[Json]) -> Json:
-    limit = {"max_tokens": _MAX_OUTPUT} if transcript.format == "anthropic" else {}
-    return {**transcript.head, **limit, "model": model, wire.messages_field(transcript.format): list(history)}
+def _paid(transcript: Transcript, facts: Mapping[str, ModelFacts]) -> dict[int, Bill]:
+    """Recorded usage at the recorded model's list price. A write of unknown lifetime gets the five-minute price."""
+    return {
+        number: Bill.at_list_price(facts[call.model], call.recorded_prompt, use.read, use.written, use.written_1h or 0)
+        for number, call in enumerate(transcript.calls)
+        if (use := call.recorded_cache) and call.recorded_prompt and facts[call.model].input_price
+    }
 
 
 def _priced(recorded: str, wanted: str | None, transcript: Transcript, config: Config, warn: Warn) -> str:
@@ -67,19 +82,3 @@ def _priced(recorded: str, wanted: str | None, transcript: Transcript, config: C
         raise ReplayError(f"Cannot replay {transcript.name}: {problem}.")
     warn(f"{problem}, so those calls are replayed on {default}. --model chooses another.")
     return default
-
-
-def _whole_head(transcript: Transcript, config: Config) -> Json:
-    """The first recorded prompt size tells how much was sent that the transcript does not hold."""
-    head, history = dict(transcript.head), list[Json]()
-    for call in transcript.calls:
-        history = [*([] if call.restarts else history), *call.added]
-        if call.recorded_prompt:
-            facts = model_facts(call.model or DEFAULT_MODELS[transcript.format], config.models)
-            pieces = Meter(transcript.format).pieces(request_for(transcript, call.model, history))
-            missing = min(call.recorded_prompt, facts.window) / facts.tokens_per_o200k - sum(p.units for p in pieces)
-            filler = _FILLER * round(100 * missing / estimate_tokens(_FILLER * 100))
-            tool = {"name": "unrecorded", "description": filler, "input_schema": {"type": "object"}}
-            return {**head, "tools": [*head.get("tools", ()), FORMATS[transcript.format].tool(tool)]}
-        history += call.reply
-    return head

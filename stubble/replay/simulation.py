@@ -15,10 +15,10 @@ from stubble.errors import ContextOverflow, InvalidRequest
 from stubble.formats.plain import Json
 from stubble.replay import wire
 from stubble.replay.meter import Meter, Piece
-from stubble.replay.outcome import Comparison, Step
+from stubble.replay.outcome import Step
 from stubble.replay.provider import Provider
 from stubble.replay.rereads import Need, reread
-from stubble.replay.script import Script, request_for
+from stubble.replay.script import Script
 from stubble.replay.transcript import Call, ReplayError, Transcript
 
 
@@ -38,13 +38,13 @@ class Middleware(Protocol):
 
 
 class WholeHistory:
-    """The agent without stubble. It sends everything, and leaves caching to the provider."""
+    """The agent without stubble. It sends everything, with automatic caching at `ttl`, or with none."""
 
-    def __init__(self, ttl: Ttl = "5m") -> None:
+    def __init__(self, ttl: Ttl | None = "5m") -> None:
         self._ttl = ttl
 
     def prepare(self, request: Json, now: float) -> Sent:
-        return Sent({**request, "cache_control": control(self._ttl)})
+        return Sent({**request, "cache_control": control(self._ttl)} if self._ttl else request)
 
     def observe(self, response: Json) -> None:
         pass
@@ -77,11 +77,6 @@ class Stubble:
 
     def observe(self, response: Json) -> None:
         self.conversation.observe(response)
-
-
-def compare(script: Script, middleware: Middleware) -> Comparison:
-    plain, steps = simulate(script, WholeHistory()), simulate(script, middleware)
-    return Comparison(script.transcript.name, script.budget, tuple(script.facts), plain, steps)
 
 
 def simulate(script: Script, middleware: Middleware) -> list[Step]:
@@ -128,7 +123,7 @@ class _Agent:
         self._send(call, sent, prompt, call.reply)
 
     def _prepare(self, call: Call) -> tuple[Sent, list[Piece]]:
-        sent = self._middleware.prepare(request_for(self._script.transcript, call.model, self._history), call.at)
+        sent = self._middleware.prepare(wire.request(self._script.transcript, call.model, self._history), call.at)
         return sent, self._meter.pieces(sent.request)
 
     def _send(self, call: Call, sent: Sent, prompt: list[Piece], reply: list[Json]) -> None:
@@ -139,7 +134,7 @@ class _Agent:
         self.steps.append(Step(bill, sent.offloaded, sent.masked, edited, reply is not call.reply, sent.overflowed))
         self._last_sent = keys
         self._history += reply
-        output = round(facts.tokens_per_o200k * sum(self._meter.message(message).units for message in reply))
+        output = round(facts.tokens_per_o200k * self._meter.units(reply))
         self._middleware.observe(
             wire.response(self._format, reply, prompt=bill.prompt, output=output, read=bill.read, written=bill.written)
         )

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from cachestake import Ttl
 from offload import StubbleError
 from stubble.formats.plain import Json
 
@@ -13,6 +14,17 @@ Warn = Callable[[str], None]
 
 class ReplayError(StubbleError):
     """Transcripts cannot be read or replayed as asked. The message names the file or the option."""
+
+
+class CacheUse(NamedTuple):
+    """How many of a prompt's tokens the provider read from its cache, and wrote to it.
+
+    `written_1h` is the part of `written` that was kept for an hour, or None where the transcript does not say.
+    """
+
+    read: int
+    written: int = 0
+    written_1h: int | None = None
 
 
 @dataclass
@@ -30,13 +42,18 @@ class Call:
     restarts: bool = False
     recorded_prompt: int = 0
     recorded_output: int = 0
+    recorded_cache: CacheUse | None = None
 
 
 @dataclass(frozen=True)
 class Transcript:
-    """`head` is whatever was recorded of the requests apart from their messages: the system prompt and tools."""
+    """`head` is whatever was recorded of the requests apart from their messages: the system prompt and tools.
+
+    Cache markers are taken out of a recording, and `marked_ttl` keeps the lifetime that they asked for.
+    """
 
     name: str
     format: RecordedFormat
     calls: Sequence[Call]
     head: Mapping[str, Any] = field(default_factory=dict)
+    marked_ttl: Ttl | None = None

@@ -7,15 +7,17 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from masking import Bands
-from stubble.config import Config
+from stubble.config import PRESETS, Config
 from stubble.replay.outcome import Totals
 from stubble.replay.script import Script
 
 _BAND_SHIFTS = (-0.4, -0.2, 0.15)
 _CLEAR_AT_LEAST = (None, 0.2, 0.4)
-_THRESHOLDS = ((2000, 0), (2000, 6000), (4000, 0), (8000, 0), (16_000, 0))
+_CAREFUL_READS = PRESETS["careful"]["offload_reads_over"]
+_THRESHOLDS = ((2000, 0), (2000, 6000), (4000, 0), (8000, 0), (8000, _CAREFUL_READS), (16_000, 0))
 _TTLS = ("auto", "5m", "1h")
-_COMBINATIONS_TRIED = 8
+_NAME_ALLOWANCES = (0, 200)
+_COMBINATIONS_TRIED = 6
 _HELD_OUT_EVERY = 3
 
 
@@ -33,21 +35,24 @@ class Settings(NamedTuple):
     clear_at_least: float | None
     thresholds: Thresholds
     ttl: str
+    skip_repeats: bool
+    keep_names: int
 
     @classmethod
     def of(cls, config: Config) -> "Settings":
         thresholds = Thresholds(config.offload_over, config.offload_reads_over)
-        return cls(config.bands, config.clear_at_least, thresholds, config.ttl)
+        return cls(config.bands, config.clear_at_least, thresholds, config.ttl, config.skip_repeats, config.keep_names)
 
     def as_table(self) -> dict[str, Any]:
         """Under the names that `Config` and its file have."""
-        scalars = {"clear_at_least": self.clear_at_least, **self.thresholds._asdict(), "ttl": self.ttl}
-        return {**scalars, "bands": asdict(self.bands)}
+        table = {**self._asdict(), **self.thresholds._asdict(), "bands": asdict(self.bands)}
+        del table["thresholds"]
+        return table
 
 
 Trials = dict[Settings, Totals]
 Measure = Callable[[str, Sequence[Script], Sequence[Config | None]], list[Totals]]
-"""Given a stage's name, totals over the scripts for each config. None stands for running without stubble."""
+"""Given a stage's name, totals over the scripts for each config. None stands for the baseline, without stubble."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,8 @@ def _values(current: Settings) -> dict[str, list[Any]]:
         "clear_at_least": _CLEAR_AT_LEAST,
         "thresholds": [Thresholds(*pair) for pair in _THRESHOLDS],
         "ttl": _TTLS,
+        "skip_repeats": (True, False),
+        "keep_names": _NAME_ALLOWANCES,
     }
     return {name: list(dict.fromkeys([getattr(current, name), *options])) for name, options in others.items()}
 

@@ -3,11 +3,32 @@
 from collections.abc import Sequence
 
 from stubble.formats.plain import Json, dumps
-from stubble.replay.transcript import RecordedFormat
+from stubble.replay.transcript import RecordedFormat, Transcript
+
+_MAX_OUTPUT = 8192
 
 
 def messages_field(format: RecordedFormat) -> str:
     return "input" if format == "openai-responses" else "messages"
+
+
+def request(transcript: Transcript, model: str, history: Sequence[Json]) -> Json:
+    limit = {"max_tokens": _MAX_OUTPUT} if transcript.format == "anthropic" else {}
+    return {**transcript.head, **limit, "model": model, messages_field(transcript.format): list(history)}
+
+
+def with_text(format: RecordedFormat, reply: Sequence[Json], text: str) -> list[Json]:
+    """A copy of the reply that says `text` as well, at a place where the provider would accept it."""
+    if format == "openai-responses":
+        # Nothing may come between reasoning and the item that it led to.
+        return [{"role": "assistant", "content": text}, *reply]
+    *earlier, last = reply
+    content = last.get("content") or []
+    if isinstance(content, str):
+        return [*earlier, {**last, "content": f"{content}\n\n{text}"}]
+    # Thinking must come first and calls last.
+    place = next((index for index, block in enumerate(content) if block.get("type") == "tool_use"), len(content))
+    return [*earlier, {**last, "content": [*content[:place], {"type": "text", "text": text}, *content[place:]]}]
 
 
 def response(

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from multiprocessing import get_context
 
 from stubble.config import Config
+from stubble.replay.baseline import run_baseline
 from stubble.replay.outcome import Totals
 from stubble.replay.script import Script
-from stubble.replay.simulation import Stubble, WholeHistory, simulate
+from stubble.replay.simulation import Stubble, simulate
 from stubble.replay.tuning import Measure
 
 OnProgress = Callable[[str, int, int], None]
@@ -37,5 +38,5 @@ def on_all_cores(on_progress: OnProgress) -> Iterator[Measure]:
 
 
 def replay_totals(script: Script, config: Config | None) -> Totals:
-    middleware = Stubble(script.transcript, config) if config else WholeHistory()
-    return Totals.of(simulate(script, middleware), script.budget)
+    steps = simulate(script, Stubble(script.transcript, config)) if config else run_baseline(script).steps
+    return Totals.of(steps, script.budget)

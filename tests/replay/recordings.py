@@ -82,6 +82,14 @@ def reply_row(second, reply_id, block, model="claude-opus-5-6", **fields):
     return {"type": "assistant", "timestamp": stamp(second), "message": message, **fields}
 
 
+def with_hour_writes(row):
+    """A reply row whose usage says that its cache writes went to the one-hour cache."""
+    if usage := row.get("message", {}).get("usage"):
+        usage = usage | {"cache_creation": {"ephemeral_1h_input_tokens": usage["cache_creation_input_tokens"]}}
+        return {**row, "message": {**row["message"], "usage": usage}}
+    return row
+
+
 def text(words):
     return {"type": "text", "text": words}
 

@@ -44,6 +44,12 @@ def test_logs_are_offloaded_sooner_than_the_files_that_get_edited():
     assert result.choice.thresholds == (2000, 6000)
 
 
+def test_file_reads_are_left_whole_where_that_saves_a_re_read():
+    result = tuned([agent_run([*reads(1, lines=600), edit_of(0, 300)])], max_rereads=0)
+    assert result.choice.thresholds == (8000, 25_000)
+    assert {(each.skip_repeats, each.keep_names) for each in result.searched.trials} >= {(False, 200), (True, 0)}
+
+
 def test_every_third_transcript_by_length_is_held_out():
     parts = split([script_of(agent_run(reads(count, lines=1))) for count in range(6)])
     assert [[len(script.transcript.calls) for script in part] for part in parts] == [[6, 4, 3, 1], [5, 2]]

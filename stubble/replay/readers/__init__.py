@@ -1,6 +1,6 @@
 """Finding transcripts in files and folders. What a file holds is told from its content."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -17,29 +17,35 @@ _READERS = (
 _ENDINGS = (".json", ".jsonl", ".ndjson")
 
 
-def read_transcripts(
-    paths: Iterable[Path], warn: Warn, track: Callable[[list[Path]], Iterable[Path]] = iter
-) -> Iterator[Transcript]:
+Track = Callable[[list[Path]], Iterable[Path]]
+
+
+def read_transcripts(paths: Iterable[Path], warn: Warn, track: Track = iter) -> Iterator[Transcript]:
     """Files are read one at a time, as `track` hands them out.
 
     A file that was asked for by name must be a transcript. One that a folder happens to hold is skipped if it is not.
     """
     named = list(paths)
     files = {file.resolve(): file for path in named for file in _files(path)}
+    yield from read_files(list(files.values()), named, warn, track)
+
+
+def read_files(files: list[Path], asked_for: Sequence[Path], warn: Warn, track: Track) -> Iterator[Transcript]:
+    """`asked_for` has the files that may not be skipped, and the folders in which the others were found."""
     found = False
-    for file in track(list(files.values())):
+    for file in track(files):
         try:
             transcripts = _read_file(file, warn)
         except ReplayError as error:
-            if file in named:
+            if file in asked_for:
                 raise
             warn(f"{error} The file is skipped.")
         else:
             found = True
             yield from transcripts
     if not found:
-        endings = ", ".join(_ENDINGS)
-        raise ReplayError(f"No transcript in {', '.join(map(str, named))}. Files end in {endings}, or those and .gz.")
+        places, endings = ", ".join(map(str, asked_for)), ", ".join(_ENDINGS)
+        raise ReplayError(f"No transcript in {places}. Files end in {endings}, or those and .gz.")
 
 
 def _read_file(path: Path, warn: Warn) -> list[Transcript]:

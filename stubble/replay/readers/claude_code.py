@@ -5,28 +5,19 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, Field
 
 from stubble.formats.plain import Json
 from stubble.replay.readers.source import Record, Source, checked
+from stubble.replay.readers.usage import Usage
 from stubble.replay.transcript import Call, Transcript
-
-
-class _Usage(BaseModel):
-    input_tokens: NonNegativeInt = 0
-    cache_read_input_tokens: NonNegativeInt | None = None
-    cache_creation_input_tokens: NonNegativeInt | None = None
-
-    @property
-    def prompt(self) -> int:
-        return self.input_tokens + (self.cache_read_input_tokens or 0) + (self.cache_creation_input_tokens or 0)
 
 
 class _Message(BaseModel):
     content: str | list[Json]
     id: str = ""
     model: str = ""
-    usage: _Usage | None = None
+    usage: Usage | None = None
 
 
 class _Row(BaseModel):
@@ -87,8 +78,10 @@ class _Thread:
             reply=[{"role": "assistant", "content": []}],
             model=message.model,
             restarts=self._restarts,
-            recorded_prompt=message.usage.prompt if message.usage else 0,
         )
+        if message.usage:
+            # The output count is logged while the reply is still streaming, so it is not kept.
+            call.recorded_prompt, call.recorded_cache = message.usage.prompt, message.usage.cache
         self._said, self._asked_at, self._restarts = [], None, False
         return call
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, NonNegativeInt
 
 from stubble.formats.plain import Json
 from stubble.replay.readers.source import Record, Source, checked
-from stubble.replay.transcript import Call, Transcript
+from stubble.replay.transcript import CacheUse, Call, Transcript
 
 
 class _Row(BaseModel):
@@ -20,6 +20,8 @@ class _Row(BaseModel):
 class _Usage(BaseModel):
     input_tokens: NonNegativeInt
     output_tokens: NonNegativeInt = 0
+    cached_input_tokens: NonNegativeInt | None = None
+    cache_write_input_tokens: NonNegativeInt = 0
 
 
 class _TokenCount(BaseModel):
@@ -66,8 +68,10 @@ class _Rollout:
     def _count(self, count: _TokenCount) -> None:
         """A count is often logged again. It is news only if the running total has moved."""
         if count.total_token_usage != self._total and self.calls and not self.calls[-1].recorded_prompt:
-            self.calls[-1].recorded_prompt = count.last_token_usage.input_tokens
-            self.calls[-1].recorded_output = count.last_token_usage.output_tokens
+            call, usage = self.calls[-1], count.last_token_usage
+            call.recorded_prompt, call.recorded_output = usage.input_tokens, usage.output_tokens
+            if usage.cached_input_tokens is not None:
+                call.recorded_cache = CacheUse(usage.cached_input_tokens, usage.cache_write_input_tokens)
         self._total = count.total_token_usage
 
 

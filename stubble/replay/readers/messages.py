@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from cachestake import unmarked
+from cachestake import Ttl, unmarked
+from cachestake.adapters.blocks import control_ttls
 from stubble.formats import FORMATS
 from stubble.formats.plain import Json
 from stubble.replay.readers.source import Record, Source, checked, within
@@ -20,6 +21,7 @@ class _Request(BaseModel):
     model: str | None = None
     system: str | list[Json] | None = None
     tools: list[Json] | None = None
+    cache_control: Json | None = None
 
 
 def recognises(value: Any) -> bool:
@@ -68,7 +70,14 @@ def _transcript(name: str, request: _Request, format: RecordedFormat) -> Transcr
             calls[-1].reply.append(message)
         else:
             added.append(message)
-    return Transcript(name, format, calls, head)
+    return Transcript(name, format, calls, head, _marked_ttl(request))
+
+
+def _marked_ttl(request: _Request) -> Ttl | None:
+    """The lifetime of the last marker, which is the one that covers the history."""
+    sites = [*(request.tools or ()), {"content": request.system}, *request.messages]
+    ttls = [ttl for site in (*sites, {"cache_control": request.cache_control}) for ttl in control_ttls(site)]
+    return ttls[-1] if ttls else None
 
 
 def _format_of(request: _Request) -> RecordedFormat:
