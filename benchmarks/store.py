@@ -53,8 +53,32 @@ def json_records(size: int) -> str:
     return json.dumps({"items": [record(number) for number in range(count)], "last": NEEDLE})
 
 
+def log_in_json(size: int) -> str:
+    return json.dumps({"exit_code": 1, "stdout": log(size)})
+
+
+def repeated(form: str, start: str = "") -> Callable[[int], str]:
+    """Makes a text of `form` again and again, with a rising number in it."""
+    return lambda size: start + "".join(map(form.format, range(size // len(form.format(100_000))))) + NEEDLE
+
+
 def giant_line(size: int) -> str:
     return "word " * (size // 5) + NEEDLE
+
+
+KINDS = {
+    "log": log,
+    "JSON": json_records,
+    "log in JSON": log_in_json,
+    "one line": giant_line,
+    "diff": repeated(
+        "--- a/shop/part_{0}.py\n+++ b/shop/part_{0}.py\n@@ -1,9 +1,9 @@\n" + "-rate = 1\n+rate = 2\n" * 9
+    ),
+    "search": repeated("shop/orders/part_{}.py:12:    total = rate * amount, rounded to the nearest cent\n"),
+    "listing": repeated("./node_modules/package_{}/dist/components/forms/index.js\n"),
+    "HTML": repeated("<h2>Part {}</h2><p>Some words about it, and <a href='/more'>a link</a>.</p>\n", "<html>"),
+    "Markdown": repeated("## Part {}\n\nSome words about it, at the length of a line.\n```sh\n# Build it\nmake\n```\n"),
+}
 
 
 def store_preview_search(text: str) -> None:
@@ -93,7 +117,7 @@ def measure(work: Callable[[], object]) -> Cost:
 def growth() -> Table:
     table = Table("Result", "4 MB", "40 MB", "Ratio", "Peak, 4 MB", "Peak, 40 MB", "Ratio")
     table.title = "Store, preview and search"
-    for name, make in (("log", log), ("JSON", json_records), ("one line", giant_line)):
+    for name, make in KINDS.items():
         small, large = (measure(partial(store_preview_search, make(size))) for size in (SMALL, LARGE))
         table.add_row(
             name,

@@ -8,6 +8,7 @@ from masking.fields import REPLACED_TEXT, fields, subject
 from masking.kinds import Kind
 from masking.result import Result
 from masking.scripts import inner_calls
+from offload.json_text import readable
 from offload.text import count_lines, counted, fragment, split_lines
 
 Describe = Callable[[Result], str | Sequence[str]]
@@ -40,7 +41,7 @@ def origin(result: Result) -> str:
 
 def fragments(text: str, kind: Kind) -> list[str]:
     head, tail = _HEAD_AND_TAIL_LINES.get(kind, (3, 3))
-    lines = split_lines(text.strip("\r\n"))
+    lines = split_lines(readable(text).text.strip("\r\n"))
     if len(lines) > head + tail:
         lines = [*lines[:head], "...", *lines[-tail:]]
     return [fragment(line, _FRAGMENT_CHARS) for line in lines]

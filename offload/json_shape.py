@@ -61,10 +61,10 @@ def shape(value: Any) -> Iterator[str]:
         path, node = waiting.popleft()
         if isinstance(node, dict):
             shown = list(islice(node.items(), _KEYS_SHOWN))
-            fields = [f"{_selector(key[:40])}: {_summary(child)}" for key, child in shown]
+            fields = [f"{selector(key[:40])}: {_summary(child)}" for key, child in shown]
             more = [f"… {len(node) - len(shown)} more keys"] if len(node) > len(shown) else []
             yield f"{path or '@'}: {{{', '.join(fields + more)}}}"
-            waiting += [(f"{path}.{_selector(key)}".lstrip("."), child) for key, child in shown]
+            waiting += [(f"{path}.{selector(key)}".lstrip("."), child) for key, child in shown]
         elif isinstance(node, list) and node:
             if not path:
                 yield f"@: {_summary(node)}"
@@ -77,7 +77,7 @@ def _children(node: Any) -> Any:
     return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
 
 
-def _selector(key: str) -> str:
+def selector(key: str) -> str:
     return key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
 
 

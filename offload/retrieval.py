@@ -1,8 +1,10 @@
 """Bounded answers about a stored output. Each one says how to get the rest."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from offload.json_text import is_long_text, readable
 from offload.output import Output, parse_reference
 from offload.query import BadQuery, Query
 from offload.search import TooSlow, search
@@ -39,17 +41,25 @@ def answer(output: Output, query: Query, page: PageSize) -> str:
         title, body = "no text", list[str]()
     elif query.query:
         title, body = _select(text, query, page)
-    elif query.grep:
-        title, body = _grep(text, query, page)
-    elif query.offset:
-        title, body = _characters(text, query.offset, page)
     else:
-        title, body = _lines(text, query, page)
+        shown = readable(text)
+        title, body = _read(shown.text, query, page)
+        title += '; long JSON strings are shown as text, between """ marks' if shown.strings else ""
     if output.images:
         title += f"; also holds {counted(len(output.images), 'image')}"
     if not output.whole:
         title += f"; larger than the store's cap, so {'only its start and end were' if text else 'none of it was'} kept"
     return "\n".join([f"[ref={parse_reference(query.ref)}: {title}]", *body])
+
+
+def _read(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
+    if query.grep:
+        return _grep(text, query, page)
+    return _characters(text, query.offset, query, page) if query.offset else _lines(text, query, page)
+
+
+def _more(query: Query, arguments: str) -> list[str]:
+    return [f"[More: call again with {'the same query and ' if query.query else ''}{arguments}.]"]
 
 
 def _lines(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
@@ -58,18 +68,18 @@ def _lines(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
     numbered = "".join(f"{number}: {line}\n" for number, line in enumerate(lines, first))
     shown = numbered[: page.fitting(numbered)].rpartition("\n")[0]
     if not shown:
-        title, body = _characters(text, start, page)
+        title, body = _characters(text, start, query, page)
         return f"line {first} is longer than a page; {title}", body
     reached = first + shown.count("\n")
-    more = [f'[More: call again with lines="{reached + 1}-{last}".]'] if reached < last else []
+    more = _more(query, f'lines="{reached + 1}-{last}"') if reached < last else []
     return f"lines {first}-{reached} of {count_lines(text)}", [printable(shown), *more]
 
 
-def _characters(text: str, offset: int, page: PageSize, repeating: str = "") -> tuple[str, list[str]]:
+def _characters(text: str, offset: int, query: Query, page: PageSize) -> tuple[str, list[str]]:
     if offset >= len(text):
         raise BadQuery(f"offset {offset} is past the end: there are {len(text)} characters.")
     end = offset + page.fitting(text[offset : offset + page.chars])
-    more = [f"[More: call again with {repeating}offset={end}.]"] if end < len(text) else []
+    more = _more(query, f"offset={end}") if end < len(text) else []
     return f"characters {offset}-{end} of {len(text)}", [printable(text[offset:end]), *more]
 
 
@@ -86,7 +96,7 @@ def _grep(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
                 if not hits:
                     rows, hits = {hit.number: [hit.matched[: page.fitting(hit.matched)]]}, 1
                     resume_at = hit.resume_at
-                more = [f"[More: call again with the same grep and offset={resume_at}.]"]
+                more = _more(query, f"the same grep and offset={resume_at}")
                 break
             for number, line in hit.around:
                 rows.setdefault(number, [line])
@@ -107,8 +117,12 @@ def _select(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
     selected = select(text, query.query)
     if selected is None:
         return f"{quote(query.query)} selects nothing; keys(@) lists an object's keys", []
-    title, body = _characters(selected, query.offset, page, "the same query and ")
-    unused = "; grep and lines do not apply to a query" if query.grep or query.lines else ""
+    wants_text = isinstance(selected, str) and (query.grep or query.lines or is_long_text(selected))
+    if wants_text and (inner := readable(uncoloured(selected)).text):
+        title, body = _read(inner, query, page)
+        return f"text of {quote(query.query)}, {title}", body
+    title, body = _characters(json.dumps(selected, ensure_ascii=False), query.offset, query, page)
+    unused = "; grep and lines apply only to a query that selects a string" if query.grep or query.lines else ""
     return f"result of {quote(query.query)}, {title}{unused}", body
 
 

@@ -1,6 +1,5 @@
 """JMESPath queries over an output, within limits on time and on the size of what they build."""
 
-import json
 import time
 from typing import Any
 
@@ -20,13 +19,12 @@ _SPARE_CHARS = 200_000
 _COPIES_ALLOWED = 4
 
 
-def select(text: str, expression: str) -> str | None:
-    """What the query selects, as JSON. A leading `$` or `.`, as in JSONPath and jq, is forgiven."""
+def select(text: str, expression: str) -> Any:
+    """The value that the query selects. A leading `$` or `.`, as in JSONPath and jq, is forgiven."""
     try:
         parsed = jmespath.compile(expression.strip().removeprefix("$").removeprefix(".") or "@").parsed
         document = _document(text)
-        selected = _BoundedInterpreter(_Allowance(len(text))).visit(parsed, document)
-        return None if selected is None else json.dumps(selected, ensure_ascii=False)
+        return _BoundedInterpreter(_Allowance(len(text))).visit(parsed, document)
     except LimitExceeded as error:
         raise BadQuery(f"{error} Use grep or lines.") from None
     except JMESPathTypeError as error:

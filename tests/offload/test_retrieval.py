@@ -4,6 +4,7 @@ import re
 import pytest
 
 from offload import BadQuery, Output, PageSize, Query, answer, estimate_tokens, tool_definition
+from offload.preview import excerpt
 
 PAGE = PageSize(tokens=1000)
 LOG = "".join(f"line {number}\n" for number in range(1, 5001))
@@ -265,3 +266,30 @@ def test_the_tool_definition_has_plain_types_that_every_provider_takes():
         **dict.fromkeys(["ref", "lines", "grep", "query"], "string"),
         **dict.fromkeys(["context", "offset"], "integer"),
     }
+
+
+WRAPPED = "Exit code 0\n" + json.dumps({"note": "a\nb", "log": LOG.replace("line 700\n", '\x1b[1mERROR: "x"\r\n')})
+
+
+def test_text_inside_json_has_the_same_line_numbers_in_previews_searches_and_pages():
+    (found,) = body(WRAPPED, grep='^ERROR: "x"$', context=0)
+    assert f"\n{found}\n" in excerpt(WRAPPED)
+    assert body(WRAPPED, lines=found.partition(":")[0]) == [found]
+
+
+def test_a_query_for_a_string_reads_it_as_text():
+    assert numbers(WRAPPED, query="log") == list(range(1, 5001))
+    assert "the same query" in ask(WRAPPED, query="log")
+    assert body(WRAPPED, query="log", grep="ERROR", context=0) == ['700: ERROR: "x"']
+    assert body(WRAPPED, query="note", lines=2) == ["2: b"]
+
+
+def test_json_inside_json_and_json_lines_are_read_as_text_too():
+    for text in (json.dumps({"content": [{"text": WRAPPED}]}), f"{json.dumps([LOG])}\n{json.dumps([WRAPPED])}"):
+        assert "1 match" in ask(text, grep='^ERROR: "x"$')
+
+
+def test_unicode_escapes_are_read_as_letters_only_in_json():
+    value = ["東京 🙂", "\\u6771", 'a "b"']
+    assert body(json.dumps(value), grep="東京 🙂") == [f"1: {json.dumps(value, ensure_ascii=False)}"]
+    assert body('[INFO] "\\u6771"') == ['1: [INFO] "\\u6771"']

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 # What `Config` would say, which is too slow to import here. A test keeps the two in step.
 LOWEST_OFFLOAD_OVER = 500
-OFFLOAD_OVER_BY_PRESET = {"default": 8000, "thrifty": 2000}
+OFFLOAD_OVER_BY_PRESET = {"default": 8000, "thrifty": 2000, "careful": 8000}
 
 
 def enter_project() -> None:

@@ -23,7 +23,6 @@ _REPORT = re.compile(
     r"(?:E  |FAIL|--- FAIL|Traceback \(|\s*not ok |panic:|fatal:|(?:\S+ )?error[:\[]|[\w.]*(?:Error|Exception): )"
     r"|[\[\d].{0,60}\b(?:ERROR|FATAL|CRITICAL)\b|ERROR\b(?! ?=)|\S+ FAILED\b"
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _NONZERO_NUMBER = re.compile(r"(?!0\b)\d+")
 _BLOCK_LINES = 128
 _PIECE_CHARS = 140
@@ -33,34 +32,43 @@ _MOST_KINDS = 100
 
 
 class Failure(NamedTuple):
-    """`column` is where to start showing the line, so that the telling word is in view."""
+    """`position` is the index of its line. `column` is where to start showing it, to bring the telling word in view.
 
-    number: int
+    A `loud` failure is unmistakable, such as `ERROR:`. Any other line only mentions a word such as "failed".
+    """
+
+    position: int
     column: int
     loud: bool
 
 
-def failures(lines: Sequence[str]) -> list[Failure]:
-    """One line of each kind, the unmistakable ones first. Lines that differ only in their numbers are of one kind."""
+class Failures(NamedTuple):
+    """`examples` holds one line of each kind, the loud ones first. `indices` holds every line of a failure."""
+
+    examples: list[Failure]
+    indices: set[int]
+
+
+def failures(lines: Sequence[str]) -> Failures:
+    """Lines that differ only in their numbers are of one kind."""
     loud: dict[int, Failure] = {}
     quiet: dict[int, Failure] = {}
-    seen = set()
-    for number, column, piece in _suspects(lines):
-        kind = _NONZERO_NUMBER.sub("1", _COLOUR.sub("", piece))
-        if hash(kind) in seen:
-            continue
-        seen.add(hash(kind))
-        if _LOUD.search(kind):
-            loud.setdefault(number, Failure(number, column, True))
-            if len(loud) == _MOST_KINDS:
-                break
-        elif len(quiet) < _MOST_KINDS and _QUIET.search(kind):
-            quiet.setdefault(number, Failure(number, column, False))
-    return [*loud.values(), *(failure for number, failure in quiet.items() if number not in loud)]
+    indices = set()
+    is_failure: dict[int, bool] = {}
+    for index, column, piece in _suspects(lines):
+        kind = _NONZERO_NUMBER.sub("1", piece)
+        if hash(kind) not in is_failure:
+            examples = loud if _LOUD.search(kind) else quiet if _QUIET.search(kind) else None
+            is_failure[hash(kind)] = examples is not None
+            if examples is not None and len(examples) < _MOST_KINDS:
+                examples.setdefault(index, Failure(index, column, examples is loud))
+        if is_failure[hash(kind)]:
+            indices.add(index)
+    return Failures([*loud.values(), *(failure for index, failure in quiet.items() if index not in loud)], indices)
 
 
 def is_report(line: str) -> bool:
-    return bool(_REPORT.match(_COLOUR.sub("", line[:_PIECE_CHARS])))
+    return bool(_REPORT.match(line[:_PIECE_CHARS]))
 
 
 def _suspects(lines: Sequence[str]) -> Iterator[tuple[int, int, str]]:
@@ -69,7 +77,7 @@ def _suspects(lines: Sequence[str]) -> Iterator[tuple[int, int, str]]:
         block = lines[first : first + _BLOCK_LINES]
         lowered = "\n".join(block).lower()
         if words := [word for word in _WORDS if word in lowered]:
-            for number, (line, lower) in enumerate(zip(block, lowered.split("\n"), strict=True), first + 1):
+            for index, (line, lower) in enumerate(zip(block, lowered.split("\n"), strict=True), first):
                 found = {at for word in words if word in lower for at in (lower.find(word), lower.rfind(word))}
                 for column in sorted({at - _LEAD_CHARS if at > _SHOWN_ANYWAY_WITHIN else 0 for at in found}):
-                    yield number, column, line[column : column + _PIECE_CHARS]
+                    yield index, column, line[column : column + _PIECE_CHARS]

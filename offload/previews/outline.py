@@ -1,10 +1,8 @@
-"""The definitions in a source file or the headings of a document, by line."""
+"""The definitions in a source file, by line."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
-
-from offload.text import split_line_number
 
 _DEFINITION = re.compile(
     r"""(?P<indent>[ \t]{0,8})
@@ -17,27 +15,21 @@ _DEFINITION = re.compile(
     )""",
     re.VERBOSE,
 )
-_HEADING = re.compile(r"(?P<indent>#{1,4}) (?P<name>\S.*)")
 _SCANNED_CHARS = 200
-_FEWEST_ENTRIES = 3
 
 
 class Entry(NamedTuple):
-    number: int
+    """A definition or a heading. `position` is the index of its line."""
+
+    position: int
     depth: int
     name: str
     line: str
 
 
-def outline(lines: Sequence[str]) -> list[Entry]:
-    """Empty unless the text looks like source code or Markdown."""
-    texts = [split_line_number(line[:_SCANNED_CHARS])[1].rstrip() for line in lines]
-    for pattern in (_DEFINITION, _HEADING):
-        entries = [
-            Entry(number, len(match["indent"]), match[match.lastgroup or 0], text)
-            for number, text in enumerate(texts, 1)
-            if (match := pattern.match(text))
-        ]
-        if len(entries) >= _FEWEST_ENTRIES:
-            return entries
-    return []
+def definitions(lines: Sequence[str]) -> list[Entry]:
+    return [
+        Entry(index, len(match["indent"]), match[match.lastgroup or 0], match.string)
+        for index, line in enumerate(lines)
+        if (match := _DEFINITION.match(line[:_SCANNED_CHARS].rstrip()))
+    ]

@@ -1,0 +1,57 @@
+"""JSON made readable. A log inside a JSON string is one line full of escapes, which nobody can page or search."""
+
+import json
+import re
+from typing import NamedTuple
+
+from offload.errors import LimitExceeded
+from offload.json_shape import json_start, parse_document
+from offload.text import uncoloured
+
+# A string is written out as text from the first length if it holds newlines or quotes, and from the second in any case.
+_ESCAPED_TEXT_CHARS = 200
+_PLAIN_TEXT_CHARS = 2000
+# Each match passes over the short strings that have no escape, and captures the next string.
+_UP_TO_HARD_STRING = re.compile(rf'(?:[^"]*+"[^"\\]{{0,{_PLAIN_TEXT_CHARS - 1}}}+")*+[^"]*+("(?:[^"\\]++|\\.)*+")')
+
+
+class Readable(NamedTuple):
+    """`strings` holds the start and end, in `text`, of each long string that was written out."""
+
+    text: str
+    strings: tuple[tuple[int, int], ...] = ()
+
+
+def readable(text: str) -> Readable:
+    """The text as previews, pages and searches see it. Anything but JSON stays as it is.
+
+    A long string is written out on lines of its own, between triple quotes. In other
+    strings, unicode escapes become the letters that they stand for.
+    """
+    position = json_start(text)
+    if position is None or not _UP_TO_HARD_STRING.match(text, position) or not _is_json(text):
+        return Readable(text)
+    pieces, strings, size = [text[:position]], [], position
+    while match := _UP_TO_HARD_STRING.match(text, position):
+        before, value = text[position : match.start(1)], json.loads(match[1])
+        if is_long_text(value):
+            shown = readable(uncoloured(value)).text.removesuffix("\n")
+            opening = size + len(before) + len('"""\n')
+            strings.append((opening, opening + len(shown)))
+            pieces.append(f'{before}"""\n{shown}\n"""')
+        else:
+            pieces.append(before + json.dumps(value, ensure_ascii=False))
+        position, size = match.end(), size + len(pieces[-1])
+    return Readable("".join([*pieces, text[position:]]), tuple(strings))
+
+
+def is_long_text(value: str) -> bool:
+    return len(value) >= (_ESCAPED_TEXT_CHARS if "\n" in value or '"' in value else _PLAIN_TEXT_CHARS)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        parse_document(text)
+    except (ValueError, LimitExceeded):
+        return False
+    return True
