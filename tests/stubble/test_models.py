@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tomllib
 from importlib.resources import files
 
@@ -148,3 +150,37 @@ def test_a_deployment_with_a_misleading_name_does_not_rename_the_model_itself():
 def test_a_wrong_alias_is_refused(models, cause):
     with pytest.raises(ConfigError, match=cause):
         Config(models=models)
+
+
+@pytest.mark.parametrize(
+    ("model", "window"),
+    [
+        ("o3", 200_000),
+        ("azure/o3-2025-04-16", 200_000),
+        ("us.amazon.nova-pro-v1:0", 300_000),
+        ("bedrock/converse/us.amazon.nova-pro-v1:0", 300_000),
+        ("us.anthropic.claude-opus-4-1-20250805-v1:0", 200_000),
+        ("kimi-k2.5", 262_144),
+    ],
+)
+def test_an_unlisted_model_gets_its_published_window_and_price(model, window):
+    facts = model_facts(model)
+    assert (facts.known, facts.recognised, facts.window) == (True, True, window)
+    assert facts.input_price > 0
+    assert facts.cache_read < 1
+
+
+def test_the_table_adds_what_is_not_published():
+    assert model_facts("gpt-5.6") == model_facts("gpt-5.6-sol")
+    assert model_facts("gpt-5-nano").max_input == 272_000
+
+
+@pytest.mark.parametrize("model", ["ollama/deepseek-chat", "deepseek-r1:8b", "gpt-oss:120b", "house-model", "gpt-7"])
+def test_a_local_or_unknown_model_gets_no_price(model):
+    facts = model_facts(model)
+    assert (facts.input_price, facts.known) == (0, False)
+
+
+def test_a_listed_model_does_not_load_the_published_prices():
+    program = "import sys, stubble.models as m; m.model_facts('gpt-5.5'); assert 'genai_prices' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,0 +1,37 @@
+"""The facts about one model."""
+
+from typing import Literal
+
+from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+
+class ModelFacts(BaseModel, frozen=True, extra="forbid"):
+    """The defaults are the safe ones, for a model that is not known. `models.toml` explains the fields."""
+
+    known: bool = False
+    """The window is real, and not a guess."""
+    family: Literal["claude", "gpt", "nova", "gemini", "other"] = "other"
+    window: PositiveInt = 200_000
+    max_input: PositiveInt | None = None
+    tokens_per_o200k: PositiveFloat = 1.5
+    input_price: NonNegativeFloat = 0
+    cache_read: NonNegativeFloat = 0.1
+    cache_write: PositiveFloat = 1.25
+    cache_write_1h: PositiveFloat | None = None
+    cache_seconds: PositiveInt = 3600
+    long_prompt_over: PositiveInt | None = None
+    long_prompt_factor: PositiveFloat = 1
+    min_cacheable: NonNegativeInt = 1024
+    takes_breakpoints: bool = False
+    binds_thinking: bool = False
+    always_thinks: bool = False
+    takes_cache_key: bool = False
+    recognised: bool = False
+    """The id or the user says whose model this is. A gateway's alias does not."""
+
+    def with_limits(self, window: int | None = None, max_input: int | None = None) -> "ModelFacts":
+        """As the provider's refusals have corrected them."""
+        known = self.known or window is not None
+        return self.model_copy(
+            update={"window": window or self.window, "max_input": max_input or self.max_input, "known": known}
+        )
