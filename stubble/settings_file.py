@@ -62,7 +62,9 @@ def _read(path: str) -> "dict[str, Any] | None":
         raise ValueError(f"Cannot read {path}: line {line} is not UTF-8. Save the file as UTF-8.") from None
     except ValueError as error:
         last_line = text.rstrip().count("\n") + 1
-        cause = str(error).replace("end of document", f"line {last_line}, where the file ends")
+        cause = str(error).replace("(at end of document)", f"(at line {last_line}, where the file ends)")
+        if cause.startswith(("Invalid value", "Expected newline")):
+            cause += '. A value that is not a plain number needs quotes, as in budget = "200k"'
         raise ValueError(f"Cannot read {path}: {cause}") from None
     except (OSError, RecursionError) as error:
         raise ValueError(f"Cannot read {path}: {error}") from None

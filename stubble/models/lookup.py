@@ -26,7 +26,7 @@ def model_facts(model: str, overrides: Overrides | None = None) -> ModelFacts:
 def check_overrides(overrides: Overrides) -> Overrides:
     """Raises `ValueError`, naming the model and the field, if the user's `models` setting is wrong."""
     for model, own in overrides.items():
-        if not isinstance(own.get("same_as", ""), str):
+        if "same_as" in own and not (isinstance(own["same_as"], str) and own["same_as"]):
             raise ValueError(f"{model}.same_as: it must be the id of a model")
         try:
             ModelFacts.model_validate({name: value for name, value in own.items() if name != "same_as"})

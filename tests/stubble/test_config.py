@@ -82,7 +82,14 @@ def test_a_preset_fills_in_what_is_not_set(preset):
     [
         ({"bugdet": 1}, ["'bugdet'", "did you mean 'budget'"]),
         ({"budget": 0}, ["'budget'", "greater than 0"]),
-        ({"budget": "200k"}, ["'budget'", "'200k'"]),
+        ({"budget": "1,5M"}, ["'budget'", "'1,5M'"]),
+        ({"budget": "200.000"}, ["'budget'", "200k"]),
+        ({"budget": "60%"}, ["'budget'", "'60%'"]),
+        ({"clear_at_least": "100%"}, ["'clear_at_least'", "below 100%"]),
+        ({"holdout": "150%"}, ["'holdout'"]),
+        ({"observations": "Output ("}, ["'observations'", "regular expression"]),
+        ({"observations": ".*"}, ["'observations'", "a person's message"]),
+        ({"tokenizer": "cl100k"}, ["'tokenizer'", "o200k_base"]),
         ({"budget": True}, ["'budget'", "not a switch"]),
         ({"spare": float("nan")}, ["'spare'"]),
         ({"thinking": "keep"}, ["'thinking'", "'preserve'"]),
@@ -90,7 +97,7 @@ def test_a_preset_fills_in_what_is_not_set(preset):
         ({"bands": {"lookup": 60}}, ["'bands'", "lookup is 60", "0.6"]),
         ({"bands": {"bash": 0.8}}, ["'bands.bash'", "no such setting"]),
         ({"tool_kinds": {"sql": "query"}}, ["'tool_kinds.sql'", "'lookup'"]),
-        ({"exclude_tools": "Bash"}, ["'exclude_tools'"]),
+        ({"exclude_tools": "['Bash']"}, ["'exclude_tools'"]),
         ({"models": {"mine": {"widow": 1}}}, ["'models'", "mine.widow"]),
         ({"server_compaction": True}, ["server_compaction", 'clearing="server"']),
         ({"redis_url": "redis://cache", "retrieval": "path"}, ["redis_url", "retrieval"]),
@@ -114,7 +121,7 @@ def test_every_setting_is_named_with_its_file(file, name):
         ("STUBBLE_BUDGET", "lots"),
         ("STUBBLE_BANDS__SHELL", "high"),
         ("STUBBLE_BANDS__SHELL", "80"),
-        ("STUBBLE_EXCLUDE_TOOLS", "Bash,Read"),
+        ("STUBBLE_EXCLUDE_TOOLS", "[Bash,Read]"),
         ("STUBBLE_REDIS_URL", "localhost"),
         ("STUBBLE_BUGDET", "1000"),
     ],
@@ -176,3 +183,85 @@ def test_an_unreadable_line_is_named_with_its_file(file, last_line):
     file.write_bytes(f"keep = 1\n\n{last_line}".encode("latin-1"))
     assert str(file) in complaint()
     assert "line 3" in complaint()
+
+
+@pytest.mark.parametrize("source", ["code", "variable", "file"])
+@pytest.mark.parametrize(
+    ("name", "typed", "meant"),
+    [
+        ("budget", "200k", 200_000),
+        ("budget", " 1.5 M ", 1_500_000),
+        ("offload_over", "12,000", 12_000),
+        ("parallel_budget", "200_000", 200_000),
+        ("max_bytes", "50MB", 50_000_000),
+        ("max_total_bytes", "2 GiB", 2**31),
+        ("max_age_days", "30d", 30),
+        ("spare", "7%", 0.07),
+        ("holdout", "12.5 %", 0.125),
+        ("clear_at_least", "20%", 0.2),
+        ("clear_at_least", "5k", 5000),
+        ("clear_at_least", "0.250", 0.25),
+        ("ttl", "1H", "1h"),
+        ("ttl", "5 min", "5m"),
+        ("preset", "Thrifty", "thrifty"),
+        ("mode", "SHADOW", "shadow"),
+        ("observations", "Off", "off"),
+        ("exclude_tools", "memory, notes_*,", ["memory", "notes_*"]),
+        ("exclude_tools", "[Bb]ash", ["[Bb]ash"]),
+        ("exclude_tools", '["a", "b"]', ["a", "b"]),
+        ("exclude_tools", "[]", []),
+    ],
+)
+def test_a_value_is_understood_as_people_type_it(file, monkeypatch, source, name, typed, meant):
+    expected = Config(**{name: meant})
+    if source == "variable":
+        monkeypatch.setenv(f"STUBBLE_{name.upper()}", typed)
+    if source == "file":
+        file.write_text(f"{name} = '{typed}'")
+    assert Config(**{name: typed} if source == "code" else {}) == expected
+
+
+def test_the_values_in_a_table_are_understood_too(file, monkeypatch):
+    file.write_text('tool_kinds = { sql = "Lookup" }\n[models.mine]\nwindow = "32k"\n')
+    monkeypatch.setenv("STUBBLE_BANDS__SHELL", "60%")
+    config = Config()
+    assert (config.bands.shell, config.tool_kinds, config.models) == (
+        0.6,
+        {"sql": "lookup"},
+        {"mine": {"window": 32_000}},
+    )
+
+
+def test_an_unquoted_size_is_named_with_its_line_and_the_remedy(file):
+    file.write_text("keep = 1\nbudget = 50k\nspare = 0.2\n")
+    assert "line 2," in complaint()
+    assert "line 3" not in complaint()
+    assert "needs quotes" in complaint()
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("BANDS_SHELL", "BANDS__SHELL"),
+        ("BAND_EDIT", "BANDS__EDIT"),
+        ("OFFLOAD__OVER", "OFFLOAD_OVER"),
+        ("TOOL_KINDS_RUN_QUERY", "TOOL_KINDS__RUN_QUERY"),
+        ("MODEL__MINE__WINDOW", "MODELS__MINE__WINDOW"),
+    ],
+)
+def test_a_near_miss_is_refused_with_the_right_spelling(monkeypatch, typed, meant):
+    monkeypatch.setenv(f"STUBBLE_{typed}", "1")
+    assert complaint() == f"STUBBLE_{typed}: there is no such setting; did you mean STUBBLE_{meant}?"
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("DIR", "DIRECTORY"), ("TOKEN_BUDGET", "BUDGET"), ("CACHE_TTL", "TTL")])
+def test_a_variable_that_only_resembles_a_setting_gets_one_warning(monkeypatch, caplog, typed, meant):
+    monkeypatch.setenv(f"STUBBLE_{typed}", "1")
+    assert Config() == Config()
+    (warning,) = caplog.messages
+    assert f"STUBBLE_{typed}" in warning
+    assert f"STUBBLE_{meant}?" in warning
+
+
+def test_a_counting_function_survives_replace():
+    assert Config(tokenizer=len).replace(preset="careful").tokenizer is len

@@ -1,7 +1,6 @@
-"""Every setting. Code comes first, then `STUBBLE_*` variables, then `stubble.toml` or `[tool.stubble]`."""
+"""`Config`, and the messages that say which of its settings is wrong."""
 
 import difflib
-import os
 import re
 from collections.abc import Callable
 from dataclasses import asdict
@@ -23,6 +22,7 @@ from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
     InitSettingsSource,
+    NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
@@ -32,6 +32,8 @@ from masking import Bands, Kind, Policy
 from offload.backends.directory import DEFAULT_MAX_TOTAL_BYTES, default_path
 from offload.preview import DEFAULT_PREVIEW_CHARS
 from offload.store import DEFAULT_MAX_BYTES, DEFAULT_MAX_FILES
+from stubble.config.spellings import as_meant
+from stubble.config.variables import check_variables, variables
 from stubble.errors import ConfigError
 from stubble.models import check_overrides
 from stubble.notes import SUMMARY_INSTRUCTIONS
@@ -111,7 +113,7 @@ class Config(BaseSettings):
     clear_at_least: float | None = Field(None, ge=0)
     keep: int = Field(Policy.keep, ge=0)
     spare: float = Field(Policy.spare, ge=0, le=1)
-    exclude_tools: tuple[str, ...] = ()
+    exclude_tools: Annotated[tuple[str, ...], NoDecode] = ()
     tool_kinds: dict[str, Kind] = {}
     thinking: Literal["drop", "strip", "preserve"] = "drop"
     clearing: Literal["client", "server"] = "client"
@@ -136,14 +138,14 @@ class Config(BaseSettings):
     if not TYPE_CHECKING:  # Type checkers keep the signature that the fields give.
 
         def __init__(self, **settings: Any) -> None:
-            _refuse_misspelt_variables()
+            check_variables(Config.model_fields)
             try:
                 super().__init__(**settings)
             except ValidationError as error:
                 raise ConfigError("\n".join(_explain(problem, settings) for problem in error.errors())) from None
             except SettingsError as error:
                 name = next((name for name in Config.model_fields if f'"{name}"' in str(error)), "")
-                message = f"Setting '{name}' (STUBBLE_{name.upper()}): a list or a table must be written as JSON"
+                message = f"Setting '{name}' (STUBBLE_{name.upper()}): a table must be written as JSON"
                 raise ConfigError(message) from None
 
     def replace(self, **settings: Any) -> "Config":
@@ -175,15 +177,16 @@ class Config(BaseSettings):
     @model_validator(mode="before")
     @classmethod
     def _fill_from_preset(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        return {**PRESETS.get(str(settings.get("preset")), {}), **settings}
+        return {**PRESETS.get(str(as_meant("preset", settings.get("preset"))), {}), **settings}
 
     @field_validator("*", mode="before")
     @classmethod
-    def _refuse_switch_for_number(cls, value: Any, info: ValidationInfo) -> Any:
-        """pydantic would read `budget = true` as one token."""
-        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation is not bool:
+    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        name = info.field_name or ""
+        # pydantic would read `budget = true` as one token.
+        if isinstance(value, bool) and cls.model_fields[name].annotation is not bool:
             raise ValueError(f"it is not a switch, so it cannot be {value}")
-        return value
+        return as_meant(name, value)
 
     @model_validator(mode="after")
     def _check_together(self) -> "Config":
@@ -200,19 +203,6 @@ def _file_settings() -> tuple[Path | None, dict[str, Any]]:
     except ValueError as error:
         raise ConfigError(str(error)) from None
     return (Path(path) if path else None), settings
-
-
-def _variables() -> list[str]:
-    return [name.upper() for name in os.environ if name.upper().startswith("STUBBLE_") and os.environ[name]]
-
-
-def _refuse_misspelt_variables() -> None:
-    """Only near misses: a deployment named stubble sets variables such as STUBBLE_PORT for its own ends."""
-    for variable in _variables():
-        name = variable.removeprefix("STUBBLE_").partition("__")[0].lower()
-        close = difflib.get_close_matches(name, Config.model_fields, n=1, cutoff=0.8)
-        if close and close != [name]:
-            raise ConfigError(f"{variable}: there is no such setting; did you mean STUBBLE_{close[0].upper()}?")
 
 
 def _explain(problem: Any, from_code: dict[str, Any]) -> str:
@@ -244,4 +234,4 @@ def _source(name: str, inner: str, from_code: dict[str, Any]) -> str:
     holding = [where for where, value in given if not isinstance(value, dict) or inner in value]
     where = next(iter(holding), given[0][0] if given else "")
     nested = f"STUBBLE_{name}__{inner}".upper()
-    return f" ({nested})" if where and nested in _variables() else where
+    return f" ({nested})" if where and nested in variables() else where
