@@ -1,6 +1,7 @@
 import base64
 import json
 import random
+import string
 
 import pytest
 
@@ -46,3 +47,51 @@ def test_any_text_counts_for_something(text):
 
 def test_no_text_is_no_tokens():
     assert estimate_tokens("") == 0
+
+
+def drawn(first, last, count=2000):
+    return "".join(map(chr, random.Random(1).choices(range(first, last), k=count)))
+
+
+def in_lines(alphabet, width):
+    pick = random.Random(1).choices
+    return "\n".join("".join(pick(alphabet, k=width)) for _ in range(50))
+
+
+DENSE = {
+    "dna": in_lines("acgt", 60),
+    "protein": in_lines("ACDEFGHIKLMNPQRSTVWY", 80),
+    "punctuation": in_lines(string.punctuation, 100),
+    "rare han": drawn(0x4E00, 0x9FA0),
+    "han extension b": drawn(0x20000, 0x2A000),
+    "rare hangul": drawn(0xAC00, 0xD7A0),
+    "ethiopic": drawn(0x1200, 0x1248),
+    "cherokee": drawn(0x13A0, 0x13F0),
+    "lao": drawn(0x0E94, 0x0EA0),
+    "thaana": drawn(0x0780, 0x07A5),
+    "braille": drawn(0x2800, 0x2900),
+}
+# Counted with tiktoken's o200k_base.
+DENSE_COUNTS = {
+    "dna": 1477,
+    "protein": 2269,
+    "punctuation": 3353,
+    "rare han": 3824,
+    "han extension b": 7918,
+    "rare hangul": 4517,
+    "ethiopic": 4000,
+    "cherokee": 6000,
+    "lao": 3846,
+    "thaana": 4000,
+    "braille": 5925,
+}
+
+
+@pytest.mark.parametrize("name", DENSE)
+def test_dense_text_is_not_undercounted(name):
+    assert 0.9 < estimate_tokens(DENSE[name]) / DENSE_COUNTS[name] < 1.25
+
+
+@pytest.mark.parametrize("filler", ["-" * 80, "|:---------" * 8, "a" * 80])
+def test_a_long_run_of_filler_is_not_taken_for_data(filler):
+    assert estimate_tokens(filler) < len(filler) / 4
