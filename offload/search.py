@@ -1,24 +1,39 @@
-"""Regular-expression search through an output, within a time limit."""
+"""Regular-expression search through an output, within limits on time and memory."""
 
-import math
+import json
+import os
 import re
-import time
+import subprocess
+import sys
+import threading
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
 
 import regex
 
+from offload import matching
+from offload.matching import LINE_CHARS, Finding, end_of_line, locate
 from offload.query import BadQuery
 from offload.text import clip, fragment, printable
 
-_SECONDS_PER_STRETCH = 0.6
-_SECONDS_PER_MILLION_CHARS = 0.1
-_STRETCH_CHARS = 500_000
-_OVERLAP_CHARS = 10_000
-_MAX_REPEATS = 50_000
-_REPEAT = re.compile(r"([)}]?)\s*\{\s*(\d+)")
 _MAX_CONTEXT = 20
-_LINE_CHARS = 400
+_SECONDS_TO_START = 20
+_SECONDS_TO_COMPILE = 1
+_NO_CHILD = "This grep cannot be run here. Write it without repeated groups, large counts or unusual flags."
+
+# The library's timeout covers matching only, but it unrolls repeats as it compiles, and that can take gigabytes. A
+# pattern made of these pieces alone cannot grow much. Any other is compiled and run in a process that can be killed.
+_PLAINLY_CHEAP = re.compile(
+    r"""(?:
+        [^(){]                                          # Text, classes, and * + ? on one character
+      | \( (?: \?[:=!] | \?<[=!] | \?[ims]+(?=[:)]) | (?![?*]) )  # The start of an ordinary group, or common flags
+      | \) (?![*+{])                                    # The end of a group that is not repeated
+      | \{ (?: \d{1,2} (?:,\d{0,3})? \} (?![*+{]) | (?![\w,<}]) )  # A small count, or a literal brace
+    )*+""",
+    re.VERBOSE,
+)
 
 
 class TooSlow(BadQuery):
@@ -39,60 +54,80 @@ class Hit(NamedTuple):
 
 
 def search(text: str, pattern: str, start: int, end: int, context: int) -> Iterator[Hit]:
-    compiled = _compile(pattern)
-    context = min(context, _MAX_CONTEXT)
-    deadline = time.monotonic() + _SECONDS_PER_STRETCH + _SECONDS_PER_MILLION_CHARS * (end - start) / 1e6
-    number, counted_to = 1, 0
-    while start < end and (at := _next_match(compiled, text, start, end, deadline)) is not None:
-        number += text.count("\n", counted_to, at)
-        counted_to = at
-        line_start, line_end = text.rfind("\n", 0, at) + 1, _end_of_line(text, at)
-        if line_end - line_start <= _LINE_CHARS:
-            shown, start = f"{number}: {printable(text[line_start:line_end])}", line_end + 1
-        else:
-            window = max(line_start, at - _LINE_CHARS // 4)
-            # The window's last part is searched again, or a match that begins there would be shown only in part.
-            start = line_end + 1 if window + _LINE_CHARS >= line_end else window + _LINE_CHARS * 3 // 4
-            shown = f"{number} (offset {window}): {printable(text[window : min(window + _LINE_CHARS, line_end)])}"
-        yield Hit(number, shown, _around(text, number, line_start, line_end, context), start)
+    find = matching.findings if _PLAINLY_CHEAP.fullmatch(pattern) else _findings_of_child
+    compiled, number, counted_to = False, 1, 0
+    for finding in find(text, pattern, start, end):
+        match finding:
+            case "compiled", _:
+                compiled = True
+            case "match", (at, start):
+                number, counted_to = number + text.count("\n", counted_to, at), at
+                yield _hit(text, number, at, start, min(context, _MAX_CONTEXT))
+            case "slow", offset:
+                raise TooSlow(offset)
+            case "invalid", problem:
+                raise BadQuery(
+                    f"grep is not a valid regular expression: {fragment(problem, 120)}. Escape literals with \\."
+                )
+            case "done", _:
+                return
+    # The child was stopped at one of its limits.
+    if compiled:
+        raise TooSlow(start)
+    raise BadQuery("grep is too large once its repeats are written out. Use fewer counted or nested repeats.")
 
 
-def _next_match(compiled: Any, text: str, start: int, end: int, deadline: float) -> int | None:
-    """Searching stretch by stretch stops an endless pattern as soon in a large output as in a small one."""
-    while True:
-        stop = min(end, start + _STRETCH_CHARS)
-        seconds = min(_SECONDS_PER_STRETCH, deadline - time.monotonic())
-        if seconds <= 0:
-            raise TooSlow(start)
-        try:
-            match = compiled.search(text, start, stop, timeout=seconds)
-        except (TimeoutError, MemoryError):
-            raise TooSlow(start) from None
-        if stop == end:
-            past_last_line = match is not None and match.start() == end and text[end - 1] == "\n"
-            return None if match is None or past_last_line else int(match.start())
-        # A pattern takes the end of a stretch for the end of the text, so a match that touches it is tried again.
-        if match and (match.end() < stop or match.start() == start):
-            return int(match.start())
-        start = min(stop - _OVERLAP_CHARS, match.start() if match else stop)
+def _findings_of_child(text: str, pattern: str, start: int, end: int) -> Iterator[Finding]:
+    with _child() as child:
+        assert child.stdin is not None
+        assert child.stdout is not None
+        with _killed_after(_SECONDS_TO_START, child):
+            with suppress(OSError), child.stdin:
+                child.stdin.write(json.dumps([pattern, start, end]).encode() + b"\n")
+                child.stdin.write(text.encode(errors="surrogatepass"))
+            if not child.stdout.readline():
+                raise BadQuery(_NO_CHILD)
+        with _killed_after(_SECONDS_TO_COMPILE + matching.seconds_for(end - start), child):
+            yield from (json.loads(line) for line in child.stdout if line.endswith(b"\n"))
 
 
-def _compile(pattern: str) -> Any:
-    # The time limit covers matching only, and the library unrolls counted repeats as it compiles.
-    repeats = [(bool(closer), max(1, int(count))) for closer, count in _REPEAT.findall(pattern)]
-    of_atoms = len(pattern) // 8 + 1 + sum(count for nested, count in repeats if not nested)
-    if of_atoms * math.prod(count for nested, count in repeats if nested) > _MAX_REPEATS:
-        raise BadQuery("The counted repeats in grep are too large. Use + or * instead.")
+@contextmanager
+def _child() -> Iterator["subprocess.Popen[bytes]"]:
+    # In a frozen program, the executable is the program itself and not Python.
+    if not sys.executable or getattr(sys, "frozen", False):
+        raise BadQuery(_NO_CHILD)
+    # -P and -S keep the working folder and the site's start-up code out, so the child is told where the library is.
+    command = [sys.executable, "-P", "-S", matching.__file__]
+    environment = {**os.environ, "PYTHONPATH": str(Path(regex.__file__).parents[1])}
     try:
-        return regex.compile(pattern, regex.MULTILINE, cache_pattern=False)
-    except (regex.error, RecursionError, ValueError, LookupError, OverflowError) as error:
-        problem = fragment(str(error), 120)
-        raise BadQuery(f"grep is not a valid regular expression: {problem}. Escape literals with \\.") from None
+        child = subprocess.Popen(
+            command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+    except OSError:
+        raise BadQuery(_NO_CHILD) from None
+    with child:
+        try:
+            yield child
+        finally:
+            child.kill()
 
 
-def _end_of_line(text: str, position: int) -> int:
-    end = text.find("\n", position)
-    return len(text) if end < 0 else end
+@contextmanager
+def _killed_after(seconds: float, child: "subprocess.Popen[bytes]") -> Iterator[None]:
+    timer = threading.Timer(seconds, child.kill)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def _hit(text: str, number: int, at: int, resume_at: int, context: int) -> Hit:
+    line_start, line_end, window = locate(text, at)
+    label = number if line_end - line_start <= LINE_CHARS else f"{number} (offset {window})"
+    shown = f"{label}: {printable(text[window : min(window + LINE_CHARS, line_end)])}"
+    return Hit(number, shown, _around(text, number, line_start, line_end, context), resume_at)
 
 
 def _around(text: str, number: int, line_start: int, line_end: int, context: int) -> list[tuple[int, str]]:
@@ -102,7 +137,7 @@ def _around(text: str, number: int, line_start: int, line_end: int, context: int
             line_start, stop = text.rfind("\n", 0, line_start - 1) + 1, line_start - 1
             spans[number - distance] = line_start, stop
         if line_end + 1 < len(text):
-            start, line_end = line_end + 1, _end_of_line(text, line_end + 1)
+            start, line_end = line_end + 1, end_of_line(text, line_end + 1)
             spans[number + distance] = start, line_end
-    lines = {n: text[start : min(stop, start + _LINE_CHARS + 1)] for n, (start, stop) in spans.items()}
-    return [(n, f"{n}- {printable(clip(lines[n], _LINE_CHARS))}") for n in sorted(lines)]
+    lines = {n: text[start : min(stop, start + LINE_CHARS + 1)] for n, (start, stop) in spans.items()}
+    return [(n, f"{n}- {printable(clip(lines[n], LINE_CHARS))}") for n in sorted(lines)]
