@@ -1,9 +1,10 @@
-"""What `stubble hook` adds to a tool call, as a multiple of a bare Python's start-up. Fails if a small result is slow.
+"""What `stubble hook` adds to a tool call, as a multiple of a bare Python's start. Fails if a case is over its limit.
 
 Run with: python benchmarks/hook.py
 """
 
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from rich.table import Table
 
 ROUNDS = 15
 SMALL_RESULT_LIMIT = 4
+COUNTED_RESULT_LIMIT = 10
 HOOK = (str(Path(sysconfig.get_path("scripts"), "stubble")), "hook")
 
 
@@ -26,7 +28,7 @@ class Case:
     name: str
     size: int = 0
     settings: str = ""
-    small: bool = True
+    limit: float = SMALL_RESULT_LIMIT
     command: tuple[str, ...] = HOOK
     seconds: list[float] = field(default_factory=list)
 
@@ -53,8 +55,14 @@ def main() -> None:
         Case("6 KB", 6000),
         Case("6 KB, with a settings file", 6000, "keep = 5"),
         Case("40 KB, with offload_over = 50000", 40_000, "offload_over = 50000"),
-        Case("12 KB, counted and left inline", 12_000, small=False),
-        Case("200 KB, offloaded", 200_000, small=False),
+        Case("12 KB, counted and left inline", 12_000, limit=COUNTED_RESULT_LIMIT),
+        # Offloading needs the settings, the store and the ledger, and so cannot be faster than loading pydantic.
+        Case("200 KB, offloaded", 200_000, limit=math.inf),
+        Case(
+            "Bare Python with pydantic-settings",
+            limit=math.inf,
+            command=(sys.executable, "-c", "import pydantic_settings"),
+        ),
     ]
     with tempfile.TemporaryDirectory() as project:
         # The cases take turns, so that a busy spell slows them all alike.
@@ -66,8 +74,8 @@ def main() -> None:
     for case in cases:
         table.add_row(case.name, f"{statistics.median(case.seconds) * 1000:.0f}", f"{ratios[case.name]:.1f}")
     Console().print(table)
-    if slow := [case.name for case in cases if case.small and ratios[case.name] > SMALL_RESULT_LIMIT]:
-        sys.exit(f"Over {SMALL_RESULT_LIMIT} times a bare Python: {'; '.join(slow)}")
+    if slow := [f"{case.name} (limit {case.limit})" for case in cases if ratios[case.name] > case.limit]:
+        sys.exit(f"Too slow: {'; '.join(slow)}")
 
 
 if __name__ == "__main__":

@@ -1,29 +1,39 @@
 """A capped store for large outputs, previews of them, and retrieval by reference."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from offload.backends import Backend
-from offload.backends.directory import Directory
-from offload.backends.memory import MemoryBackend
 from offload.errors import LimitExceeded, NewerFormat, OutputEvicted, StorageError, StubbleError, UnknownReference
-from offload.output import Output
 from offload.preview import preview
-from offload.query import BadQuery, Query, tool_definition
-from offload.retrieval import PageSize, answer
-from offload.store import Store, Stored
 from offload.tokens import estimate_tokens
 
+# These load on first use. A program that only counts tokens should not wait for pydantic and diskcache.
+_HOMES = {
+    "backends": ("Backend",),
+    "backends.directory": ("Directory",),
+    "backends.folder": ("FolderBackend",),
+    "backends.memory": ("MemoryBackend",),
+    "output": ("Output",),
+    "query": ("BadQuery", "Query", "tool_definition"),
+    "retrieval": ("PageSize", "answer"),
+    "store": ("Store", "Stored"),
+}
+
 if TYPE_CHECKING:
+    from offload.backends import Backend
+    from offload.backends.directory import Directory
     from offload.backends.folder import FolderBackend
+    from offload.backends.memory import MemoryBackend
+    from offload.output import Output
+    from offload.query import BadQuery, Query, tool_definition
+    from offload.retrieval import PageSize, answer
+    from offload.store import Store, Stored
 else:
 
     def __getattr__(name: str) -> object:
-        """Load `FolderBackend` on first use, so that `masking`, which stores nothing, does not load diskcache."""
-        if name != "FolderBackend":
-            raise AttributeError(f"module 'offload' has no attribute {name!r}")
-        from offload.backends.folder import FolderBackend
-
-        return FolderBackend
+        if module := next((module for module, names in _HOMES.items() if name in names), None):
+            return getattr(import_module(f"offload.{module}"), name)
+        raise AttributeError(f"module 'offload' has no attribute {name!r}")
 
 
 __all__ = [

@@ -1,5 +1,6 @@
 """The `stubble` command. The hook runs after every tool call, so nothing heavy is imported before it is needed."""
 
+import gc
 import json
 import sys
 
@@ -15,17 +16,34 @@ def main() -> None:
 
 def _hook() -> None:
     """Always exits with 0: Claude Code takes 2, the usual code for a wrong option, as an objection to the result."""
+    # This process is short and makes little garbage, so looking for any would only slow its imports and its exit.
+    gc.disable()
     try:
         from stubble.integrations.claude_code.gate import enter_project, may_need_replacing
 
         event = json.loads(sys.stdin.buffer.read())
         enter_project()
-        if may_need_replacing(event):
-            from stubble.cli import app
-
-            app(obj=event, standalone_mode=False)
+        if may_need_replacing(event) and (reply := _reply(event)):
+            print(json.dumps(reply))
     except Exception as error:
         print(json.dumps({"systemMessage": f"stubble left a result as it was. {type(error).__name__}: {error}"}))
+    gc.freeze()
+
+
+def _reply(event: dict[str, object]) -> object:
+    """The two options are read here, since loading the other commands would slow every large result."""
+    from argparse import ArgumentParser
+
+    from stubble.config import Config
+    from stubble.integrations.claude_code import OffloadHook
+
+    parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--directory")
+    parser.add_argument("--mcp", dest="retrieval", action="store_const", const="tool")
+    options, unknown = parser.parse_known_args(sys.argv[2:])
+    if unknown:
+        raise ValueError(f"No such option: {unknown[0]}")
+    return OffloadHook(Config(**{name: value for name, value in vars(options).items() if value})).reply(event)
 
 
 if __name__ == "__main__":

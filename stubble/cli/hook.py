@@ -15,19 +15,13 @@ from stubble.integrations.claude_code.shapes import RETRIEVAL_TOOL, TOOL_MATCHER
 Mcp = Annotated[bool, typer.Option("--mcp", help="Previews name read_output, from `stubble mcp`, and not a file.")]
 
 
-def hook(context: typer.Context, mcp: Mcp = False, directory: StoreDirectory = None) -> None:
+def hook(mcp: Mcp = False, directory: StoreDirectory = None) -> None:
     """Offload large results in Claude Code.
 
-    This is its PostToolUse command, and hook-settings prints how to install it. A hook cannot mask or stake.
+    This is its PostToolUse command, and hook-settings prints how to install it. To mask as well, use `stubble run`.
     """
-    from stubble.integrations.claude_code import OffloadHook
-
-    # `stubble.__main__` has read the event, and comes here only if its result may need replacing.
-    if context.obj is None:
-        raise StubbleError("This command reads an event from Claude Code. To install it, run: stubble hook-settings")
-    config = config_for(directory)
-    if reply := OffloadHook(config.replace(retrieval="tool") if mcp else config).reply(context.obj):
-        print(json.dumps(reply))
+    # `stubble.__main__` answers every event itself. This command is here for its help, and for a person at a terminal.
+    raise StubbleError("This command reads an event from Claude Code. To install it, run: stubble hook-settings")
 
 
 def hook_settings(mcp: Mcp = False, directory: StoreDirectory = None) -> None:
@@ -46,7 +40,7 @@ def hook_settings(mcp: Mcp = False, directory: StoreDirectory = None) -> None:
     typer.echo("Merge this into .claude/settings.local.json, or ~/.claude/settings.json for every project.", err=True)
     if mcp:
         typer.echo(f"Then add the server: claude mcp add stubble -- {_command('mcp', *options)}", err=True)
-    typer.echo("The hook only offloads: Claude Code lets no hook mask history or place cache markers.", err=True)
+    typer.echo("The hook only offloads. To mask history as well, start Claude Code with: stubble run claude", err=True)
 
 
 def _command(*arguments: str) -> str:

@@ -4,7 +4,8 @@ import pytest
 
 from stubble import Config, ConfigError
 from stubble.config import PRESETS
-from stubble.integrations.claude_code import gate
+from stubble.integrations.claude_code import OffloadHook, gate
+from stubble.ledger.calibration import Calibration
 from tests.cli.command import run_stubble
 from tests.loop import lines_of
 
@@ -30,6 +31,7 @@ def test_the_fast_path_loads_no_dependency(payload, tmp_path):
     [
         *((f"preset = '{preset}'", {}) for preset in PRESETS),
         ("", {}),
+        ("offload_over = '9k'\noffload_reads_over = '12,000'", {"STUBBLE_PRESET": "Careful"}),
         ("offload_over = 900", {"STUBBLE_PRESET": "thrifty"}),
         ("offload_over = 900", {"stubble_offload_over": "20000"}),
         ("offload_over = 900", {"STUBBLE_OFFLOAD_OVER": ""}),
@@ -40,7 +42,28 @@ def test_the_fast_path_finds_the_threshold_that_config_does(file, environment, t
     monkeypatch.chdir(tmp_path)
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
-    assert gate.offload_over() == Config().offload_over
+    config, settings = Config(), gate.read_settings()
+    assert gate.threshold("Bash", settings) == config.offload_over
+    assert gate.threshold("Read", settings) == max(config.offload_over, config.offload_reads_over)
+
+
+def test_a_result_that_is_counted_and_stays_inline_loads_no_dependency(tmp_path):
+    passed = run_stubble("hook", input=event(LOG[:9000]), cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.split()[-1] for line in passed.stderr.splitlines()}
+    assert (passed.returncode, passed.stdout) == (0, "")
+    assert "offload.tokens" in imported
+    assert not imported & {"diskcache", "pydantic", "typer"}
+
+
+@pytest.mark.parametrize("mode", ["on", "shadow", "off"])
+def test_the_fast_path_passes_just_the_results_that_the_full_hook_leaves(mode, tmp_path, monkeypatch):
+    monkeypatch.setenv("STUBBLE_MODE", mode)
+    hook = OffloadHook(Config(directory=tmp_path))
+    events = [json.loads(event(LOG[:size])) for size in range(8000, 40_000, 2000)]
+    replaced = [bool(hook.reply(each)) for each in events]
+    assert [gate.may_need_replacing(each) for each in events] == replaced
+    assert any(replaced) == (mode == "on")
+    assert Calibration().scale == gate.TOKENS_PER_UNIT
 
 
 def test_no_threshold_is_below_what_the_fast_path_assumes():

@@ -1,17 +1,22 @@
-"""The hook's fast path: telling that a result is small, without loading the rest of stubble."""
+"""The hook's fast path: telling that a result stays inline, without loading the rest of stubble."""
 
 import os
 
 from stubble.integrations.claude_code.shapes import is_missed_read, open_result
-from stubble.settings_file import find_settings
+from stubble.settings_file import find_settings, parse_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# What `Config` would say, which is too slow to import here. A test keeps the two in step.
+# What `Config` and a new ledger would say, which are too slow to import here. Tests keep these in step with them.
 LOWEST_OFFLOAD_OVER = 500
-OFFLOAD_OVER_BY_PRESET = {"default": 8000, "thrifty": 2000, "careful": 8000}
+TOKENS_PER_UNIT = 1.5
+PRESETS = {
+    "default": {"offload_over": 8000, "offload_reads_over": 0},
+    "thrifty": {"offload_over": 2000, "offload_reads_over": 6000},
+    "careful": {"offload_over": 8000, "offload_reads_over": 25_000},
+}
 
 
 def enter_project() -> None:
@@ -20,16 +25,39 @@ def enter_project() -> None:
 
 
 def may_need_replacing(event: "dict[str, Any]") -> bool:
-    """A token is at least a byte, so a result with no more bytes than the threshold has tokens is under it."""
-    text = opened[0] if (opened := open_result(event)) else ""
+    """False only for a result that the full hook would leave as it is. The cheapest tests come first."""
+    tool, text = event.get("tool_name", ""), opened[0] if (opened := open_result(event)) else ""
+    if is_missed_read(tool, text):
+        return True
+    # A token is at least a byte, so a result with no more bytes than the threshold has tokens is under it.
     size = len(text.encode(errors="surrogatepass"))
-    return (size > LOWEST_OFFLOAD_OVER and size > offload_over()) or is_missed_read(event.get("tool_name", ""), text)
+    if size <= LOWEST_OFFLOAD_OVER:
+        return False
+    settings = read_settings()
+    most_tokens = threshold(tool, settings)
+    if settings.get("mode") in ("off", "shadow") or size <= most_tokens:
+        return False
+    if settings.get("tokenizer", "estimate") != "estimate":
+        return True
+    from offload.tokens import estimate_tokens
+
+    return estimate_tokens(text) * TOKENS_PER_UNIT > most_tokens
 
 
-def offload_over() -> int:
+def read_settings() -> dict[str, str]:
+    """The settings that the file, the environment and their preset give, as lower-case text."""
+    given = dict(find_settings()[1])
+    for variable, value in os.environ.items():
+        if value and variable.upper().startswith("STUBBLE_"):
+            given[variable.lower().removeprefix("stubble_").partition("__")[0]] = value
+    settings = {name: str(value).strip().lower() for name, value in given.items()}
+    return {name: str(value) for name, value in PRESETS.get(settings.get("preset", "default"), {}).items()} | settings
+
+
+def threshold(tool: str, settings: dict[str, str]) -> int:
     """A setting that makes no sense gives 0, which leaves it to `Config` to say what is wrong."""
-    settings = {f"STUBBLE_{name.upper()}": value for name, value in find_settings()[1].items()}
-    settings |= {name.upper(): value for name, value in os.environ.items() if value}
-    by_preset = OFFLOAD_OVER_BY_PRESET.get(str(settings.get("STUBBLE_PRESET", "default")))
-    threshold = str(settings.get("STUBBLE_OFFLOAD_OVER", by_preset))
-    return int(threshold) if threshold.isdecimal() else 0
+    is_read = tool == "Read" and "tool_kinds" not in settings
+    try:
+        return max(parse_size(settings["offload_over"]), parse_size(settings["offload_reads_over"]) if is_read else 0)
+    except (KeyError, ValueError):
+        return 0
