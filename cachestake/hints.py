@@ -15,7 +15,7 @@ class CacheHint:
     """The prefix that ends with `section`, or with message `index`, is worth an entry. It holds `tokens` tokens.
 
     A negative index counts from the end. Rank 0 matters most. A hint for the reason "previous" asks only that an entry
-    already there be found.
+    already there be found. `skip_blocks` leaves the message's last blocks out of the prefix.
     """
 
     section: Section
@@ -24,6 +24,7 @@ class CacheHint:
     ttl: Ttl = "5m"
     rank: int = 0
     reason: Reason = "tail"
+    skip_blocks: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,11 @@
 """Turning ranked hints into as many legal markers as a request has room for."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from cachestake.adapters import FIRST_MESSAGE, SYSTEM, TOOLS, Adapter, Json
-from cachestake.adapters.blocks import unmarked
+from cachestake.adapters.blocks import blocks_of, unmarked
 from cachestake.hints import CacheHint, Marker, Reason, Ttl
 
 
@@ -22,10 +22,12 @@ def stake(
     *,
     min_tokens: int = 0,
     marked_messages: Iterable[int] | None = None,
+    unmarkable_messages: Collection[int] = (),
 ) -> Staked:
     """The caller's own markers stay and count. `request` holds plain dicts, and is not changed.
 
     A caller that knows which messages may hold a marker can name them, and spare the search through the rest.
+    `unmarkable_messages` are those that the provider takes no marker on, for a reason that they do not show.
     """
     sites = adapter.sites(request)
     messages = range(len(sites) - FIRST_MESSAGE) if marked_messages is None else marked_messages
@@ -43,11 +45,13 @@ def stake(
         placed.append((_markable(sites, len(sites) - 1, adapter) or len(sites) - 1, automatic, "caller"))
 
     for hint in sorted(hints, key=lambda hint: hint.rank):
-        site = _markable(sites, _site_of(hint, sites, adapter), adapter) if free and hint.tokens >= min_tokens else None
+        if not free or hint.tokens < min_tokens:
+            continue
+        site = _markable(sites, _site_of(hint, sites, adapter), adapter, unmarkable_messages)
         if site is None or _is_served(site, hint, sites, [taken for taken, _, _ in placed], adapter):
             continue
         ttl = _legal_ttl(site, hint.ttl, placed)
-        sites[site] = adapter.marked(sites[site], ttl) or sites[site]
+        sites[site] = _marked(sites[site], ttl, hint.skip_blocks, adapter)
         placed.append((site, ttl, hint.reason))
         free -= 1
     return Staked(adapter.with_sites(request, sites), tuple(_marker(*place) for place in sorted(placed)))
@@ -59,10 +63,17 @@ def _site_of(hint: CacheHint, sites: list[Json], adapter: Adapter) -> int:
     return FIRST_MESSAGE + hint.index if hint.index >= 0 else max(FIRST_MESSAGE, len(sites) + hint.index)
 
 
-def _markable(sites: list[Json], wanted: int, adapter: Adapter) -> int | None:
+def _markable(sites: list[Json], wanted: int, adapter: Adapter, barred: Collection[int] = ()) -> int | None:
     """The wanted site or, for a message that cannot take a marker, the nearest one before it that can."""
     candidates = range(min(wanted, len(sites) - 1), min(wanted, FIRST_MESSAGE) - 1, -1)
-    return next((site for site in candidates if adapter.marked(sites[site], "5m")), None)
+    return next((s for s in candidates if s - FIRST_MESSAGE not in barred and adapter.marked(sites[s], "5m")), None)
+
+
+def _marked(site: Json, ttl: Ttl, skip_blocks: int, adapter: Adapter) -> Json:
+    blocks = blocks_of(site)
+    if skip_blocks and (start := adapter.marked({**site, "content": blocks[:-skip_blocks]}, ttl)):
+        return {**start, "content": [*start["content"], *blocks[-skip_blocks:]]}
+    return adapter.marked(site, ttl) or site
 
 
 def _is_served(site: int, hint: CacheHint, sites: list[Json], taken: list[int], adapter: Adapter) -> bool:

@@ -13,7 +13,8 @@ class Layout:
     """A prompt by its sizes. `ends` holds the tokens up to the end of each message, tools and system included.
 
     The rest are message indices: `turn_start` is the latest human message, `previous` the last one that an earlier
-    request cached, and `settled` the last one that no coming edit should touch.
+    request cached, and `settled` the last one that no coming edit should touch. `passing_blocks` at the end of the last
+    message will be gone from the next request, so they are not worth caching.
     """
 
     tools: float
@@ -22,6 +23,7 @@ class Layout:
     turn_start: int = 0
     previous: int | None = None
     settled: int | None = None
+    passing_blocks: int = 0
 
 
 def plan_hints(layout: Layout, ttl: Ttl = "5m") -> list[CacheHint]:
@@ -43,5 +45,7 @@ def plan_hints(layout: Layout, ttl: Ttl = "5m") -> list[CacheHint]:
     for reason, section, index in wanted:
         if index is not None:
             tokens = ends[index] if section == "messages" else head if section == "system" else layout.tools
-            hints.append(CacheHint(section, index, tokens, ttl, len(hints), reason))
+            hints.append(
+                CacheHint(section, index, tokens, ttl, len(hints), reason, layout.passing_blocks * (reason == "tail"))
+            )
     return hints

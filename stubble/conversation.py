@@ -1,48 +1,42 @@
 """One conversation, between an agent loop and its provider."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from masking import Describe, Result
 from offload import Backend, OutputEvicted, PageSize, Query, StorageError, StubbleError, answer, tool_definition
 from offload.backends.directory import conversation_key
-from offload.query import TOOL_NAME
 from offload.text import serialisable
 from stubble.config import Config
-from stubble.errors import ConfigError, InvalidRequest
+from stubble.errors import ConfigError, ContextOverflow, InvalidRequest
 from stubble.formats import FormatName, format_named
 from stubble.formats.neutral import Envelope, Usage
 from stubble.formats.tool_output import text_of
 from stubble.ledger import feedback
-from stubble.ledger.ledger import Ledger
+from stubble.ledger.ledger import SHADOW, Ledger
 from stubble.ledger.records import Event
 from stubble.prompt.measure import counter
-from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import DEFAULT_BUDGET
 from stubble.replacing.originals import Originals
 from stubble.replacing.replacer import Replacer
 from stubble.report import Prepared, Report
-from stubble.steps.begin import begin, read_envelope
 from stubble.steps.cut import compact
-from stubble.steps.draft import Draft
 from stubble.steps.finish import finish
+from stubble.steps.hook import may_need_offloading, offload_from_hook
 from stubble.steps.make_room import make_room
-from stubble.steps.mask import mask_in_bands
 from stubble.steps.offload import offload_new_results
-from stubble.steps.server import clears_on_the_server
+from stubble.steps.pipeline import Call, Pipeline, decide, scratch_store
+from stubble.steps.stand_back import KEEPS_DECISIONS, unedited_request
 from stubble.stores import store_of
 from stubble.summarizers import Summaries, Summarizer, summarizing
-from stubble.threads import in_thread
+from stubble.threads import fork_safe_lock, in_thread
 
 logger = logging.getLogger("stubble")
 
-# No model takes this many tokens for a unit, so a result that is small even then needs no look at the ledger.
-_HIGHEST_SCALE = 4
 # A page of an output must leave room for the rest of a small budget.
 _PAGES_PER_BUDGET = 8
 
@@ -50,7 +44,8 @@ _PAGES_PER_BUDGET = 8
 class Conversation:
     """Any number of these, in any process, may share an id: what they must agree on is in the store.
 
-    A `summarizer` opts in to compaction. A `backend` replaces the one that the settings name.
+    A `summarizer` opts in to compaction. A `backend` replaces the one that the settings name. `parent` is
+    the id of the agent that started this one: a fork of its history goes on from its decisions.
     """
 
     def __init__(
@@ -61,6 +56,7 @@ class Conversation:
         clock: Callable[[], float] = time.time,
         summarizer: Summarizer | None = None,
         backend: Backend | None = None,
+        parent: str | None = None,
     ) -> None:
         if not isinstance(conversation_id, str) or not conversation_id:
             raise ConfigError(f"A conversation's id must be a string that is not empty, not {conversation_id!r:.80}.")
@@ -68,13 +64,24 @@ class Conversation:
         self.config = config or Config()
         self._clock = clock
         store = store_of(self.config, conversation_id, backend)
-        self._ledger = Ledger(store)
-        self._originals = Originals(store, self._ledger)
-        self._replacer = Replacer(self.config, store, counter(self.config.tokenizer))
-        self._last: Prompt | None = None
+        # A sub-agent is held out with its parent, whose history it may share.
+        draw = int(conversation_key(parent or conversation_id)[:8], 16) / 16**8
+        self._held_out = self.config.mode == "on" and draw < self.config.holdout
+        self.mode = "shadow" if self._held_out else self.config.mode
+        replacer, key = (
+            Replacer(self.config, store, counter(self.config.tokenizer)),
+            f"stubble-{conversation_key(self.id)}",
+        )
+        ledger, shadow = Ledger(store, self.id), Ledger(store, self.id, SHADOW)
+        self._live = Pipeline(
+            ledger, Originals(store, ledger, store_of(self.config, parent) if parent else None), replacer, key
+        )
+        self._shadow = Pipeline(shadow, Originals(scratch_store(store), shadow), replacer, key)
+        # The one whose request is waiting for its response.
+        self._awaiting = self._shadow if self.mode == "shadow" else self._live
         # Requests are prepared one at a time, but other calls can go on while one waits for its summary.
-        self._preparing = threading.Lock()
-        self._lock = threading.Lock()
+        self._preparing = fork_safe_lock()
+        self._lock = fork_safe_lock()
         self._summaries = Summaries(summarizer, self._lock) if summarizer else None
 
     def prepare(
@@ -85,28 +92,36 @@ class Conversation:
         `envelope` is for integrations that know more about the call than the request says.
         """
         if self._is_own_summary():
-            return Prepared(dict(request), Report(tokens=0, budget=self.config.budget or DEFAULT_BUDGET))
+            return self._untouched(request)
         with self._preparing, self._lock:
-            draft = self._begin(request, format, envelope)
-            offload_new_results(draft)
-            if not draft.prompt.envelope.server_history:
-                if not clears_on_the_server(draft.prompt):
-                    mask_in_bands(draft)
-                make_room(draft, self._summaries)
-            return self._commit(draft)
+            if self.mode != "on":
+                return self._stand_back(request, format, envelope)
+            draft = self._live.begin(Call(request, format, envelope, self._clock()))
+            decide(draft, self._summaries)
+            return self._live.commit(draft)
+
+    def dry_run(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
+        """What `prepare` would send, for counting its tokens. It stores nothing, and trims in place of summarising."""
+        return self._pretend(request, format, decides=self.mode == "on")
+
+    def apply_decisions(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
+        """The request with only the decisions made so far, for a side call that carries the history. Stores nothing."""
+        return self._pretend(request, format, decides=False)
 
     def compact(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         """`prepare`, but summarise the older part of the history now, whatever the pressure."""
         if self._summaries is None or self._is_own_summary():
             raise ConfigError("Compaction needs a summariser, Conversation(..., summarizer=...), that is not running.")
+        if self.mode != "on":
+            return self.prepare(request, format)
         with self._preparing, self._lock:
-            draft = self._begin(request, format)
+            draft = self._live.begin(Call(request, format, None, self._clock()))
             if draft.prompt.envelope.server_history:
                 raise InvalidRequest("The provider holds this conversation's history, so it cannot be compacted here.")
             offload_new_results(draft)
             compact(draft, self._summaries, by_hand=True)
             make_room(draft, None)
-            return self._commit(draft)
+            return self._live.commit(draft)
 
     async def aprepare(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         return await in_thread(self.prepare, request, format)
@@ -116,32 +131,51 @@ class Conversation:
 
     def observe(self, response: Any, prepared: Prepared | None = None) -> None:
         """Learn from a response, as an SDK object or a dict. Name its request if another was prepared since."""
-        usage = response if isinstance(response, Usage) else feedback.usage_of(response)
-        if usage and not self._is_own_summary():
-            with self._synced() as ledger:
-                edits = feedback.provider_edits(usage, ledger.state)
+        if self.mode == "off" or self._is_own_summary():
+            return
+        if usage := response if isinstance(response, Usage) else feedback.usage_of(response):
+            with self._synced(self._awaiting) as ledger:
+                state, edits = ledger.state, feedback.provider_edits(usage, ledger.state)
                 events = [Event(at=self._clock(), kind="provider", reason=edits)] if edits else []
-                ledger.add(events, feedback.after_response(ledger.state, usage, prepared.units if prepared else None))
+                ledger.add(events, feedback.after_response(state, usage, prepared.units if prepared else None))
+                call = (prepared and prepared.call) or (state.sent and state.sent.call)
+                if call and usage.billed_tokens:
+                    mode = "shadow" if self._awaiting is self._shadow else "on"
+                    ledger.add_call(
+                        call.with_usage(usage).model_copy(update={"mode": mode, "held_out": self._held_out})
+                    )
 
-    def observe_error(self, error: object) -> bool:
-        """Learn from a provider's error, such as "prompt too long". True if preparing the request again mends it."""
-        with self._synced() as ledger:
-            state = feedback.after_error(ledger.state, self.config, str(error))
+    def observe_error(self, error: object, *, status: int | None = None) -> bool:
+        """Learn from a provider's error, such as "prompt too long". True if preparing the request again mends it.
+
+        `status` is the HTTP status, which is needed only if the error does not carry it as `status_code`.
+        """
+        if self.mode != "on":
+            return False
+        with self._synced(self._live) as ledger:
+            # An SDK's error gives the provider's message as its text, and keeps any other fields in its body.
+            text, status = f"{error} {getattr(error, 'body', '')}", status or getattr(error, "status_code", None)
+            state = feedback.after_error(ledger.state, self.config, text, status)
             ledger.add(state=state)
             return state is not None
 
     def on_tool_result(self, tool: str, arguments: Any, output: Any) -> str:
         """The text to show for a tool's output: a string, bytes, a JSON value or a `CompletedProcess`."""
-        result = Result(tool, arguments, text_of(output))
-        try:
-            return self._offloaded(result) or serialisable(result.text)
-        except StorageError as error:
-            logger.warning("A result stays inline, because it could not be stored. %s", error)
-            return serialisable(result.text)
+        result, replacer = Result(tool, arguments, text_of(output)), self._live.replacer
+        if self.mode == "on" and may_need_offloading(replacer, result):
+            try:
+                with self._synced(self._live) as ledger:
+                    if event := offload_from_hook(replacer, ledger.state, result, self._clock()):
+                        ledger.add([event])
+                        return event.replacements[0].shown
+            except StorageError as error:
+                logger.warning("A result stays inline, because it could not be stored. %s", error)
+        return serialisable(result.text)
 
     def register_stub(self, tool: str, describe: Describe) -> None:
         """Give the fields that head the stubs and previews of a tool. `tool` is a name or a pattern."""
-        self._replacer.describers[tool] = describe
+        describers = {**self._live.replacer.describers, tool: describe}
+        self._live.replacer = self._shadow.replacer = replace(self._live.replacer, describers=describers)
 
     def retrieval_tool(self, format: FormatName = "anthropic") -> dict[str, Any]:
         """The definition of `read_output`. Send it from the first request on: adding a tool later is an edit."""
@@ -164,8 +198,8 @@ class Conversation:
         try:
             query = Query.parse(arguments)
             with self._lock:
-                output, scale = self._originals.get(query.ref), self._ledger.state.calibration.scale
-            page = answer(output, query, PageSize(tokens, lambda text: scale * self._replacer.count(text)))
+                output, scale = self._live.originals.get(query.ref), self._live.ledger.state.calibration.scale
+            page = answer(output, query, PageSize(tokens, lambda text: scale * self._live.replacer.count(text)))
             return page, output.images if query == Query(ref=query.ref) else ()
         except StubbleError as error:
             return f"[{error}]", ()
@@ -187,7 +221,7 @@ class Conversation:
     def original(self, ref: str) -> str:
         """The whole output, exactly. Images follow the text, each as a data URL on a line of its own."""
         with self._lock:
-            output = self._originals.get(ref)
+            output = self._live.originals.get(ref)
         if not output.whole:
             raise OutputEvicted(f"Only the ends of {output.origin} were kept: it was larger than max_bytes.")
         return output.content
@@ -195,45 +229,56 @@ class Conversation:
     def log(self) -> list[Event]:
         """Every decision so far: what was replaced, when, why, and what the model saw in its place."""
         with self._lock:
-            if self._originals.store.backend.exists():
-                self._ledger.sync()
-            return list(self._ledger.events)
+            ledger = self._awaiting.ledger
+            if self._live.originals.store.backend.exists():
+                ledger.sync()
+            return list(ledger.events)
 
     def _is_own_summary(self) -> bool:
         """A summariser may send its request the way that the agent sends every other."""
         return self._summaries is not None and summarizing.get() is self._summaries
 
-    def _begin(self, request: Mapping[str, Any], format_name: str, envelope: Envelope | None = None) -> Draft:
-        format, now, key = format_named(format_name), self._clock(), f"stubble-{conversation_key(self.id)}"
-        envelope = read_envelope(request, format, envelope)
-        return begin(request, format, envelope, self._originals, self._replacer, self._last, now=now, cache_key=key)
+    def _untouched(self, request: Mapping[str, Any], *warnings: str) -> Prepared:
+        return Prepared(dict(request), Report(tokens=0, budget=self.config.budget or DEFAULT_BUDGET, warnings=warnings))
 
-    def _commit(self, draft: Draft) -> Prepared:
-        prepared, state = finish(draft)
-        self._ledger.add(draft.events, state)
-        self._last, report = draft.prompt, prepared.report
-        trouble = [warning for warning in self._originals.sync() if warning not in report.warnings]
-        return replace(prepared, report=replace(report, warnings=(*report.warnings, *trouble)))
+    def _pretend(self, request: Mapping[str, Any], format: FormatName, *, decides: bool) -> Prepared:
+        with self._preparing, self._lock:
+            draft = self._live.begin(Call(request, format, None, self._clock()), pretend=True)
+            if self.mode != "on" and (unedited := unedited_request(draft.prompt)) is not None:
+                return self._untouched(unedited)
+            if decides:
+                decide(draft, None)
+            return finish(draft)[0]
+
+    def _stand_back(self, request: Mapping[str, Any], format: FormatName, envelope: Envelope | None) -> Prepared:
+        """Send the caller's own request, in the modes "shadow" and "off"."""
+        # The request is read here and sent as well, and an iterator can be read only once.
+        request = {name: list(value) if isinstance(value, Iterator) else value for name, value in request.items()}
+        call, live = Call(request, format, envelope, self._clock()), self._live
+        if live.ledger.is_stored():
+            live.originals.sync()
+        if live.ledger.events:
+            draft = live.begin(call, pretend=True)
+            if (unedited := unedited_request(draft.prompt)) is None:
+                draft.warn(KEEPS_DECISIONS)
+                self._awaiting = live
+                return finish(draft)[0] if self.mode == "off" else live.commit(draft)
+            request = unedited
+        if self.mode == "off":
+            return self._untouched(request)
+        self._awaiting = self._shadow
+        try:
+            draft = self._shadow.begin(call, pretend=True)
+            with suppress(ContextOverflow):
+                decide(draft, None)
+            return replace(self._shadow.commit(draft, in_shadow=True), request=dict(request))
+        except StubbleError as error:
+            logger.warning(warning := f"Shadow mode could not follow this request. {error}")
+            return self._untouched(request, warning)
 
     @contextmanager
-    def _synced(self) -> Iterator[Ledger]:
+    def _synced(self, pipeline: Pipeline) -> Iterator[Ledger]:
         with self._lock:
-            self._originals.sync()
-            yield self._ledger
-            self._originals.sync()
-
-    def _offloaded(self, result: Result) -> str | None:
-        """The preview of a result that comes from a tool hook, if it needs one."""
-        config, count, threshold = self.config, self._replacer.count, self._replacer.threshold(result)
-        if (units := count(result.text)) * _HIGHEST_SCALE <= config.offload_over or self._replacer.stays_inline(result):
-            return None
-        with self._synced() as ledger:
-            scale, replacer = ledger.state.calibration.scale, self._replacer.for_request(ledger.state.retrieval_tool)
-            if round(units * scale) <= threshold or len(result.text) <= config.preview_chars:
-                return None
-            if not replacer.tool and not replacer.store.backend.folder:
-                replacer = replace(replacer, tool=TOOL_NAME)
-            preview = replacer.preview("hook", result, config.preview_chars)
-            reason, freed = f"over {threshold:,} tokens", round(units * scale) - round(count(preview.shown) * scale)
-            ledger.add([Event(at=self._clock(), kind="offload", reason=reason, freed=freed, replacements=(preview,))])
-            return preview.shown
+            pipeline.originals.sync()
+            yield pipeline.ledger
+            pipeline.originals.sync()

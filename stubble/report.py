@@ -1,9 +1,12 @@
 """What `prepare` gives back: the request to send, and what was done to it and why."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
 from cachestake import Marker
+
+if TYPE_CHECKING:
+    from stubble.ledger.calls import CallRecord
 
 EditKind = Literal["offload", "mask", "compact", "trim", "thinking"]
 
@@ -61,8 +64,9 @@ class Report:
 
 @dataclass(frozen=True)
 class Prepared:
-    """`units` is the request's size as stubble counted it, for `observe` to compare with the provider's count."""
+    """`units` and `call` are the request's sizes as stubble counted them, which `observe` sets beside the usage."""
 
     request: dict[str, Any]
     report: Report
     units: float = 0
+    call: "CallRecord | None" = field(default=None, repr=False, compare=False)

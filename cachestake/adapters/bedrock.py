@@ -37,10 +37,25 @@ class BedrockAdapter:
 
     def marked(self, site: Json, ttl: Ttl) -> Json | None:
         blocks = blocks_of(site)
-        ends = [n for n, b in enumerate(blocks, 1) if _MARKABLE & b.keys() and b.get("text", "not text").strip()]
+        ends = [number for number, block in enumerate(blocks, 1) if self._may_follow(block)]
         if not ends:
             return None
         return {**site, "content": [*blocks[: ends[-1]], {"cachePoint": control(ttl, "default")}, *blocks[ends[-1] :]]}
 
     def reaches(self, between: Sequence[Json]) -> bool:
         return within_look_back(sum(len(blocks_of(site)) for site in between))
+
+    def _may_follow(self, block: Json) -> bool:
+        """Bedrock rejects a point directly after any document but a PDF."""
+        is_pdf_if_document = block.get("document", {}).get("format", "pdf") == "pdf"
+        return bool(_MARKABLE & block.keys() and block.get("text", "not text").strip() and is_pdf_if_document)
+
+
+class NovaAdapter(BedrockAdapter):
+    """Amazon's Nova models cache for five minutes only, and reject a point after a tool, a call or a result."""
+
+    def marked(self, site: Json, ttl: Ttl) -> Json | None:
+        return super().marked(site, "5m")
+
+    def _may_follow(self, block: Json) -> bool:
+        return super()._may_follow(block) and not block.keys() & {"toolSpec", "toolUse", "toolResult"}

@@ -9,6 +9,8 @@ from cachestake.hints import Ttl
 BREAKPOINT = "prompt_cache_breakpoint"
 _MARKER_FIELDS = ("cache_control", BREAKPOINT)
 _NESTED_BLOCKS = ("content", "output", "tool_calls")
+# A tool that is added in mid-conversation may carry its marker inside `tool.definition`.
+_NESTED_BLOCK = ("tool", "definition")
 _LOOK_BACK = 20
 
 
@@ -27,6 +29,9 @@ def control_ttls(site: Json) -> list[Ttl]:
     for key in _NESTED_BLOCKS:
         if key in site:
             found += [ttl for block in blocks_of(site, key) if isinstance(block, dict) for ttl in control_ttls(block)]
+    for key in _NESTED_BLOCK:
+        if isinstance(site.get(key), dict):
+            found += control_ttls(site[key])
     if marker := site.get("cache_control"):
         found.append(marker.get("ttl") or "5m")
     return found
@@ -46,16 +51,35 @@ def mark_last(
 
 def unmarked(site: Json, ttl: Ttl | None = None) -> Json:
     """A copy without any provider's markers, or without those of one TTL."""
+    return _with_markers(site, lambda marker: None if ttl in (None, marker.get("ttl") or "5m") else marker)
 
-    def goes(marker: Any) -> bool:
-        return isinstance(marker, dict) and ttl in (None, marker.get("ttl") or "5m")
 
-    clean = {name: value for name, value in site.items() if not (name in _MARKER_FIELDS and goes(value))}
+def retimed(site: Json, ttl: Ttl) -> Json:
+    """A copy whose markers all have this TTL. OpenAI's breakpoints have none, and stay as they are."""
+
+    def change(marker: Json) -> Json:
+        others = {name: value for name, value in marker.items() if name != "ttl"}
+        return others | control(ttl, marker["type"]) if "type" in marker else marker
+
+    return _with_markers(site, change)
+
+
+def _with_markers(site: Json, change: Callable[[Json], Json | None]) -> Json:
+    copy = dict(site)
+    for name in (*_MARKER_FIELDS, "cachePoint"):
+        if isinstance(site.get(name), dict):
+            copy[name] = change(site[name])
+            if copy[name] is None:
+                del copy[name]
     for key in _NESTED_BLOCKS:
         if blocks := blocks_of(site, key):
-            kept = (b for b in blocks if not (isinstance(b, dict) and goes(b.get("cachePoint"))))
-            clean[key] = [unmarked(block, ttl) if isinstance(block, dict) else block for block in kept]
-    return clean
+            changed = ((block, _with_markers(block, change) if isinstance(block, dict) else block) for block in blocks)
+            # Bedrock's marker is a block of its own, which goes with it.
+            copy[key] = [new for old, new in changed if new or new == old]
+    for key in _NESTED_BLOCK:
+        if isinstance(site.get(key), dict):
+            copy[key] = _with_markers(site[key], change)
+    return copy
 
 
 def without_breakpoints(site: Json) -> Json:

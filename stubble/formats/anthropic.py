@@ -5,15 +5,23 @@ from typing import Any
 
 from cachestake import Adapter, AnthropicAdapter, unmarked
 from cachestake.adapters.blocks import setting, without_breakpoints
-from stubble.formats.anthropic_context import ServerContext, server_edits
+from stubble.formats.anthropic_context import ServerContext, server_edits, tool_references
 from stubble.formats.anthropic_options import with_betas, with_setting
 from stubble.formats.base import Format
-from stubble.formats.claude import BINDING_BETA, system_fillers, thinking_control, with_drop_block, with_server_changes
+from stubble.formats.claude import BINDING_BETA, thinking_control, with_drop_block, with_server_changes
 from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.parts import Parts, changed, split_data_url
 from stubble.formats.plain import Json, plain, plain_argument
+from stubble.formats.server_results import server_result, with_result_text
 from stubble.formats.streams import AnthropicReader
 from stubble.models import ModelFacts
+
+# Claude Code's first system block. The API removes it before caching, so it is no part of the prompt.
+_BILLING_LINE = "x-anthropic-billing-header:"
+_TALK = {
+    *("text", "image", "document", "search_result", "thinking", "redacted_thinking", "compaction"),
+    *("tool_use", "tool_result", "server_tool_use", "mcp_tool_use"),
+}
 
 
 def _image_of(part: Json) -> str | None:
@@ -32,15 +40,17 @@ class Anthropic(Format):
     stored_name = "Anthropic"
     stream_reader = AnthropicReader
     server_context = ServerContext()
+    max_request_bytes = 32_000_000
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
         thread = setting(request, "thread") or {}
         tools = plain_argument(request, "tools") or []
+        system = [_PARTS.block(part) for part in _PARTS.listed(plain_argument(request, "system"))]
         return Envelope(
             model=request.get("model") or "",
             messages=request["messages"],
             tools={tool.get("name") or f"{tool['type']} {n}": unmarked(tool) for n, tool in enumerate(tools)},
-            system=[_PARTS.block(part) for part in _PARTS.listed(plain_argument(request, "system"))],
+            system=system[1:] if len(system) > 1 and system[0].text.startswith(_BILLING_LINE) else system,
             max_output=request.get("max_tokens") or None,
             thinking=thinking_control(setting(request, "thinking")),
             server_history=bool(thread),
@@ -58,7 +68,8 @@ class Anthropic(Format):
         own_ids = {part.get("id") for part in parts}
         server_calls = {(part.get("caller") or {}).get("tool_id") or part.get("tool_use_id") for part in parts}
         continues = message["role"] == "assistant" and server_calls - own_ids - {None}
-        return Message(message["role"], [_block(part) for part in parts], "call" if continues else None)
+        holds_state = bool(message.get("output_config")) or not all(map(_is_talk, parts))
+        return Message(message["role"], [_block(part) for part in parts], "call" if continues else None, holds_state)
 
     def rewrite(self, message: Json, changes: Changes) -> Json | None:
         content = changed(_PARTS.listed(message["content"]), changes, _apply)
@@ -66,9 +77,6 @@ class Anthropic(Format):
 
     def text_message(self, role: Role, text: str) -> Json:
         return {"role": role, "content": [_PARTS.text_part(text)]}
-
-    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
-        return system_fillers(before, after)
 
     def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
         return without_breakpoints(message)
@@ -100,6 +108,7 @@ class Anthropic(Format):
         kinds = [block.get("type") for block in response.get("content") or ()]
         # A server tool reads the prompt again, and a compaction replaces it. Either way the total is not its size.
         summed = "compaction" in kinds or ("server_tool_use" in kinds and not usage.get("iterations"))
+        writes = [each["cache_creation"] for each in rounds if each.get("cache_creation")]
         return with_server_changes(
             response,
             Usage(
@@ -107,6 +116,7 @@ class Anthropic(Format):
                 billed_tokens=sum(map(_input_tokens, rounds)),
                 cache_read=sum(each.get("cache_read_input_tokens") or 0 for each in rounds),
                 cache_write=sum(each.get("cache_creation_input_tokens") or 0 for each in rounds),
+                cache_write_1h=sum(each.get("ephemeral_1h_input_tokens") or 0 for each in writes) if writes else None,
                 output_tokens=sum(each.get("output_tokens") or 0 for each in rounds),
                 calls=[_block(part) for part in response.get("content") or () if part.get("type") == "tool_use"],
             ),
@@ -116,7 +126,8 @@ class Anthropic(Format):
 def _block(part: Json) -> Block:
     match part["type"]:
         case "tool_use":
-            return Block("call", call_id=part["id"], tool=part["name"], arguments=part.get("input"))
+            by_program = (part.get("caller") or {}).get("type", "").startswith("code_execution")
+            return Block("call", "", part["id"], part["name"], part.get("input"), by_program=by_program)
         case "tool_result":
             failed = bool(part.get("is_error")) or part.get("status") == "failed"
             return _PARTS.result(part.get("content"), call_id=part["tool_use_id"], failed=failed)
@@ -124,12 +135,21 @@ def _block(part: Json) -> Block:
             return Block("thinking", part.get("thinking") or "", opaque=part.get("signature") or part.get("data"))
         case "compaction" if part.get("content"):
             return Block("compaction", part["content"])
+        case kind if kind.endswith("_tool_result"):
+            return server_result(part, kind.removesuffix("_tool_result"), _PARTS.block(part))
     return _PARTS.block(part)
+
+
+def _is_talk(part: Json) -> bool:
+    """A deferred tool is loaded only while the history holds a reference to it, so such a result is state."""
+    return (part["type"] in _TALK or part["type"].endswith("_tool_result")) and not tool_references(part)
 
 
 def _apply(part: Json, change: Change) -> Json:
     if change.of == "arguments":
         return {**part, "input": change.value}
+    if part["type"] != "tool_result":
+        return with_result_text(part, change.value)
     return {**part, "content": _PARTS.replaced(part.get("content"), change)}
 
 

@@ -1,14 +1,16 @@
 """Anthropic's own ways to make room: context editing, and compaction on demand."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from cachestake import unmarked
 from cachestake.adapters.blocks import blocks_of, setting
 from stubble.formats.anthropic_options import with_betas, with_setting, without_settings
 from stubble.formats.neutral import ServerEditing
 from stubble.formats.plain import Json
 
 _COMPACTION_BETA = "compact-2026-09-04"
+_TOOL_CHANGES_BETA = "mid-conversation-tool-changes-2026-07-01"
 _EDITING_BETA = "context-management-2025-06-27"
 _THRESHOLD_COMPACTION_BETA = "compact-2026-01-12"
 # The SDK refuses to wait for a much longer answer without streaming.
@@ -23,6 +25,19 @@ def server_edits(request: Mapping[str, Any]) -> frozenset[Literal["clearing", "c
     if any(name.startswith("compact") for name in types) or setting(request, "compaction"):
         edits.add("compaction")
     return frozenset(edits)
+
+
+def tool_references(part: Json) -> list[str]:
+    """The names of the deferred tools that a result loads."""
+
+    def within(value: Any) -> Iterator[str]:
+        if isinstance(value, dict) and value.get("type") == "tool_reference":
+            yield value.get("tool_name") or value.get("name") or ""
+        elif isinstance(value, dict | list):
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from within(item)
+
+    return list(within(part.get("content"))) if part.get("type", "").endswith("tool_result") else []
 
 
 class ServerContext:
@@ -57,7 +72,7 @@ class ServerContext:
         asked["compaction"] = {"type": "summarize", "instructions": instructions}
         if output_config := request.get("output_config"):
             asked["output_config"] = {name: value for name, value in output_config.items() if name != "format"}
-        return with_betas(asked, [_COMPACTION_BETA])
+        return self.with_signed_summary(asked)
 
     def compaction_message(self, response: Json) -> Json:
         """The signed block as a message. Raises `ValueError` if the response holds no summary."""
@@ -70,7 +85,33 @@ class ServerContext:
         return any(block.get("type") == "compaction" and block.get("signature") for block in blocks_of(message))
 
     def with_signed_summary(self, request: Json) -> Json:
-        return with_betas(request, [_COMPACTION_BETA])
+        """What a request needs, and must not have, to ask for a signed summary or to carry one."""
+        config = setting(request, "output_config") or {}
+        if "remaining" in (task_budget := config.get("task_budget") or {}):
+            total = {name: value for name, value in task_budget.items() if name != "remaining"}
+            request = with_setting(request, "output_config", {**config, "task_budget": total})
+        system = (block for each in request["messages"] if each["role"] == "system" for block in blocks_of(each))
+        adds_tools = any(block["type"] == "tool_addition" for block in system)
+        return with_betas(request, [_COMPACTION_BETA, *[_TOOL_CHANGES_BETA] * adds_tools])
+
+    def lapsed_state(self, summarised: Sequence[Json], kept: Sequence[Json]) -> Json | None:
+        """A system message that declares again the instructions, tools and effort that lapse with a summary."""
+        content: list[Json] = []
+        settings: Json = {}
+        for number, message in enumerate(map(unmarked, [*summarised, *kept])):
+            text = message["content"]
+            blocks = [{"type": "text", "text": text}] if isinstance(text, str) else text
+            is_summarised = number < len(summarised)
+            if message["role"] != "system":
+                names = [name for block in blocks if is_summarised for name in tool_references(block)]
+                content += [{"type": "tool_addition", "tool": {"type": "tool_reference", "name": n}} for n in names]
+            elif not message.get("clear_at") and (is_summarised or content or settings):
+                # This message goes last, so it repeats later changes of tools and effort, which must still win.
+                content += [block for block in blocks if is_summarised or block["type"] != "text"]
+                settings |= message.get("output_config") or {}
+        latest = [block for number, block in enumerate(content, 1) if block not in content[number:]]
+        message = {"role": "system", "content": latest} | ({"output_config": settings} if settings else {})
+        return message if latest or settings else None
 
     def summary_id(self, message: Json) -> str | None:
         """What identifies a summary in a response, and then in the message that takes the history's place."""

@@ -17,6 +17,8 @@ class Format(Protocol):
     stored_name: str  # It is part of keys in the ledger, so it must never change.
     stream_reader: type[Reader]
     server_context: ServerContext | None = None
+    max_request_bytes: int | None = None
+    reads_input_before_compaction: bool = False  # Whether the user's messages ahead of a summary still count.
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope: ...
 
@@ -26,9 +28,6 @@ class Format(Protocol):
         """Apply changes, keyed by the block indices that `read` gave. None if nothing is left of the message."""
 
     def text_message(self, role: Role, text: str) -> Json: ...
-
-    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
-        """The messages that must come between two that a cut has made neighbours."""
 
     def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
         """A history that was prepared for one model may be sent on to another, which rejects its markers."""

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cachestake import Adapter, BedrockAdapter
+from cachestake.adapters.bedrock import NovaAdapter
 from stubble.formats.base import Format
-from stubble.formats.claude import BINDING_BETA, system_fillers, thinking_control, with_drop_block, with_server_changes
+from stubble.formats.claude import BINDING_BETA, thinking_control, with_drop_block, with_server_changes
 from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.parts import Parts, split_data_url
 from stubble.formats.plain import Json, dumps, plain
@@ -14,6 +15,10 @@ from stubble.formats.streams import JsonReader
 from stubble.models import ModelFacts
 
 _MODEL_FIELDS = "additionalModelRequestFields"
+_TALK = {
+    *("text", "image", "document", "video", "audio", "searchResult", "citationsContent", "guardContent"),
+    *("toolUse", "toolResult", "reasoningContent"),
+}
 
 
 def _text_of(part: Json) -> str | None:
@@ -46,7 +51,8 @@ class Bedrock(Format):
         )
 
     def read(self, message: Json) -> Message:
-        return Message(message["role"], [_block(part) for part in _unmarked(message["content"])])
+        parts = _unmarked(message["content"])
+        return Message(message["role"], list(map(_block, parts)), holds_state=any(map(_TALK.isdisjoint, parts)))
 
     def rewrite(self, message: Json, changes: Changes) -> Json | None:
         content: list[Json] = []
@@ -61,10 +67,6 @@ class Bedrock(Format):
     def text_message(self, role: Role, text: str) -> Json:
         return {"role": role, "content": [{"text": text}]}
 
-    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
-        """Converse also wants the roles to alternate."""
-        return ("assistant",) if before == after == "user" else system_fillers(before, after)
-
     def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
         head = {name: plain(request[name]) for name in ("system", "toolConfig") if request.get(name)}
         return {**request, **head, "messages": messages}
@@ -77,7 +79,7 @@ class Bedrock(Format):
 
     def adapter(self, facts: ModelFacts) -> Adapter | None:
         """Bedrock rejects a `cachePoint` for a model that has no cache."""
-        return BedrockAdapter() if facts.family == "claude" else None
+        return {"claude": BedrockAdapter(), "nova": NovaAdapter()}.get(facts.family)
 
     def tool(self, definition: Json) -> Json:
         named = {"name": definition["name"], "description": definition["description"]}

@@ -1,10 +1,9 @@
 """Rules of Claude models that hold in every format that reaches them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from stubble.formats.neutral import Role, ThinkingControl, Usage
+from stubble.formats.neutral import ThinkingControl, Usage
 from stubble.formats.plain import Json
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -34,10 +33,3 @@ def with_server_changes(response: Json, usage: Usage) -> Usage:
     dropped = sum(each.get("type") == "thinking_dropped" for each in response.get("input_transformations") or ())
     edits = (response.get("context_management") or {}).get("applied_edits") or ()
     return replace(usage, thinking_dropped=dropped, applied_edits=edits)
-
-
-def system_fillers(before: Role, after: Role) -> Sequence[Role]:
-    """A system message follows a user message, and an assistant message follows it."""
-    if before == "system" and after != "assistant":
-        return ("assistant", "user") if after == "system" else ("assistant",)
-    return ("user",) if (before, after) == ("assistant", "system") else ()

@@ -18,7 +18,12 @@ are the caller's own `block_binding`.
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """`images` are data URLs that can be stored with a result. `opaque` is what stubble counts but leaves alone."""
+    """`images` are data URLs that can be stored with a result. `opaque` is what stubble counts but leaves alone.
+
+    `attachments` are the documents and search results within `opaque`, which can be stored if there is no other way to
+    fit. `by_program` marks a call that running code made: neither it nor its result enters the model's context.
+    `identity` is the block as format version 1 read it, where that differs, since stored keys are digests of that.
+    """
 
     kind: Literal["text", "thinking", "call", "result", "compaction", "other"]
     text: str = ""
@@ -30,24 +35,38 @@ class Block:
     failed: bool = False
     exit_code: int | None = None
     stderr: str | None = None
+    attachments: tuple[Json, ...] = ()
+    by_program: bool = False
+    identity: "Block | None" = None
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """`needs` says what must come earlier for this message to be valid: its server tool's call, or its reasoning."""
+    """`needs` says what must come earlier for this message to be valid: its server tool's call, or its reasoning.
+
+    A cut may take talk, but not a message that `holds_state`, such as a tool's definition or anything that the format
+    does not know. `extras` are fields beside the blocks, which are counted and archived but never changed. `acts_as`
+    is the role that the message plays in the prompt, where that is not the one in its stored keys.
+    """
 
     role: Role
     blocks: Sequence[Block]
     needs: Literal["call", "thinking", None] = None
+    holds_state: bool = False
+    extras: Sequence[Block] = ()
+    acts_as: Role | None = None
 
     def has(self, kind: str) -> bool:
         return any(block.kind == kind for block in self.blocks)
 
 
-class Change(NamedTuple):
-    """New text for a result, in place of its text or its "text and images"; new "arguments"; or the block's removal."""
+Replaced = Literal["text", "text and images", "text and attachments", "text, images and attachments", "arguments"]
 
-    of: Literal["text", "text and images", "arguments", "block"]
+
+class Change(NamedTuple):
+    """New text in place of some parts of a result, new arguments for a call, or the removal of a block."""
+
+    of: Literal[Replaced, "block"]
     value: Any = None
 
 
@@ -62,6 +81,7 @@ class Envelope:
     With `server_history` the provider holds the conversation, and with `continues` the request is only its new part.
     It names that history by `previous_response` or `server_conversation`. `server_edits` are the ways to make room that
     the caller has asked the server for, and `takes_server_edits` says whether stubble may ask for its own.
+    `is_stand_in` says that a framework will write the real request, and carries only some changes over to it.
     """
 
     model: str
@@ -76,6 +96,8 @@ class Envelope:
     takes_server_edits: bool = False
     previous_response: str | None = None
     server_conversation: str | None = None
+    cache_seconds: int | None = None
+    is_stand_in: bool = False
 
     @property
     def deferred_tools(self) -> set[str]:
@@ -112,3 +134,4 @@ class Usage:
     calls: Sequence[Block] = ()
     thinking_dropped: int = 0
     applied_edits: Sequence[Json] = ()
+    cache_write_1h: int | None = None  # None if the provider does not say how long its entries last.

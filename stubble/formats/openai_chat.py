@@ -6,7 +6,14 @@ from typing import Any
 from cachestake import Adapter, GatewayAdapter, OpenAIAdapter
 from stubble.formats.claude import thinking_behind_gateway
 from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Usage
-from stubble.formats.openai_shared import ROLES, OpenAIFormat, read_arguments, tools_by_name, write_arguments
+from stubble.formats.openai_shared import (
+    ROLES,
+    OpenAIFormat,
+    cache_seconds,
+    read_arguments,
+    tools_by_name,
+    write_arguments,
+)
 from stubble.formats.parts import Parts, changed
 from stubble.formats.plain import Json
 from stubble.formats.streams import ChatReader
@@ -20,6 +27,9 @@ _PARTS = Parts(
 _RESULT_ROLES = ("tool", "function")
 # Where LiteLLM and OpenRouter carry Claude's signed thinking.
 _THINKING_FIELDS = ("thinking_blocks", "reasoning_details")
+_PLAIN_THINKING_FIELDS = ("reasoning_content", "reasoning")
+_READ_FIELDS = {"role", "name", "content", "tool_calls", "function_call", "cache_control", *_THINKING_FIELDS}
+_TALK = {"text", "refusal", "image_url", "video_url", "input_audio", "file", "thinking", "redacted_thinking"}
 
 
 class OpenAIChat(OpenAIFormat):
@@ -34,6 +44,7 @@ class OpenAIChat(OpenAIFormat):
             tools=tools_by_name(request),
             max_output=request.get("max_completion_tokens") or request.get("max_tokens") or None,
             thinking=thinking_behind_gateway(request.get("model")),
+            cache_seconds=cache_seconds(request),
         )
 
     def read(self, message: Json) -> Message:
@@ -45,7 +56,11 @@ class OpenAIChat(OpenAIFormat):
             *map(_PARTS.block, _PARTS.listed(message.get("content") or None)),
             *map(_call, message.get("tool_calls") or ()),
         ]
-        return Message(ROLES[message["role"]], blocks)
+        role, parts = ROLES[message["role"]], _PARTS.listed(message.get("content") or None)
+        extras = _extras(message, has_signed_thinking=bool(thinking))
+        # Some vendors declare tools or settings in the other fields of a system message.
+        holds_state = any(part.get("type") not in _TALK for part in parts) or bool(role == "system" and extras)
+        return Message(role, blocks, holds_state=holds_state, extras=extras)
 
     def rewrite(self, message: Json, changes: Changes) -> Json | None:
         if message["role"] in _RESULT_ROLES:
@@ -59,7 +74,7 @@ class OpenAIChat(OpenAIFormat):
                 if not rewritten[name]:
                     del rewritten[name]
             first += len(parts)
-        return rewritten if rewritten.get("content") or rewritten.get("tool_calls") else None
+        return rewritten if any(map(rewritten.get, ("content", "tool_calls", "function_call"))) else None
 
     def adapter(self, facts: ModelFacts) -> Adapter | None:
         if facts.family == "claude":
@@ -85,6 +100,17 @@ class OpenAIChat(OpenAIFormat):
             cache_write=details.get("cache_write_tokens") or 0,
             output_tokens=usage.get("completion_tokens") or 0,
         )
+
+
+def _extras(message: Json, *, has_signed_thinking: bool) -> list[Block]:
+    """A gateway repeats signed thinking as plain text, and may give that under both of its names."""
+    texts = {text for name in _PLAIN_THINKING_FIELDS if isinstance(text := message.get(name), str) and text}
+    extras = [] if has_signed_thinking else [Block("thinking", text) for text in sorted(texts)]
+    if call := message.get("function_call"):
+        extras.append(_call({"function": call}))
+    unread = {name: value for name, value in message.items() if value and name not in _READ_FIELDS}
+    others = {name: value for name, value in unread.items() if not (isinstance(value, str) and value in texts)}
+    return [*extras, Block("other", opaque=others)] if others else extras
 
 
 def _seal(thinking: Json) -> Any:

@@ -1,15 +1,17 @@
 """OpenAI's Responses API. Each input item is read as one message."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 from cachestake import Adapter, OpenAIAdapter
 from cachestake.adapters.blocks import setting
 from stubble.formats.claude import thinking_behind_gateway
-from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Usage
+from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.openai_shared import (
     ROLES,
     OpenAIFormat,
+    cache_seconds,
     inline_image,
     read_arguments,
     tools_by_name,
@@ -17,6 +19,7 @@ from stubble.formats.openai_shared import (
 )
 from stubble.formats.parts import Parts
 from stubble.formats.plain import Json, plain
+from stubble.formats.server_results import server_result, with_result_text
 from stubble.formats.streams import ResponsesReader
 from stubble.models import ModelFacts
 
@@ -33,12 +36,30 @@ _ARGUMENTS_FIELD = {
     "apply_patch_call": "operation",
 }
 _ANSWERS = ("_output", "_response")
+_SERVER_CALLS = ("mcp_call", "code_interpreter_call", "file_search_call")
+_TALK = {
+    *(f"{call}{suffix}" for call in (*_ARGUMENTS_FIELD, "computer_call", "program") for suffix in ("", "_output")),
+    *_SERVER_CALLS,
+    *("web_search_call", "image_generation_call", "mcp_approval_request", "mcp_approval_response", "item_reference"),
+}
+# These items come from the caller, so they are no part of a reply.
+_ROLE_OF_INPUT: dict[str, Role] = {
+    **dict.fromkeys(("additional_tools", "configuration_update", "compaction_trigger"), "system"),
+    "agent_message": "user",
+}
+# Codex sends its standing instructions and its environment with the role of the user.
+_CODEX_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
+# The API takes only an image as a screenshot, so a masked one becomes this single pixel.
+_BLANK_SCREENSHOT = (
+    "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNoAAAAggCBd81ytgAAAABJRU5ErkJggg=="
+)
 
 
 class OpenAIResponses(OpenAIFormat):
     stored_name = "OpenAIResponses"
     stream_reader = ResponsesReader
     messages_field = "input"
+    reads_input_before_compaction = True
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
         items = request.get("input") or []
@@ -51,6 +72,7 @@ class OpenAIResponses(OpenAIFormat):
             system=[Block("text", request["instructions"])] if request.get("instructions") else [],
             max_output=request.get("max_output_tokens") or None,
             thinking=thinking_behind_gateway(request.get("model")),
+            cache_seconds=cache_seconds(request),
             server_history=bool(previous or conversation),
             continues=bool(previous or conversation),
             previous_response=previous or None,
@@ -63,16 +85,22 @@ class OpenAIResponses(OpenAIFormat):
         if kind == "message":
             role = ROLES[message["role"]]
             blocks = [_PARTS.block(part) for part in _PARTS.listed(message["content"])]
-            return Message(role, blocks, "thinking" if role == "assistant" and message.get("id") else None)
+            is_context = role == "user" and any(block.text.lstrip().startswith(_CODEX_CONTEXT) for block in blocks)
+            return Message(role, blocks, "thinking" if role == "assistant" and message.get("id") else None, is_context)
         if kind == "reasoning":
             summary = "\n".join(part["text"] for part in message.get("summary") or ())
             seal = message.get("encrypted_content") or message.get("id")
-            return Message("assistant", [Block("thinking", summary, opaque=seal)])
+            # Open-weight models give their reasoning in the clear, in place of an encrypted copy.
+            parts = () if message.get("encrypted_content") else message.get("content") or ()
+            extras = [Block("thinking", part.get("text") or "") for part in parts]
+            return Message("assistant", [Block("thinking", summary, opaque=seal)], extras=extras)
         if kind == "compaction":
             return Message("assistant", [Block("compaction", opaque=message.get("encrypted_content"))])
         if kind.endswith(_ANSWERS):
-            return Message("user", [_result(kind, message)])
-        return Message("assistant", [_call(kind, message)], "thinking" if message.get("id") else None)
+            return Message("user", [_marked_if_by_program(_result(kind, message), message)], None, kind not in _TALK)
+        block, acts_as = _marked_if_by_program(_call(kind, message), message), _ROLE_OF_INPUT.get(kind)
+        needs: Literal["thinking", None] = "thinking" if message.get("id") and not acts_as else None
+        return Message("assistant", [block], needs, holds_state=kind not in _TALK, acts_as=acts_as)
 
     def rewrite(self, message: Json, changes: Changes) -> Json | None:
         change, kind = changes[0], message["type"]
@@ -81,6 +109,10 @@ class OpenAIResponses(OpenAIFormat):
         if change.of == "arguments":
             value = write_arguments(change.value) if kind == "function_call" else change.value
             return {**message, _ARGUMENTS_FIELD[kind]: value}
+        if kind in _SERVER_CALLS:
+            return with_result_text(message, change.value)
+        if kind == "computer_call_output":
+            return {**message, "output": {**message["output"], "image_url": _BLANK_SCREENSHOT}}
         if kind == "shell_call_output":
             return {**message, "output": _replace_streams(message["output"], change)}
         return {**message, "output": _PARTS.replaced(message.get("output"), change)}
@@ -116,10 +148,17 @@ class OpenAIResponses(OpenAIFormat):
         )
 
 
+def _marked_if_by_program(block: Block, item: Json) -> Block:
+    return replace(block, by_program=True) if (item.get("caller") or {}).get("type") == "program" else block
+
+
 def _call(kind: str, item: Json) -> Block:
     call_id = item.get("call_id") or item.get("id") or ""
     if kind not in _ARGUMENTS_FIELD:
-        return Block("other", call_id=call_id, opaque=item)
+        whole = Block("other", call_id=call_id, opaque=item)
+        if kind == "computer_call":
+            return Block("call", "", call_id, "computer", item.get("action") or item.get("actions"), identity=whole)
+        return server_result(item, item.get("name") or kind, whole) if kind in _SERVER_CALLS else whole
     arguments = item.get(_ARGUMENTS_FIELD[kind])
     return Block(
         "call",
@@ -132,7 +171,10 @@ def _call(kind: str, item: Json) -> Block:
 def _result(kind: str, item: Json) -> Block:
     call_id = item.get("call_id") or item.get("approval_request_id") or item.get("id") or ""
     if kind.removesuffix("_output") not in _ARGUMENTS_FIELD:
-        return Block("result", call_id=call_id, opaque=item)
+        whole = Block("result", call_id=call_id, opaque=item)
+        if kind == "computer_call_output" and (url := inline_image(item["output"].get("image_url"))):
+            return Block("result", call_id=call_id, images=() if url == _BLANK_SCREENSHOT else (url,), identity=whole)
+        return whole
     if kind != "shell_call_output":
         return _PARTS.result(item.get("output"), call_id=call_id, failed=item.get("status") == "failed")
     chunks = item["output"]

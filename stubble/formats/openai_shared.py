@@ -1,6 +1,6 @@
 """What OpenAI's two formats have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from cachestake import unmarked
@@ -30,9 +30,6 @@ class OpenAIFormat(Format):
     def text_message(self, role: Role, text: str) -> Json:
         return {"role": role, "content": text}
 
-    def fillers(self, before: Role, after: Role) -> Sequence[Role]:
-        return ()
-
     def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
         if facts.family == "gpt" and control_ttls(message):
             message = unmarked(message)
@@ -46,7 +43,7 @@ class OpenAIFormat(Format):
         if request.get("tools"):
             assembled["tools"] = [self.without_foreign_markers(tool, facts) for tool in plain(request["tools"])]
         # Other vendors speak these formats too, and some reject a parameter that they do not know.
-        if facts.family == "gpt" and cache_key and not setting(request, "prompt_cache_key"):
+        if facts.takes_cache_key and cache_key and not setting(request, "prompt_cache_key"):
             assembled["prompt_cache_key"] = cache_key
         return assembled
 
@@ -57,6 +54,12 @@ def tools_by_name(request: Mapping[str, Any]) -> dict[str, Json]:
         definition = tool.get(tool["type"]) or tool
         tools[definition.get("name") or f"{tool['type']} {number}"] = unmarked(tool)
     return tools
+
+
+def cache_seconds(request: Mapping[str, Any]) -> int | None:
+    """How long the caller has asked the provider to keep its cache entries."""
+    ttl = (setting(request, "prompt_cache_options") or {}).get("ttl") or setting(request, "prompt_cache_retention")
+    return {"12h": 12 * 3600, "24h": 24 * 3600}.get(ttl)
 
 
 def read_arguments(text: Any) -> Any:

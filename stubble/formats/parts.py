@@ -8,6 +8,9 @@ from cachestake import unmarked
 from stubble.formats.neutral import REMOVAL, Block, Change, Changes
 from stubble.formats.plain import Json
 
+# By `type`, or by key where a format's parts have no type.
+_ATTACHMENTS = {"document", "search_result", "searchResult", "image", "input_image", "input_file", "video"}
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -33,7 +36,8 @@ class Parts:
                 images.append(image)
             else:
                 others.append(unmarked(part))
-        return Block("result", "\n".join(texts), images=tuple(images), opaque=others or None, **fields)
+        fields |= {"images": tuple(images), "attachments": tuple(filter(_is_attachment, others))}
+        return Block("result", "\n".join(texts), opaque=others or None, **fields)
 
     def replaced(self, content: Any, change: Change) -> Any:
         """Only what was stored is replaced. The new text takes the place, and any marker, of what it stands for."""
@@ -42,8 +46,9 @@ class Parts:
         new = self.text_part(change.value)
         kept: list[Json] = []
         for part in content:
-            image = self.image_of(part) if change.of == "text and images" else None
-            if self.text_of(part) is None and (not image or "\n" in image):
+            is_inline_image = (image := self.image_of(part)) and "\n" not in image
+            goes = "images" in change.of if is_inline_image else "attachments" in change.of and _is_attachment(part)
+            if self.text_of(part) is None and not goes:
                 kept.append(part)
                 continue
             new.update({name: part[name] for name in ("cache_control", "prompt_cache_breakpoint") if name in part})
@@ -61,6 +66,10 @@ def changed(
         for index, part in enumerate(parts, first)
         if changes.get(index) is not REMOVAL
     ]
+
+
+def _is_attachment(part: Json) -> bool:
+    return not _ATTACHMENTS.isdisjoint([part["type"]] if "type" in part else part)
 
 
 def split_data_url(url: str) -> tuple[str, str]:

@@ -9,11 +9,14 @@ from stubble.errors import reading
 from stubble.formats import FORMATS
 from stubble.formats.neutral import Block, Usage
 from stubble.formats.plain import dumps, plain
-from stubble.formats.refusals import INVALID_THINKING, refusal
-from stubble.ledger.records import State
+from stubble.formats.refusals import INVALID_THINKING, Refusal, refusal, rejected_parameter
+from stubble.ledger.records import Sent, State
 
 # A refusal that names no window still shows that there is less room than the prompt took.
 _ROOM_BELOW_REFUSED_PROMPT = 0.9
+# Such a guess is dropped after this many accepted calls, and holds four times as long each time that it comes back.
+_CALLS_UNTIL_LAPSE = 20
+_PAYLOAD_TOO_LARGE = 413
 _BRIEF_CHARS = 2000
 
 
@@ -27,7 +30,13 @@ def after_response(state: State, usage: Usage, units: float | None) -> State:
     """`units` is the size of the request, if it is known to be other than the last."""
     update: dict[str, Any] = {"thinking_dropped": usage.thinking_dropped, "reply_tokens": usage.output_tokens}
     if state.sent and usage.prompt_tokens:
-        update["calibration"] = state.calibration.observed(units or state.sent.units, usage.prompt_tokens)
+        unsized = state.sent.unsized if units in (None, state.sent.units) else []
+        update |= _calibrated(state, unsized, units or state.sent.units, usage.prompt_tokens)
+    if state.learned_limits.keys() - {"window"}:
+        update["calls_until_lapse"] = state.calls_until_lapse - 1
+        if state.calls_until_lapse <= 1:
+            stated = {name: limit for name, limit in state.learned_limits.items() if name == "window"}
+            update |= {"learned_limits": stated, "lapses": state.lapses + 1}
     # If the provider holds the history, the next request has the results without the calls that they answer.
     update["asked"] = json.dumps(
         [(call.call_id, call.tool, _brief(call.arguments)) for call in usage.calls], default=str
@@ -41,21 +50,51 @@ def asked_calls(state: State) -> list[Block]:
     ]
 
 
-def after_error(state: State, config: Config, message: str) -> State | None:
+def after_error(state: State, config: Config, message: str, status: int | None) -> State | None:
     """Returns None unless what the error teaches would change the next request."""
-    sent = state.sent
-    if not sent or sent.server_history:
+    if not (sent := state.sent):
         return None
-    if INVALID_THINKING in message and state.joined_late and config.thinking != "preserve":
-        return state.model_copy(update={"thinking_refused": True})
-    if not (refused := refusal(message)):
+    if (field := rejected_parameter(message)) in sent.added:
+        return state.model_copy(update={"rejected_fields": [*state.rejected_fields, field]})
+    if sent.server_history:
         return None
-    tokens = refused.prompt_tokens or max(state.calibration.tokens(sent.units), refused.window or 0)
-    learned = (
-        {"window": refused.window} if refused.window else {"max_input": round(_ROOM_BELOW_REFUSED_PROMPT * tokens)}
-    )
-    calibration = state.calibration.corrected(sent.units, tokens)
-    return state.model_copy(update={"calibration": calibration, "learned_limits": state.learned_limits | learned})
+    # The model was not known to bind its thinking, or the edit was made under a ledger that is lost.
+    is_our_doing = state.joined_late or (state.edited and "block_binding" not in sent.added and not state.stripping)
+    if INVALID_THINKING in message and is_our_doing and config.thinking != "preserve":
+        return state.model_copy(update={"thinking_refused": True, "binds_thinking": True})
+    refused = refusal(message) or (Refusal(None, None, in_bytes=True) if status == _PAYLOAD_TOO_LARGE else None)
+    return state.model_copy(update=_after_refusal(state, sent, refused)) if refused else None
+
+
+def _after_refusal(state: State, sent: Sent, refused: Refusal) -> dict[str, Any]:
+    calibration, update = state.calibration, dict[str, Any]()
+    estimate = calibration.tokens(sent.units)
+    tokens = refused.prompt_tokens or max(estimate, refused.window or 0)
+    if sent.unsized and calibration.surprise(sent.units, tokens) > 0:
+        update = _calibrated(state, sent.unsized, sent.units, tokens)
+    elif tokens != estimate:
+        update["calibration"] = calibration.corrected(sent.units, tokens)
+    if refused.window:
+        learned = {"window": refused.window}
+    elif refused.in_bytes and sent.size_in_bytes:
+        learned = {"request_bytes": round(_ROOM_BELOW_REFUSED_PROMPT * sent.size_in_bytes)}
+    else:
+        learned = {"max_input": max(1, round(_ROOM_BELOW_REFUSED_PROMPT * (tokens - (refused.excess or 0))))}
+    calls = _CALLS_UNTIL_LAPSE * 4**state.lapses
+    return update | {"learned_limits": state.learned_limits | learned, "calls_until_lapse": calls}
+
+
+def _calibrated(state: State, unsized: list[str], units: float, tokens: float) -> dict[str, Any]:
+    """A surprise that new blocks of unknown size can explain is put down to them, so that it leaves when they do."""
+    calibration = state.calibration
+    surprise = 0 if calibration.refused_scale else calibration.surprise(units, tokens)
+    if surprise > 0 and unsized:
+        each = round(surprise / calibration.scale / len(unsized))
+        extra = state.extra_units | {key: state.extra_units.get(key, 0) + each for key in unsized}
+        return {"extra_units": extra, "calibration": calibration.anchored(units + each * len(unsized), tokens)}
+    if surprise < 0 and state.extra_units:
+        return {"extra_units": {}, "calibration": calibration.anchored(0, 0)}
+    return {"calibration": calibration.observed(units, tokens)}
 
 
 def provider_edits(usage: Usage, before: State) -> str:

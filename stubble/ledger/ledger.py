@@ -1,12 +1,20 @@
 """A conversation's decisions, in order. It keeps them stable across restarts and workers, and is the audit trail."""
 
+from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from offload import Store
+from offload import StorageError, Store
 from offload.backends import Shelf
 from offload.store import load, save
+from offload.text import from_bytes, to_bytes
+from stubble.ledger.calls import CallRecord
 from stubble.ledger.records import Cut, Event, Replacement, State
+
+SHADOW = "shadow:"
+"""The prefix of the ledger in which shadow mode keeps what it would have done."""
+
+_UNSAVED_CALLS_KEPT = 1000
 
 
 class _Synced(NamedTuple):
@@ -21,7 +29,9 @@ class _Synced(NamedTuple):
 class Ledger:
     """What cannot be stored yet stays in memory, and goes in with the next sync that works."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, conversation_id: str = "", prefix: str = "") -> None:
+        self._conversation_id, self._prefix = conversation_id, prefix
+        self._unsaved_calls: deque[CallRecord] = deque(maxlen=_UNSAVED_CALLS_KEPT)
         self.state = State()
         self.events: list[Event] = []
         self.by_shown: dict[str, Replacement] = {}
@@ -41,6 +51,30 @@ class Ledger:
         if state:
             self.state, self._state_changed = state, True
 
+    def add_call(self, call: CallRecord) -> None:
+        self._unsaved_calls.append(call)
+        self._state_changed = True
+
+    def calls(self) -> list[CallRecord]:
+        """Every answered call, oldest first. Those of every mode are in one list."""
+
+        def read(shelf: Shelf, epoch: str) -> list[CallRecord | None]:
+            return [load(shelf, f"call:{number}", CallRecord) for number in range(_count_of_calls(shelf))]
+
+        stored = self._store.transact(read) if self._store.backend.exists() else []
+        return [*filter(None, stored), *self._unsaved_calls]
+
+    def stored_id(self) -> str | None:
+        """The conversation's id. A store of format version 1 holds only a hash of it, until it is next used."""
+        data = self._store.transact(lambda shelf, epoch: shelf.get("id")) if self._store.backend.exists() else None
+        return from_bytes(data) if data else None
+
+    def is_stored(self) -> bool:
+        try:
+            return self._store.backend.exists()
+        except StorageError:
+            return False
+
     def sync(self) -> bool:
         """Store what was added, and take in what other workers stored. True if the store had been lost."""
         backend = self._store.backend
@@ -58,24 +92,32 @@ class Ledger:
         self.state = synced.state or self.state
         self._epoch, self._length, self._state_data = synced.epoch, synced.length, synced.state_data
         self._unsaved, self._state_changed = [], False
+        self._unsaved_calls.clear()
         return lost
 
     def _exchange(self, shelf: Shelf, epoch: str) -> _Synced:
         """This must change nothing in memory, since a backend may run it again."""
         same_store = epoch == self._epoch
         length, theirs = self._length if same_store else 0, []
-        while shelf.get(f"event:{length}") is not None:
-            theirs.append(load(shelf, f"event:{length}", Event))
+        while shelf.get(f"{self._prefix}event:{length}") is not None:
+            theirs.append(load(shelf, f"{self._prefix}event:{length}", Event))
             length += 1
         ours = self._unsaved if same_store else [event for event in self.events if event not in theirs]
         for number, event in enumerate(ours, length):
-            save(shelf, f"event:{number}", event)
-        state, data = None, None if self._state_changed else shelf.get("state")
+            save(shelf, f"{self._prefix}event:{number}", event)
+        if self._unsaved_calls:
+            first = _count_of_calls(shelf)
+            for number, call in enumerate(self._unsaved_calls, first):
+                save(shelf, f"call:{number}", call)
+            shelf.set("calls", b"%d" % (first + len(self._unsaved_calls)))
+        if self._conversation_id and not same_store and shelf.get("id") is None:
+            shelf.set("id", to_bytes(self._conversation_id))
+        state, data = None, None if self._state_changed else shelf.get(f"{self._prefix}state")
         if data is None:
             data = self.state.model_dump_json().encode()
-            shelf.set("state", data)
+            shelf.set(f"{self._prefix}state", data)
         elif data != self._state_data:
-            state = load(shelf, "state", State)
+            state = load(shelf, f"{self._prefix}state", State)
         return _Synced(epoch, length + len(ours), [event for event in theirs if event], ours, state, data)
 
     def _index(self, event: Event) -> None:
@@ -83,3 +125,8 @@ class Ledger:
         self.by_shown.update((replacement.shown, replacement) for replacement in event.replacements)
         if event.cut:
             self.by_note[event.cut.note] = event.cut
+
+
+def _count_of_calls(shelf: Shelf) -> int:
+    data = shelf.get("calls") or b""
+    return int(data) if data.isdigit() else 0

@@ -5,8 +5,9 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from cachestake import Pace, Ttl
-from stubble.formats.neutral import Usage
+from stubble.formats.neutral import Replaced, Usage
 from stubble.ledger.calibration import Calibration
+from stubble.ledger.calls import CallRecord
 
 DecisionKind = Literal["offload", "mask", "compact", "trim"]
 
@@ -14,11 +15,12 @@ DecisionKind = Literal["offload", "mask", "compact", "trim"]
 class Replacement(BaseModel, frozen=True):
     """What the model sees in place of a result, or, as JSON, in place of a call's arguments.
 
-    `reuses_ref` says that an earlier event had already stored the original.
+    `reuses_ref` says that an earlier event had already stored the original. `content` is a hash of the call and its
+    result alone, which finds them once the host has removed earlier messages and `key` no longer does.
     """
 
     key: str
-    of: Literal["text", "text and images", "arguments"]
+    of: Replaced
     shown: str
     refs: tuple[str, ...]
     origin: str
@@ -26,6 +28,8 @@ class Replacement(BaseModel, frozen=True):
     file: str | None = None
     is_preview: bool = False
     reuses_ref: bool = False
+    content: str = ""
+    lines: tuple[int, int] | None = None
 
 
 class Insert(BaseModel, frozen=True):
@@ -33,12 +37,14 @@ class Insert(BaseModel, frozen=True):
 
     position: int
     message: dict[str, Any]
+    is_filler: bool = False
 
 
 class Cut(BaseModel, frozen=True):
     """Removes the caller's first `upto` messages, whose hash is `span`. `ref` reads them back.
 
     Those in `kept` stay whole, and those in `words` lose only their results. `previous` is the last cut's reference.
+    `digests` has one for each of the `upto` messages, to find them once the host has changed or removed some.
     """
 
     upto: int
@@ -52,12 +58,14 @@ class Cut(BaseModel, frozen=True):
     file: str | None = None
     previous: str = ""
     signed: bool = False
+    digests: tuple[str, ...] = ()
 
 
 class Event(BaseModel, frozen=True):
     """A decision. `anchor` is a hash of the replies that led up to it, so it applies only to a history that has those.
 
-    An empty anchor applies to every history. `invalidated` are the digests of the thinking blocks that it cost.
+    An empty anchor applies to every history. `last_reply` is a hash of the last of those replies alone, for a host
+    that removes the earlier ones. `invalidated` are the digests of the thinking blocks that the decision cost.
     """
 
     at: float
@@ -68,6 +76,7 @@ class Event(BaseModel, frozen=True):
     replacements: tuple[Replacement, ...] = ()
     cut: Cut | None = None
     invalidated: tuple[str, ...] = ()
+    last_reply: str = ""
 
     @property
     def refs(self) -> tuple[str, ...]:
@@ -75,7 +84,11 @@ class Event(BaseModel, frozen=True):
 
 
 class Sent(BaseModel, frozen=True):
-    """The last request, as digests. `marked` is its last cached message, and `settled` the last that was masked."""
+    """The last request, as digests. `marked` is its last cached message, and `settled` the last that was masked.
+
+    `opening` is the first message of the dialogue. `unsized` are its new blocks whose size only the provider knows,
+    such as a file that is named by its id. `added` are the fields that stubble put in.
+    """
 
     at: float
     model: str
@@ -87,10 +100,29 @@ class Sent(BaseModel, frozen=True):
     marked: int | None = None
     settled: int | None = None
     server_history: bool = False
+    opening: str = ""
+    size_in_bytes: int = 0
+    unsized: list[str] = []
+    added: list[str] = []
+    exchanges: int = 0
+    call: CallRecord | None = None
+
+
+class Branch(BaseModel, frozen=True):
+    """What is set aside of one agent's state while another, such as its sub-agent, calls under the same id."""
+
+    sent: Sent
+    calibration: Calibration
+    learned_limits: dict[str, int]
 
 
 class State(BaseModel, frozen=True):
-    """All that one request hands to the next. It is stored, so that any worker can take the next."""
+    """All that one request hands to the next. It is stored, so that any worker can take the next.
+
+    `learned_limits` come from refusals. All but `window` are guesses, which lapse after `calls_until_lapse` accepted
+    calls. `extra_units` is what the provider has counted for unsized blocks beyond the estimate. `passing_messages` and
+    `passing_blocks` say how much the caller took off the end of its last request, as one does with a reminder.
+    """
 
     sent: Sent | None = None
     calibration: Calibration = Calibration()
@@ -107,6 +139,15 @@ class State(BaseModel, frozen=True):
     thinking_dropped: int = 0
     input_tokens: int = 0
     cache_read_tokens: int = 0
+    calls_until_lapse: int = 20
+    lapses: int = 0
+    extra_units: dict[str, int] = {}
+    rejected_fields: list[str] = []
+    binds_thinking: bool = False
+    passing_messages: int = 0
+    passing_blocks: int = 0
+    branches: list[Branch] = []
+    notices: list[str] = []
 
     def with_input(self, usage: Usage) -> "State":
         tokens, cache_read = self.input_tokens + usage.billed_tokens, self.cache_read_tokens + usage.cache_read

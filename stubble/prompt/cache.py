@@ -13,6 +13,8 @@ _QUOTED_CHARS = 24
 
 
 def ttl_of(prompt: Prompt) -> Ttl:
+    if prompt.facts.family == "nova":
+        return "5m"
     wanted = prompt.state.pace.ttl if prompt.config.ttl == "auto" else prompt.config.ttl
     return "1h" if wanted == "1h" and (prompt.facts.cache_write_1h or prompt.config.ttl == "1h") else "5m"
 
@@ -50,6 +52,11 @@ def callers_change(prompt: Prompt, last_head: Head | None) -> str:
     return _tools_change(prompt, sent) or _system_change(prompt.head, sent, last_head) or _messages_change(prompt, sent)
 
 
+def has_same_head(sent: Sent, head: Head) -> bool:
+    tools = [(name, each) for name, each in sent.tools.items() if name in head.tools or name not in head.envelope.tools]
+    return (sent.model, tools, sent.system) == (head.envelope.model, [*head.tools.items()], head.system)
+
+
 def _has_expired(prompt: Prompt) -> bool:
     return prompt.state.sent is not None and prompt.now - prompt.state.sent.at > prompt.state.sent.lifetime
 
@@ -75,7 +82,9 @@ def _system_change(head: Head, sent: Sent, last_head: Head | None) -> str:
 
 
 def _messages_change(prompt: Prompt, sent: Sent) -> str:
-    if prompt.rows_sent >= min(len(sent.messages), prompt.view.finished):
+    # If nothing that was sent after this point is still there, it is a fork or a new ending, and the rest is cached.
+    later = set(sent.messages[prompt.rows_sent + 1 :])
+    if not later or later.isdisjoint(row.parsed.digest for row in prompt.rows[prompt.rows_sent :]):
         return ""
     row = prompt.rows[prompt.rows_sent]
     return f"message {row.position} ({row.role}) is not what was sent before"

@@ -1,18 +1,28 @@
 """Which messages a cut takes, and which it keeps. Trimming and compaction share this."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from stubble.formats.neutral import Role
-from stubble.formats.plain import Json
 from stubble.ledger.records import Cut, Insert
 from stubble.notes import FILLER
 from stubble.prompt.prompt import Prompt
+from stubble.prompt.relocate import short_digests
 from stubble.prompt.view import Row
 
 NOTE_UNITS = 400
 _FILLER_UNITS = 12
+# Bedrock and many chat templates want the user and the assistant to alternate. Claude also wants a system message to
+# follow the user and to be followed by the assistant.
+_ROLES_BETWEEN: dict[tuple[Role | None, Role], tuple[Role, ...]] = {
+    ("user", "user"): ("assistant",),
+    ("system", "user"): ("assistant",),
+    ("system", "system"): ("assistant", "user"),
+    ("assistant", "assistant"): ("user",),
+    ("assistant", "system"): ("user",),
+}
 
 
 @dataclass(frozen=True)
@@ -26,15 +36,27 @@ class Span:
 
 
 def pinned(prompt: Prompt) -> set[int]:
-    """What no cut takes: the system prompt, the first and latest human message, and whatever may not be edited."""
-    rows, first = prompt.rows, prompt.first_editable(forced=True)
-    frozen = min((end for end in _ends(prompt) if end >= first), default=len(rows)) if first else 0
-    humans = [index for index, row in enumerate(rows) if row.role == "user" and _has_words(prompt, row)]
+    """What no cut takes: the opening instructions, the first and latest human message, state, and what is frozen."""
+    rows, first, ends = prompt.rows, prompt.first_editable(forced=True), _ends(prompt)
+    frozen = min((end for end in ends if end >= first), default=len(rows)) if first else 0
+    speaking = (index for index, row in enumerate(rows) if row.role == "user" and _has_words(prompt, row))
+    humans = [index for index in speaking if not rows[index].parsed.message.holds_state]
     turns = [index for index in humans if not rows[index].slots]
-    opening = next((index for index, row in enumerate(rows) if row.role != "system"), len(rows))
-    # A system message that is more than text may add a tool which later calls use.
-    structural = (index for index, row in enumerate(rows) if row.role == "system" and row.parsed.message.has("other"))
-    return {*range(max(frozen, opening)), *structural, *humans[:1], *humans[-1:], *turns[-1:]}
+    instructions = takewhile(lambda n: rows[n].role == "system" or rows[n].parsed.message.holds_state, range(len(rows)))
+    return {*range(frozen), *instructions, *_state(rows, ends), *humans[:1], *humans[-1:], *turns[-1:]}
+
+
+def _state(rows: Sequence[Row], ends: Sequence[int]) -> set[int]:
+    """The rows that hold state. One that is tied to calls, results or reasoning keeps its whole exchange."""
+    state: set[int] = set()
+    bounds = [0, *ends, len(rows)]
+    for index, row in enumerate(rows):
+        if (message := row.parsed.message).holds_state:
+            exchange = range(bounds[bisect_right(ends, index)], bounds[bisect_right(ends, index) + 1])
+            lacks_reasoning = message.needs == "thinking" and any(rows[n].thinks for n in exchange)
+            is_tied = row.slots or message.has("call") or message.needs == "call" or lacks_reasoning
+            state.update(exchange if is_tied else [index])
+    return state
 
 
 def units_after_deepest_cut(prompt: Prompt) -> float:
@@ -47,25 +69,28 @@ def choose_span(prompt: Prompt, target: float) -> Span | None:
     """The shortest span that brings the prompt to `target` tokens, or else the longest. The user's words go last."""
     rows, room, kept = prompt.rows, prompt.room, pinned(prompt)
     first_free = next(index for index in range(len(rows) + 1) if index not in kept)
-    # A message that stays loses any results in it, since their calls go.
-    staying = {
-        n: _word_units(rows[n]) for n in range(first_free, len(rows)) if n in kept or _has_words(prompt, rows[n])
-    }
+    whole = _state(rows, _ends(prompt))
+    # Any other message that stays loses the results in it, since their calls go.
+    candidates = (n for n in range(first_free, len(rows)) if n in kept or _has_words(prompt, rows[n]))
+    staying = {n: rows[n].units if n in whole else _word_units(rows[n]) for n in candidates}
     going = (0 if n < first_free else row.units - staying.get(n, 0) for n, row in enumerate(rows))
-    tokens_after = [room.tokens - room.scale * (units - NOTE_UNITS) for units in accumulate(going, initial=0)]
-    ends = {end: tokens_after[end] for end in _ends(prompt) if end > first_free}
+    units_after = [room.units - units + NOTE_UNITS for units in accumulate(going, initial=0)]
+    tokens_of = room.calibration.tokens
+    ends = {end: tokens_of(units_after[end]) for end in _ends(prompt) if end > first_free}
     if not ends:
         return None
     end = _best_end(prompt, ends, target)
-    tokens, staying = ends[end], {n: units for n, units in staying.items() if n < end}
-    if tokens > room.safe() or not room.fits(room.units - (room.tokens - tokens) / room.scale):
-        for oldest in sorted(staying.keys() - kept):
-            if tokens > target:
-                tokens -= prompt.room.scale * staying.pop(oldest)
-    if tokens >= prompt.room.tokens:
+    units, staying = units_after[end], {n: units for n, units in staying.items() if n < end}
+    # The user's older words go only if the request would not be safe with them, and instructions only after those.
+    for role, enough in (("user", target), ("system", room.safe())):
+        if tokens_of(units) > room.safe() or not room.fits(units):
+            for oldest in sorted(n for n in staying.keys() - kept if rows[n].role == role):
+                if tokens_of(units) > enough:
+                    units -= staying.pop(oldest)
+    if units >= room.units:
         return None
-    words = frozenset(n for n in staying if rows[n].slots)
-    return Span(end, frozenset([*range(first_free), *staying]) - words, words, room.tokens - tokens)
+    words = frozenset(n for n in staying if rows[n].slots and n not in whole)
+    return Span(end, frozenset([*range(first_free), *staying]) - words, words, room.tokens - tokens_of(units))
 
 
 def cut_of(prompt: Prompt, span: Span) -> Cut:
@@ -77,30 +102,39 @@ def cut_of(prompt: Prompt, span: Span) -> Cut:
     return Cut(
         upto=upto,
         span=prompt.history.span(upto),
+        digests=short_digests(prompt.history.entries[:upto]),
         kept=tuple(sorted(p for p, bare in staying.items() if not bare and p not in was_words)),
         words=tuple(sorted(p for p, bare in staying.items() if bare or p in was_words)),
     )
 
 
 def inserts_for(prompt: Prompt, span: Span, note: str) -> Iterator[Insert]:
-    """The note, stubble's earlier messages that stay, and any filler that the format needs between new neighbours."""
+    """The note, stubble's earlier messages that stay, and the fillers that new neighbours need between them."""
     rows, text_message = prompt.rows, prompt.format.text_message
     staying = [*sorted(span.kept | span.words), *range(span.end, len(rows))]
     # The note goes at the first gap, but not ahead of the conversation's first message.
     opening = min(span.end - 1, next((n for n in staying if rows[n].role != "system"), span.end))
     first_gone = min(set(range(span.end)) - span.kept - span.words, default=opening)
     note_before = next(n for n in staying if n > max(opening, first_gone))
-    before: Role | None = None
-    for index in staying:
-        row = rows[index]
-        arriving: list[tuple[Role, Json | None]] = [(row.role, None if row.entry else row.parsed.snapshot)]
+    for previous, index in zip([None, *staying], staying, strict=False):
+        row, before = rows[index], None if previous is None else rows[previous].role
         if index == note_before:
-            arriving.insert(0, ("user", text_message("user", note)))
-        for role, own_message in arriving:
-            fillers = prompt.format.fillers(before, role) if before and index <= span.end else ()
-            messages = [*(text_message(filler, FILLER) for filler in fillers), *filter(None, [own_message])]
-            yield from (Insert(position=row.position, message=message) for message in messages)
-            before = role
+            yield from fillers(prompt, before, "user", row.position)
+            yield Insert(position=row.position, message=text_message("user", note))
+            before = "user"
+        if index == note_before or previous != index - 1:
+            yield from fillers(prompt, before, row.role, row.position)
+        if not row.entry:
+            yield Insert(position=row.position, message=row.parsed.snapshot, is_filler=_is_filler(row))
+
+
+def fillers(prompt: Prompt, before: Role | None, after: Role, position: int) -> list[Insert]:
+    roles = _ROLES_BETWEEN.get((before, after), ())
+    return [Insert(position=position, message=prompt.format.text_message(r, FILLER), is_filler=True) for r in roles]
+
+
+def _is_filler(row: Row) -> bool:
+    return [block.text for block in row.parsed.message.blocks] == [FILLER]
 
 
 def _best_end(prompt: Prompt, tokens_after: dict[int, float], target: float) -> int:
@@ -140,7 +174,7 @@ def _last_end(prompt: Prompt) -> int:
 
 def _has_words(prompt: Prompt, row: Row) -> bool:
     """Whether the user or the system speaks in it. A note that was fed back is stubble's own."""
-    if not row.entry or row.role == "assistant":
+    if row.role == "assistant" or (not row.entry and row.role == "user"):
         return False
     said = [block for block in row.parsed.message.blocks if block.kind != "result"]
     return any(block.text != FILLER and block.text not in prompt.ledger.by_note for block in said)

@@ -1,18 +1,20 @@
 """The caller's history, read once and then only checked for changes.
 
 Call ids cannot identify a result: some providers repeat them. A result's key is its content and its *trail*, a hash of
-the replies before it, so a decision made on one history never lands on another.
+the replies before it, so a decision made on one history never lands on another. Where a host has removed old messages
+the trails change, and a decision then finds its result by a hash of that result and its call alone.
 """
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from masking import Result
 from stubble.errors import reading
 from stubble.formats.neutral import Block
-from stubble.formats.plain import digest, plain
+from stubble.formats.plain import digest, dumps, plain
 from stubble.prompt.measure import Meter, ParsedMessage
 
 _OWN_HEADER = re.compile(r"\[[^\n]{1,2000} \| (?:masked,|full text:) ref=[0-9a-f]+")
@@ -26,6 +28,7 @@ class Call:
     position: int
     index: int
     block: Block
+    content: str = ""
 
 
 @dataclass(eq=False, slots=True)
@@ -42,10 +45,25 @@ class Slot:
     memo: Any = None
 
     @property
+    def content(self) -> str:
+        return digest(self.call.content if self.call else "", self.loose_key)
+
+    @property
+    def by_program(self) -> bool:
+        return self.block.by_program or bool(self.call and self.call.block.by_program)
+
+    @property
     def result(self) -> Result:
         block = self.block
-        tool, arguments = (self.call.block.tool, self.call.block.arguments) if self.call else ("", None)
+        tool, arguments = (self.call.block.tool, self.call.block.arguments) if self.call else (block.tool, None)
         return Result(tool, arguments, block.text, block.failed, block.exit_code, block.stderr, len(block.images))
+
+    @property
+    def with_attachments(self) -> Result:
+        """The result with each of its documents as a further line of JSON."""
+        return replace(
+            self.result, text="\n".join(filter(None, [self.block.text, *map(dumps, self.block.attachments)]))
+        )
 
 
 @dataclass(eq=False, slots=True)
@@ -53,6 +71,7 @@ class Entry:
     """One of the caller's messages. `prefix` is a hash of all the messages up to it.
 
     `keys` are those of its results, calls and thinking blocks: a decision names what it replaces by one of them.
+    `reply` is a hash of the model's latest message, up to this one.
     """
 
     parsed: ParsedMessage
@@ -60,7 +79,9 @@ class Entry:
     trail: str
     prefix: str
     exchange: int
+    reply: str = ""
     fed_back: bool = False
+    units_so_far: int = 0
     calls: list[Call] = field(default_factory=list)
     slots: list[Slot] = field(default_factory=list)
     keys: tuple[str, ...] = ()
@@ -71,11 +92,21 @@ class History:
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
         self.entries: list[Entry] = []
+        # Each gives the position of the first message that has it.
+        self.trails = {"": 0}
+        self.replies: dict[str, int] = {}
+        self.by_content: dict[str, list[Slot | Call]] = {}
 
     @property
-    def trail(self) -> str:
+    def last_input(self) -> Entry | None:
         """This leaves out a reply that the caller has only begun, since the next history holds it in another form."""
-        return next((entry.trail for entry in reversed(self.entries) if entry.parsed.message.role != "assistant"), "")
+        return next((entry for entry in reversed(self.entries) if entry.parsed.message.role != "assistant"), None)
+
+    @property
+    def opening(self) -> str:
+        """The first message of the dialogue, which tells an agent from its sub-agents."""
+        dialogue = (entry.parsed for entry in self.entries if entry.parsed.message.role == "user")
+        return next((parsed.digest for parsed in dialogue if not parsed.message.holds_state), "")
 
     @property
     def is_fed_back(self) -> bool:
@@ -102,9 +133,22 @@ class History:
                 same = min(same, position)
             elif entry and all_parsed[-1] is not entry.parsed:
                 entry.parsed, entry.memo = all_parsed[-1], None
-        del self.entries[min(same, len(all_parsed)) :]
+        self._truncate(min(same, len(all_parsed)))
         for parsed in all_parsed[len(self.entries) :]:
             self._append(parsed, asked)
+
+    def _truncate(self, length: int) -> None:
+        if length < len(self.entries):
+            del self.entries[length:]
+            self.trails, self.replies, self.by_content = {"": 0}, {}, {}
+            for entry in self.entries:
+                self._index(entry)
+
+    def _index(self, entry: Entry) -> None:
+        self.trails.setdefault(entry.trail, entry.position)
+        self.replies.setdefault(entry.reply, entry.position)
+        for each in chain[Slot | Call](entry.calls, entry.slots):
+            self.by_content.setdefault(each.content, []).append(each)
 
     def _read(self, position: int, message: Any, known: ParsedMessage | None) -> ParsedMessage:
         with reading(f"Message {position}"):
@@ -117,19 +161,22 @@ class History:
     def _append(self, parsed: ParsedMessage, asked: Sequence[Block]) -> None:
         last = self.entries[-1] if self.entries else Entry(parsed, -1, "", "", 0)
         blocks = list(zip(parsed.message.blocks, parsed.block_digests, strict=True))
-        entry = Entry(parsed, last.position + 1, last.trail, digest(last.prefix, parsed.digest), last.exchange)
+        entry = Entry(
+            parsed, last.position + 1, last.trail, digest(last.prefix, parsed.digest), last.exchange, last.reply
+        )
         entry.fed_back = last.fed_back or any(_OWN_HEADER.match(block.text) for block, _ in blocks)
         if parsed.message.role == "assistant":
             said = [block_digest for block, block_digest in blocks if block.kind != "thinking"]
             entry.trail = digest(last.trail, *said) if said else last.trail
+            entry.reply = digest(*said) if said else last.reply
             entry.exchange += last.parsed.message.role != "assistant"
         self.entries.append(entry)
         for index, (block, block_digest) in enumerate(blocks):
             if block.kind == "call":
                 key = digest(entry.trail, block_digest, str(len(entry.calls)))
-                entry.calls.append(Call(key, entry.position, index, block))
+                entry.calls.append(Call(key, entry.position, index, block, block_digest))
             elif block.kind == "result":
-                call, ordinal = self._call_of(block.call_id, asked)
+                call, ordinal = (None, index) if block.tool else self._call_of(block.call_id, asked)
                 key = digest(entry.trail, block_digest, str(ordinal))
                 entry.slots.append(Slot(key, block_digest, entry.position, index, entry.exchange, block, call))
         entry.keys = (
@@ -137,6 +184,9 @@ class History:
             *(key for slot in entry.slots for key in (slot.key, slot.loose_key)),
             *(block_digest for block, block_digest in blocks if block.kind == "thinking"),
         )
+        unseen = sum(parsed.block_units[slot.index] for slot in entry.slots if slot.by_program)
+        entry.units_so_far = last.units_so_far + parsed.units - unseen
+        self._index(entry)
 
     def _call_of(self, call_id: str, asked: Sequence[Block]) -> tuple[Call | None, int]:
         """The call that the next result with this id answers, and how many results with the id came since."""
@@ -146,6 +196,10 @@ class History:
             if calls and entry.parsed.message.role != "assistant":
                 break
             calls[:0] = [call for call in entry.calls if call.block.call_id == call_id]
-            answered += sum(slot.block.call_id == call_id for slot in entry.slots)
+            # An old-style function call is not among the blocks, so it can be named but not changed.
+            unlisted = [block for block in entry.parsed.message.extras if block.kind == "call" and not call_id]
+            if unlisted and not calls:
+                asked = asked or unlisted
+            answered += sum(slot.block.call_id == call_id and not slot.block.tool for slot in entry.slots)
         calls = calls or [Call("", -1, 0, block) for block in asked if block.call_id == call_id]
         return (calls[min(answered, len(calls) - 1)] if calls else None), answered

@@ -1,13 +1,14 @@
 """Parsing a message once, into its blocks, their sizes in units, and digests that ignore cache markers."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cachestake import unmarked
 from offload import estimate_tokens
 from offload.output import check_size
+from offload.text import to_bytes
 from stubble.errors import ConfigError
 from stubble.formats import Format
 from stubble.formats.neutral import Block, Envelope, Message
@@ -32,7 +33,10 @@ _ENCODED_DOCUMENT_CHARS_PER_UNIT = 60
 
 @dataclass(slots=True)
 class ParsedMessage:
-    """`snapshot` is stubble's private copy. `wire` is handed to the caller, who may have changed it since."""
+    """`snapshot` is stubble's private copy. `wire` is handed to the caller, who may have changed it since.
+
+    `unsized` are the digests of the parts that are not text, whose size is therefore a guess.
+    """
 
     snapshot: Json
     message: Message
@@ -41,6 +45,8 @@ class ParsedMessage:
     digest: str
     units: int
     marked: bool
+    size_in_bytes: int
+    unsized: tuple[str, ...]
     wire: Json | None = None
 
     def outgoing(self) -> Json:
@@ -51,27 +57,25 @@ class ParsedMessage:
 
 @dataclass(frozen=True)
 class Head:
-    """The tools and the system prompt: their digests in order, and their sizes."""
+    """The loaded tools and the system prompt: their digests in order, and their sizes."""
 
     envelope: Envelope
     tools: dict[str, str]
     system: list[str]
     tool_units: int
     system_units: int
+    size_in_bytes: int
 
     @property
     def units(self) -> int:
         return self.tool_units + self.system_units
-
-    @property
-    def identity(self) -> object:
-        return self.envelope.model, [*self.tools.items()], self.system
 
 
 @dataclass(frozen=True)
 class Meter:
     format: Format
     count: Count
+    extra_units: Mapping[str, int] = field(default_factory=dict)
 
     def parse(self, snapshot: Json) -> ParsedMessage:
         message = self.format.read(snapshot)
@@ -79,23 +83,37 @@ class Meter:
             check_size(block.text)
         digests = tuple(map(_digest, message.blocks))
         units = tuple(map(self.units, message.blocks))
-        marked = unmarked(snapshot) != snapshot
-        return ParsedMessage(snapshot, message, digests, units, digest(message.role, *digests), sum(units), marked)
+        return ParsedMessage(
+            snapshot,
+            message,
+            digests,
+            units,
+            digest(message.role, *digests),
+            units=sum(units) + sum(map(self.units, message.extras)),
+            marked=unmarked(snapshot) != snapshot,
+            size_in_bytes=len(to_bytes(dumps(snapshot))),
+            unsized=tuple(filter(None, map(_unsized_digest, message.blocks))),
+        )
 
     def head(self, envelope: Envelope, known: Head | None) -> Head:
         if known and _head_of(known.envelope) == _head_of(envelope):
             return known
-        loaded = [tool for name, tool in envelope.tools.items() if name not in envelope.deferred_tools]
+        # A deferred tool is outside the cached prefix, so adding one changes nothing.
+        written, deferred = {name: dumps(tool) for name, tool in envelope.tools.items()}, envelope.deferred_tools
+        loaded = {name: text for name, text in written.items() if name not in deferred}
         return Head(
             envelope,
-            tools={name: digest(dumps(tool)) for name, tool in envelope.tools.items()},
+            tools={name: digest(text) for name, text in loaded.items()},
             system=[_digest(block) for block in envelope.system],
-            tool_units=sum(self.count(dumps(tool)) for tool in loaded),
+            tool_units=sum(map(self.count, loaded.values())),
             system_units=sum(map(self.units, envelope.system)),
+            size_in_bytes=sum(map(len, [*written.values(), *(block.text for block in envelope.system)])),
         )
 
     def units(self, block: Block) -> int:
-        units = self.count(block.text)
+        if block.by_program:
+            return 0
+        units = self.count(block.text) + (self.extra_units.get(_unsized_digest(block), 0) if self.extra_units else 0)
         if block.kind in ("thinking", "compaction"):
             units = max(units, len(str(block.opaque or "")) // _SEAL_CHARS_PER_UNIT)
         elif block.kind == "call":
@@ -120,7 +138,9 @@ class Meter:
         return self.count(text)
 
 
-def counter(tokenizer: str) -> Count:
+def counter(tokenizer: str | Count) -> Count:
+    if callable(tokenizer):
+        return tokenizer
     if tokenizer == "estimate":
         return estimate_tokens
     import tiktoken
@@ -146,6 +166,12 @@ def _head_of(envelope: Envelope) -> object:
     return envelope.model, list(envelope.tools.items()), envelope.system
 
 
+def _unsized_digest(block: Block) -> str:
+    is_unsized = block.kind in ("result", "other") and (block.opaque or block.images)
+    return digest(dumps(block.opaque), *block.images) if is_unsized else ""
+
+
 def _digest(block: Block) -> str:
+    block = block.identity or block
     rest = dumps([block.arguments, block.opaque], sort_keys=True) if block.arguments or block.opaque else ""
     return digest(block.kind, block.text, block.call_id, block.tool, rest, "failed" * block.failed, *block.images)

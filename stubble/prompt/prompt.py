@@ -47,11 +47,23 @@ class Prompt:
     def rows(self) -> list[Row]:
         return self.view.rows
 
+    @property
+    def whole_units(self) -> float:
+        """The size of the caller's own request. What lies ahead of the provider's compaction block is as in `room`."""
+        view, entries = self.view, self.history.entries
+        if not entries:
+            return self.room.head_units
+        start = view.rows[view.start] if view.rows else None
+        first = start.position if start and start.entry and start.compacts else 0
+        skipped = entries[first - 1].units_so_far - view.ends[view.start - 1] if first and view.start else 0
+        return self.room.head_units + entries[-1].units_so_far - skipped
+
     def after(self, event: Event) -> "Prompt":
         """The prompt with one more decision applied."""
         events = (*self.events, event)
         view = View(self.history, events, stripping=self.rules.strips, earlier=self.view)
-        room = replace(self.room, units=self.room.head_units + view.units, unseen_units=view.latest_units)
+        units, size = self.room.head_units + view.units, self.head.size_in_bytes + view.size_in_bytes
+        room = replace(self.room, units=units, unseen_units=view.latest_units, size_in_bytes=size)
         cached = view.shared_with(self.state.sent.messages) if self.state.sent and self.rows_cached else 0
         return replace(self, events=events, view=view, room=room, rows_cached=cached)
 

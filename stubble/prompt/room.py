@@ -1,5 +1,6 @@
 """How full a prompt is, and every threshold at which a step acts on that."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,17 +10,25 @@ from stubble.ledger.calibration import Calibration
 from stubble.models import ModelFacts
 
 DEFAULT_BUDGET = 200_000
+NO_LIMIT = 10**12
 _TOOL_LOOP_RESERVE = 8000
 _REPLY_RESERVE = 32_000
 _RESERVES_ARE_FOR_A_WINDOW_OF = 128_000
+# An SDK may write a request with more spaces and escapes than were counted.
+_USABLE_SHARE_OF_BYTES = 0.95
 
 
 class Limits(NamedTuple):
-    """The bands work against `budget`. Only `hard` forces a cut or an error. `reserve` is kept free for the reply."""
+    """The bands work against `budget`, and `hard` forces a cut. `reserve` is kept free for the reply.
+
+    `hard` may be a guess from a refusal. Only `certain`, which the user or the provider has stated, can cause an error.
+    """
 
     budget: int
     hard: int
     reserve: int
+    certain: int
+    request_bytes: int = NO_LIMIT
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +43,13 @@ class Room:
     head_units: float
     units: float
     unseen_units: float
+    size_in_bytes: int
+
+    @property
+    def hard(self) -> int:
+        """A request with too many bytes is shrunk as if it had too many tokens, by the same share."""
+        share = _USABLE_SHARE_OF_BYTES * self.limits.request_bytes / max(1, self.size_in_bytes)
+        return self.limits.hard if share >= 1 else min(self.limits.hard, max(1, int(share * self.tokens)))
 
     @property
     def scale(self) -> float:
@@ -48,7 +64,7 @@ class Room:
 
     def fits(self, units: float | None = None) -> bool:
         """Whether the prompt, or one of this size, is within the hard limit even if the estimate is low."""
-        return self.at_most(self.units if units is None else units) <= self.limits.hard
+        return self.at_most(self.units if units is None else units) <= self.hard
 
     def safe(self, limit: int | None = None) -> float:
         """A prompt that had to be shrunk must come down at least this far."""
@@ -56,7 +72,7 @@ class Room:
 
     def crowded(self) -> float:
         """A prompt above this will soon need another edit. In a large budget, 36,000 free tokens are enough."""
-        return min(self.safe(), max(self._level(0.65), self.limits.hard - 36_000))
+        return min(self.safe(), max(self._level(0.65), self.hard - 36_000))
 
     def uncrowded(self) -> float:
         return self.crowded() - self._share(0.05)
@@ -81,22 +97,25 @@ class Room:
 
     def _level(self, share: float, limit: int | None = None) -> float:
         head = self.head_units * self.scale
-        return head + share * ((limit or self.limits.hard) - head)
+        return head + share * ((limit or self.hard) - head)
 
     def _share(self, share: float) -> float:
         return self._level(share) - self._level(0)
 
 
-def limits(config: Config, facts: ModelFacts, envelope: Envelope, *, in_loop: bool) -> Limits:
-    window = facts.window
+def limits(
+    config: Config, facts: ModelFacts, envelope: Envelope, *, in_loop: bool, learned: Mapping[str, int] = {}
+) -> Limits:
+    """`learned` are the limits that refusals have shown."""
+    window, is_known = learned.get("window", facts.window), facts.known or "window" in learned
     by_phase = _TOOL_LOOP_RESERVE if in_loop else _REPLY_RESERVE
     reserve = envelope.max_output or min(by_phase, by_phase * window // _RESERVES_ARE_FOR_A_WINDOW_OF)
-    if not facts.known:
-        # The window is only a guess, and a reply that would fill it shows the guess to be low.
+    # A reply that would fill the window shows that the window was guessed low, or that the server does not reserve it.
+    if not is_known or reserve > 0.9 * window:
         reserve = min(reserve, window // 2)
-    room = max(1, min(window - reserve, facts.max_input or window))
-    if config.budget is None:
-        return Limits(min(DEFAULT_BUDGET, room), room, reserve)
-    # The user's budget is better evidence of an unknown model's window than the default is.
-    hard = min(config.budget, room if facts.known else facts.max_input or config.budget)
-    return Limits(hard, hard, reserve)
+    room = min(window - reserve, facts.max_input or window)
+    certain = min(config.budget or NO_LIMIT, room if is_known else facts.max_input or NO_LIMIT)
+    hard = min(certain, learned.get("max_input", NO_LIMIT))
+    # Some models bill the whole of a long prompt at a higher rate.
+    budget = min(hard, config.budget or min(DEFAULT_BUDGET, room, facts.long_prompt_over or NO_LIMIT))
+    return Limits(budget, hard, reserve, certain, learned.get("request_bytes", NO_LIMIT))

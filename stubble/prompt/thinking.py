@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stubble.config import Config
 from stubble.formats.neutral import ThinkingControl
+from stubble.ledger.records import State
 from stubble.models import ModelFacts
 from stubble.prompt.view import Row
 
@@ -20,15 +21,19 @@ class Rules(NamedTuple):
     preserves_unless_forced: bool
 
 
-def rules(config: Config, facts: ModelFacts, control: ThinkingControl, stripped_before: bool) -> Rules:
-    bound = facts.binds_thinking
-    if control == "automatic" and facts.family == "claude":
+def rules(config: Config, facts: ModelFacts, control: ThinkingControl, state: State) -> Rules:
+    # An alias is taken for Claude once a refusal has shown that, or if an earlier edit was made on that assumption.
+    is_claude = facts.family == "claude" or state.binds_thinking
+    bound, stripped_before = facts.binds_thinking or state.binds_thinking, state.stripping and control != "automatic"
+    if not is_claude:
+        control = "automatic"
+    elif control == "automatic" or "block_binding" in state.rejected_fields:
         control = "unavailable"
     # Setting the parameter would switch thinking on for a model that does not think unasked.
     can_ask = control == "on" or (control == "unset" and facts.always_thinks)
     dropped_unasked = control in ("automatic", "caller-drops")
     strips = bound and not dropped_unasked and (config.thinking == "strip" or not can_ask)
-    strips = strips or (stripped_before and control != "automatic")
+    strips = strips or stripped_before or (state.stripping and is_claude)
     return Rules(
         bound=bound,
         strips=strips,

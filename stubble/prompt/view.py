@@ -3,16 +3,17 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import attrgetter
 from typing import NamedTuple
 
 from offload.text import serialisable
-from stubble.formats.neutral import REMOVAL, Change, Role
+from stubble.formats.neutral import REMOVAL, Block, Change, Role
 from stubble.formats.plain import plain
 from stubble.ledger.records import Cut, Event, Replacement
 from stubble.prompt.history import Entry, History, Slot
 from stubble.prompt.measure import ParsedMessage
+from stubble.prompt.relocate import locate
 
 _INVALID = Replacement(key="", of="text", shown="", refs=(), origin="invalid thinking")
 
@@ -34,6 +35,7 @@ class Row:
     thinking: Sequence[str] = ()
     thinks: bool = False
     compacts: bool = False
+    by_program: bool = False
 
 
 class _Memo(NamedTuple):
@@ -47,7 +49,7 @@ class _Memo(NamedTuple):
 class View:
     """Most requests bring no new decision, and a view then takes over the rows of the `earlier` one.
 
-    `start` is the row of the provider's last compaction block. The provider ignores all before it, so that has no size.
+    `start` is the row of the provider's last compaction block. What the provider ignores before it has no size.
     `finished` counts the rows without a reply that the caller has only begun. `last_reply` is the last row of the
     model's last reply, or -1: the model has not seen what follows it.
     """
@@ -59,12 +61,15 @@ class View:
         self._stripping = stripping
         self._decisions: dict[str, Replacement] = {}
         self.cut: Cut | None = None
+        self.lapsed: tuple[int, ...] = ()  # The events that were decided on another history.
         self._decide(events)
         if earlier and (earlier._decisions, earlier.cut, earlier._stripping) == (self._decisions, self.cut, stripping):
             self._decisions = earlier._decisions
         self.rows = list(filter(None, self._rows()))
         self.start = max((index for index, row in enumerate(self.rows) if row.compacts), default=0)
-        self.ends = [0] * self.start + list(accumulate(map(attrgetter("units"), self.rows[self.start :])))
+        ignored = [row.units * self._outlasts_compaction(row) for row in self.rows[: self.start]]
+        self.ends = list(accumulate(chain(ignored, map(attrgetter("units"), self.rows[self.start :]))))
+        self.size_in_bytes = sum(map(attrgetter("parsed.size_in_bytes"), self.rows))
         self.units = self.ends[-1] if self.ends else 0
         rows = self.rows
         self.finished = next((n + 1 for n in reversed(range(len(rows))) if rows[n].role != "assistant"), 0)
@@ -88,18 +93,36 @@ class View:
     def decision(self, key: str) -> Replacement | None:
         return self._decisions.get(key)
 
+    def _outlasts_compaction(self, row: Row) -> bool:
+        return self._history.meter.format.reads_input_before_compaction and row.role != "assistant" and not row.slots
+
     def _decide(self, events: Sequence[Event]) -> None:
-        entries = self._history.entries
-        trails = {"", *map(attrgetter("trail"), entries)} if events else set()
-        for event in events:
+        history, cuts = self._history, []
+        for number, event in enumerate(events):
+            is_exact = event.anchor in history.trails
+            holds = is_exact or bool(event.last_reply and event.last_reply in history.replies)
             # A rewind makes dropped thinking valid again. What was stripped must never come back, and a history
             # that is fed back has the event's edits without its trail.
-            if event.anchor in trails or self._stripping or self._history.is_fed_back:
+            if holds or self._stripping or history.is_fed_back:
                 self._decisions.update(dict.fromkeys(event.invalidated, _INVALID))
-            if event.anchor in trails:
+            if is_exact and event.anchor:
                 self._decisions.update(zip(map(attrgetter("key"), event.replacements), event.replacements, strict=True))
-                if (cut := event.cut) and cut.upto <= len(entries) and self._history.span(cut.upto) == cut.span:
-                    self.cut = cut
+            elif holds:
+                self._decisions.update(self._by_present_key(event))
+            self.lapsed += () if holds else (number,)
+            cuts += [event.cut] if holds and event.cut else []
+        self.cut = next(filter(None, (locate(cut, history) for cut in reversed(cuts))), None)
+
+    def _by_present_key(self, event: Event) -> Iterator[tuple[str, Replacement]]:
+        """Each replacement with the key that its result has now. Of equal results, each takes one replacement."""
+        taken: set[str] = set()
+        for replacement in event.replacements:
+            keys = [each.key for each in self._history.by_content.get(replacement.content, ())]
+            key = replacement.key
+            if key not in keys:
+                key = next((each for each in keys if each not in taken), key)
+            taken.add(key)
+            yield key, replacement
 
     def _rows(self) -> Iterator[Row | None]:
         entries, cut = self._history.entries, self.cut
@@ -150,5 +173,7 @@ class View:
         thinking = [(key, units) for block, key, units in blocks if block.kind == "thinking"]
         units = parsed.units - sum(units for key, units in thinking if key in self._decisions)
         valid = [key for key, _ in thinking if key not in self._decisions]
-        role, compacts = parsed.message.role, parsed.message.has("compaction")
-        return Row(parsed, role, position, entry, units, slots, valid, bool(thinking), compacts)
+        units -= sum(parsed.block_units[slot.index] for slot in slots if slot.by_program)
+        by_program = any(each.by_program for each in chain[Slot | Block](slots, parsed.message.blocks))
+        role, compacts = parsed.message.acts_as or parsed.message.role, parsed.message.has("compaction")
+        return Row(parsed, role, position, entry, units, slots, valid, bool(thinking), compacts, by_program)

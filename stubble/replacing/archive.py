@@ -39,12 +39,16 @@ def archive_of(view: View, cut: Cut, ledger: Ledger) -> Archive:
     previous = next((ledger.by_note[text] for text in reversed(texts) if text in ledger.by_note), None)
     references = [*_earlier_archives(previous, ledger), *_references(view, rows, ledger)]
     index = ["References in this text:", *references, ""] if references else []
-    lines = [line for row in rows for block in row.parsed.message.blocks for line in _written(row.role, block)]
+    lines = [line for row in rows for block in _blocks(row) for line in _written(row.role, block)]
     images = tuple(image for row in rows for block in row.parsed.message.blocks for image in block.images)
     origin = f"{counted(len(rows), 'earlier message')} of this conversation"
     output = Output("\n".join([*index, *lines]), origin, images)
     cut = cut.model_copy(update={"previous": previous.ref if previous else ""})
     return Archive(cut, output, references, len(rows), previous.summary if previous else "")
+
+
+def _blocks(row: Row) -> list[Block]:
+    return [*row.parsed.message.extras, *row.parsed.message.blocks]
 
 
 def _is_before(row: Row, cut: Cut) -> bool:

@@ -1,15 +1,16 @@
 """Reading outputs back, from the store or else from the history that the caller still holds."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import masking
 from offload import NewerFormat, Output, OutputEvicted, StorageError, Store, UnknownReference
 from offload.output import parse_reference
 from stubble.ledger.ledger import Ledger
-from stubble.ledger.records import Event
-from stubble.prompt.history import History
+from stubble.ledger.records import Event, Replacement
+from stubble.prompt.history import History, Slot
 from stubble.prompt.view import View
 from stubble.replacing.archive import archive_of
 from stubble.replacing.stubs import LargeArguments
@@ -19,10 +20,11 @@ logger = logging.getLogger("stubble")
 
 @dataclass
 class Originals:
-    """`history` is the caller's, as the last request had it."""
+    """`history` is the caller's, as the last request had it. `parent` is the store of the agent that started this."""
 
     store: Store
     ledger: Ledger
+    parent: Store | None = None
     history: History | None = None
 
     def sync(self) -> list[str]:
@@ -44,6 +46,9 @@ class Originals:
         except NewerFormat:
             raise
         except (OutputEvicted, StorageError, UnknownReference) as error:
+            if self.parent:
+                with suppress(OutputEvicted, StorageError, UnknownReference):
+                    return self.parent.get(ref)
             if found := self._find(ref):
                 self.restore([ref])
                 return found
@@ -56,13 +61,13 @@ class Originals:
     def restore(self, refs: Collection[str] | None = None) -> None:
         """Store the outputs of `refs` again, or all of them. A pack gets its old name, so cited paths stay true."""
         try:
+            singles: list[Output] = []
             for event, outputs in self._held(refs):
-                if event.kind != "offload":
+                if event.kind != "offload" or any(each.lines for each in event.replacements):
                     self.store.put_pack(outputs)
-                    continue
-                for output in outputs:
-                    if refs is None or output.ref in refs:
-                        self.store.put(output)
+                else:
+                    singles += [output for output in outputs if refs is None or output.ref in refs]
+            self.store.put_all(singles)
         except StorageError as error:
             logger.warning("An evicted output could not be stored again. %s", error)
 
@@ -80,21 +85,36 @@ class Originals:
 
     def _held(self, refs: Collection[str] | None) -> Iterator[tuple[Event, list[Output]]]:
         """Each event that made one of `refs`, with those of its outputs that the history holds."""
-        for number, event in enumerate(self.ledger.events):
-            if self.history and (refs is None or any(ref in refs for ref in event.refs)):
-                found = {output.ref: output for output in self._candidates(self.history, number)}
-                yield event, [found[ref] for ref in dict.fromkeys(event.refs) if ref in found]
-
-    def _candidates(self, history: History, number: int) -> Iterator[Output]:
-        earlier, event = self.ledger.events[:number], self.ledger.events[number]
-        if event.cut:
-            view = View(history, earlier, stripping=self.ledger.state.stripping)
-            yield archive_of(view, event.cut, self.ledger).output
+        if not (history := self.history):
             return
-        keys = {replacement.key for replacement in event.replacements if not replacement.reuses_ref}
-        for slot in (slot for entry in history.entries for slot in entry.slots):
-            if slot.call and slot.call.key in keys:
-                yield from LargeArguments(slot).outputs()
-            if slot.key in keys or slot.loose_key in keys:
-                images = () if event.kind == "offload" else slot.block.images
-                yield Output(slot.block.text, masking.origin(slot.result), images)
+        slots = {name: slot for entry in history.entries for slot in entry.slots for name in _names_of(slot)}
+        for number, event in enumerate(self.ledger.events):
+            if refs is not None and not any(ref in refs for ref in event.refs):
+                continue
+            if event.cut:
+                view = View(history, self.ledger.events[:number], stripping=self.ledger.state.stripping)
+                candidates = [archive_of(view, event.cut, self.ledger).output]
+            else:
+                candidates = [output for each in event.replacements for output in _candidates(each, slots)]
+            found = {output.ref: output for output in candidates}
+            yield event, [found[ref] for ref in dict.fromkeys(event.refs) if ref in found]
+
+
+def _names_of(slot: Slot) -> list[str]:
+    """Each key or hash by which a replacement can name this result or its call."""
+    return list(
+        filter(
+            None, [slot.key, slot.loose_key, slot.content, *([slot.call.key, slot.call.content] if slot.call else ())]
+        )
+    )
+
+
+def _candidates(replacement: Replacement, slots: Mapping[str, Slot]) -> list[Output]:
+    """What the replacement may have stored. The caller checks each against its reference."""
+    slot = slots.get(replacement.key) or slots.get(replacement.content)
+    if slot is None or replacement.reuses_ref:
+        return []
+    if replacement.of == "arguments":
+        return [*LargeArguments(slot).outputs(), *LargeArguments(slot, whole_tables=False).outputs()]
+    result = slot.with_attachments if "attachments" in replacement.of else slot.result
+    return [Output(result.text, masking.origin(result), slot.block.images if "images" in replacement.of else ())]

@@ -1,6 +1,7 @@
 """The only code that takes content out of a prompt. It stores the content first, then gives its replacement."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -21,32 +22,41 @@ from stubble.replacing.stubs import LargeArguments, StubPlan, plan_stub
 logger = logging.getLogger("stubble")
 
 _PACK_HEADING_BYTES = 750
+# Any conversation's folder, since a fork's history cites its parent's files.
+_STORED_FILE = re.compile(r"\bc-[0-9a-f]{20}\b")
 
 
 @dataclass(frozen=True)
 class Replacer:
-    """`tool` is the name under which the model has the retrieval tool. Without one, the model reads the files."""
+    """`tool` is the name under which the model has the retrieval tool. Without one, the model reads the files.
+
+    `written` is what this call has stored so far. The store is first in, first out, so a call that stored more than the
+    caps would evict its own outputs before the model had seen their references.
+    """
 
     config: Config
     store: Store
     count: Count
     describers: dict[str, Describe] = field(default_factory=dict)
     tool: str | None = None
+    written: dict[str, Stored] = field(default_factory=dict)
 
     def for_request(self, retrieval_tool: str | None) -> "Replacer":
         """The replacer for a request that carries this retrieval tool, or none."""
         mode = self.config.retrieval
-        return replace(self, tool=None if mode == "path" else retrieval_tool or (TOOL_NAME if mode == "tool" else None))
+        tool = None if mode == "path" else retrieval_tool or (TOOL_NAME if mode == "tool" else None)
+        return replace(self, tool=tool, written={})
 
-    def preview(self, key: str, result: Result, chars: int) -> Replacement:
+    def previews(self, results: Sequence[Result], chars: int) -> list[Replacement | None]:
+        """Store results, and give their previews without keys. None stands for one that the caps have no room for."""
         self._check_readable()
-        title, origin = self.title(result), masking.origin(result)
-        stored = self.store.put(Output(result.text, origin))
-        shown = preview(result.text, stored, title=title, tool=self.tool, chars=chars)
-        refs, file = (stored.ref,), stored.file
-        return Replacement(
-            key=key, of="text", shown=shown, refs=refs, origin=origin, title=title, file=file, is_preview=True
-        )
+        outputs = [Output(result.text, masking.origin(result)) for result in results]
+        if len(self.written) + len(outputs) > self.config.max_files:
+            packed = self._put_pack(outputs)
+            places = [packed.get(output.ref) for output in outputs]
+        else:
+            places = [self._put(output) for output in outputs]
+        return [self._preview(*pair, chars) for pair in zip(results, places, strict=True)]
 
     def stubs(self, batch: Batch, plans: Sequence[StubPlan]) -> list[Replacement]:
         """Store a batch as one pack. A result that the byte cap has no room for gets no stub, and so stays."""
@@ -64,6 +74,7 @@ class Replacer:
 
     def archive(self, prompt: Prompt, cut: Cut) -> Archive:
         """A cut is the last resort, so it goes ahead even where the byte cap can hold only the ends of its text."""
+        self._check_readable()
         archive, store = archive_of(prompt.view, cut, prompt.ledger), self.store
         stored = (
             store.put_pack([archive.output])[0] if store.holds_pack([archive.output]) else store.put(archive.output)
@@ -74,7 +85,7 @@ class Replacer:
     def plan(self, prompt: Prompt, slot: Slot) -> StubPlan:
         """The plan is kept on the slot, since pressure can stay inside a band for many calls."""
         current = prompt.replacement(slot)
-        inputs = (current, self.tool, slot.call and prompt.view.decision(slot.call.key))
+        inputs = (current, self.tool, self.describers, slot.call and prompt.view.decision(slot.call.key))
         if slot.memo is None or slot.memo[0] != inputs:
             slot.memo = inputs, plan_stub(prompt, self, slot, current)
         plan: StubPlan = slot.memo[1]
@@ -103,22 +114,57 @@ class Replacer:
         return f"ref={stored.ref}, {lines}{stored.path}"
 
     def stays_inline(self, result: Result) -> bool:
-        return masking.matches(result.tool, self.config.exclude_tools) or self.reads_back(result)
+        return (
+            masking.is_excluded(result, self.config.exclude_tools)
+            or masking.is_instructions(result)
+            or self.reads_back(result)
+        )
 
     def reads_back(self, result: Result) -> bool:
         """Whether the call fetched something that was already taken out, by the tool or from its file."""
-        folder = self.store.backend.folder
-        return is_retrieval_tool(result.tool) or bool(folder and folder.name in dumps(result.arguments))
+        if is_retrieval_tool(result.tool) or not (folder := self.store.backend.folder):
+            return is_retrieval_tool(result.tool)
+        arguments = dumps(result.arguments)
+        return folder.name in arguments or bool(_STORED_FILE.search(arguments))
+
+    def _preview(self, result: Result, stored: Stored | None, chars: int) -> Replacement | None:
+        if stored is None:
+            return None
+        title = self.title(result)
+        return Replacement(
+            key="",
+            of="text",
+            shown=preview(result.text, stored, title=title, tool=self.tool, chars=chars),
+            refs=(stored.ref,),
+            origin=masking.origin(result),
+            title=title,
+            file=stored.file,
+            lines=stored.lines,
+            is_preview=True,
+        )
 
     def _check_readable(self) -> None:
         if not self.tool and not self.store.backend.folder:
             raise StorageError("This store has no local files, so the request must carry the retrieval tool.")
 
+    def _free_bytes(self) -> int:
+        return self.config.max_bytes - sum(stored.size for stored in self.written.values())
+
+    def _put(self, output: Output) -> Stored | None:
+        # An output that is larger than the whole cap evicts nothing: the store keeps its ends, if it has room.
+        if self.written and self._free_bytes() < len(to_bytes(output.content)) <= self.config.max_bytes:
+            return self.written.get(output.ref)
+        stored = self.store.put(output)
+        self.written[stored.ref] = stored
+        return stored
+
     def _put_pack(self, outputs: Sequence[Output]) -> dict[str, Stored]:
-        room = self.config.max_bytes
+        room = self._free_bytes()
         fitting: dict[str, Output] = {}
         for output in outputs:
             size = len(to_bytes(output.content)) + _PACK_HEADING_BYTES
             if size <= room and fitting.setdefault(output.ref, output) is output:
                 room -= size
-        return {stored.ref: stored for stored in self.store.put_pack(list(fitting.values()))}
+        stored = {each.ref: each for each in self.store.put_pack(list(fitting.values()))}
+        self.written.update(stored)
+        return stored

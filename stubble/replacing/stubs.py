@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import masking
 from masking import Item
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # A result that its stub barely shortens is worth more as it is.
 _SMALLEST_SAVING_UNITS = 40
+# A list or a table of short values is stubbed as a whole once it is this long.
+_BULKY_CHARS = 4000
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,15 +46,20 @@ class StubPlan:
         key, current, folder = self.slot.key, self.current, replacer.store.backend.folder
         if current and not current.is_preview:
             bare = masking.without_fragments(current.shown)
-            return current.model_copy(update={"key": key, "shown": bare, "reuses_ref": True})
+            return current.model_copy(
+                update={"key": key, "content": self.slot.content, "shown": bare, "reuses_ref": True}
+            )
         place = stored.get(self.output.ref) if self.output else None
         if current and not self.output:
-            place = Stored(current.refs[0], str(folder / current.file) if folder and current.file else None, 0)
+            place = Stored(
+                current.refs[0], str(folder / current.file) if folder and current.file else None, 0, current.lines
+            )
         if place is None:
             return None
         return Replacement(
             key=key,
-            of="text and images",
+            of="text, images and attachments" if current and "attachments" in current.of else "text and images",
+            content=self.slot.content,
             shown=masking.stub(self.title, replacer.citation(place), self.fragments if with_fragments else ()),
             refs=(place.ref,),
             origin=masking.origin(self.slot.result),
@@ -67,6 +74,7 @@ class LargeArguments:
 
     slot: Slot
     only_replaced_text: bool = False
+    whole_tables: bool = True
 
     def outputs(self) -> list[Output]:
         texts: list[str] = []
@@ -84,16 +92,34 @@ class LargeArguments:
         if not stored.keys() >= set(refs):
             return None
         shown = json.dumps(self.stubbed(lambda text: replacer.citation(stored[Output(text).ref])), default=str)
-        return Replacement(key=key, of="arguments", shown=shown, refs=refs, origin=origin, file=stored[refs[0]].file)
+        file, content = stored[refs[0]].file, self.slot.call.content if self.slot.call else ""
+        return Replacement(key=key, of="arguments", shown=shown, refs=refs, origin=origin, file=file, content=content)
 
     def stubbed(self, cite: Callable[[str], str]) -> object:
-        return masking.stub_arguments(self.slot.result.arguments, cite, only_replaced_text=self.only_replaced_text)
+        arguments = self.slot.result.arguments
+        if not self.only_replaced_text and self.whole_tables:
+            arguments = _tables_as_text(arguments)
+        return masking.stub_arguments(arguments, cite, only_replaced_text=self.only_replaced_text)
+
+
+def _tables_as_text(value: Any) -> Any:
+    """A bulky list or table of short values becomes its JSON inside a value of the same type, to be stubbed."""
+
+    def is_bulky(each: Any) -> bool:
+        return len(dumps(masking.stub_arguments(each, lambda _: ""))) > _BULKY_CHARS
+
+    if not isinstance(value, dict | list) or not is_bulky(value):
+        return value
+    if isinstance(value, list):
+        return [dumps(value)]
+    shrunk = {name: _tables_as_text(item) for name, item in value.items()}
+    return {"json": dumps(value)} if is_bulky(shrunk) else shrunk
 
 
 def plan_stub(prompt: Prompt, replacer: "Replacer", slot: Slot, current: Replacement | None) -> StubPlan:
     result, images, count = slot.result, slot.block.images, replacer.count
     sizes = Item(replacer.kind(result), slot.exchange, 0, path=result.path)
-    if masking.matches(result.tool, prompt.config.exclude_tools):
+    if slot.by_program or masking.is_excluded(result, prompt.config.exclude_tools):
         return StubPlan(slot, current, sizes)
     # Nothing is stored yet, so stubs are sized with a citation that is as long as a real one.
     ref = Output("any").ref

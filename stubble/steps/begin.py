@@ -5,27 +5,28 @@ from dataclasses import replace
 from typing import Any
 
 from offload.query import is_retrieval_tool
+from offload.text import quote
+from stubble.config import Config
 from stubble.errors import reading
 from stubble.formats import Format
 from stubble.formats.neutral import Envelope
-from stubble.formats.plain import dumps
 from stubble.ledger.calibration import Calibration
 from stubble.ledger.feedback import asked_calls
 from stubble.ledger.ledger import Ledger
-from stubble.ledger.records import State
+from stubble.ledger.records import Branch, Sent, State
 from stubble.models import ModelFacts, model_facts
 from stubble.prompt import thinking
-from stubble.prompt.cache import callers_change
+from stubble.prompt.cache import callers_change, has_same_head
 from stubble.prompt.history import History
 from stubble.prompt.measure import Meter
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import Room, limits
 from stubble.prompt.view import View
-from stubble.replacing.originals import Originals
-from stubble.replacing.replacer import Replacer
 from stubble.steps.draft import Draft
 
 _EXCHANGES_BEFORE_ANY_EDIT = 1
+_BRANCHES_REMEMBERED = 4
+_MOST_PASSING_MESSAGES = 3
 
 
 def read_envelope(request: Mapping[str, Any], format: Format, given: Envelope | None) -> Envelope:
@@ -36,44 +37,40 @@ def read_envelope(request: Mapping[str, Any], format: Format, given: Envelope | 
             raise ValueError(f"the limit on output is {envelope.max_output!r:.40}, not a number")
         # These go into the ledger, which cannot hold a lone surrogate any more than a request can.
         "".join([envelope.model, *envelope.tools]).encode()
-        return replace(envelope, messages=list(envelope.messages))
+        return replace(envelope, messages=list(envelope.messages), is_stand_in=given is not None)
 
 
 def begin(
     request: Mapping[str, Any],
-    format: Format,
     envelope: Envelope,
-    originals: Originals,
-    replacer: Replacer,
+    history: History,
+    ledger: Ledger,
+    config: Config,
     last: Prompt | None,
-    *,
     now: float,
     cache_key: str,
-) -> Draft:
-    """`last` is the prompt of this process's previous call, whose parsed parts are used again."""
-    config, ledger, history = replacer.config, originals.ledger, originals.history
-    if history is None or history.meter.format is not format:
-        history = originals.history = History(Meter(format, replacer.count))
-    warnings = originals.sync()
-    history.update(envelope.messages, asked_calls(ledger.state) if envelope.continues else ())
+    *,
+    has_ledger: bool,
+) -> Prompt:
+    """`history` is up to date with the request. `last` is this process's previous prompt, whose parts are reused."""
     with reading("The request"):
         head = history.meter.head(envelope, last.head if last else None)
-    facts = model_facts(envelope.model, config.models)
-    state = _opening_state(ledger, envelope, facts, history, has_ledger=not warnings)
-    facts, sent, calibration = facts.with_limits(**state.learned_limits), state.sent, state.calibration
-    rules = thinking.rules(config, facts, envelope.thinking, state.stripping)
+    format, facts = history.meter.format, model_facts(envelope.model, config.models)
+    state = _opening_state(ledger, envelope, facts, history, has_ledger)
+    sent, calibration = state.sent, state.calibration
+    rules = thinking.rules(config, facts, envelope.thinking, state)
     events = tuple(ledger.events)
     view = View(history, events, stripping=rules.strips, earlier=last.view if last else None)
     rows_sent = view.shared_with(sent.messages) if sent else 0
-    same_head = sent and (sent.model, [*sent.tools.items()], sent.system) == head.identity
-    # A retry has no new message, so it says nothing of how often the conversation pauses.
+    # A retry has no new message, so it says nothing of the caller's habits.
     if sent and not rows_sent == view.finished == len(sent.messages):
-        state = state.model_copy(update={"pace": state.pace.after(now - sent.at)})
+        state = state.model_copy(update={"pace": state.pace.after(now - sent.at), **_passing(sent, view, rows_sent)})
     # Where the provider holds the earlier messages, they count as part of the head.
     head_units = calibration.last_units + state.reply_tokens / calibration.scale if envelope.continues else head.units
-    bounds = limits(config, facts, envelope, in_loop=bool(view.rows and view.rows[-1].slots))
-    room = Room(bounds, calibration, head_units, head_units + view.units, view.latest_units)
-    prompt = Prompt(
+    learned = ({"request_bytes": format.max_request_bytes} if format.max_request_bytes else {}) | state.learned_limits
+    bounds = limits(config, facts, envelope, in_loop=bool(view.rows and view.rows[-1].slots), learned=learned)
+    size_in_bytes = head.size_in_bytes + view.size_in_bytes
+    return Prompt(
         request=request,
         format=format,
         envelope=envelope,
@@ -88,31 +85,73 @@ def begin(
         rules=rules,
         events=events,
         view=view,
-        room=room,
+        room=Room(bounds, calibration, head_units, head_units + view.units, view.latest_units, size_in_bytes),
         rows_sent=rows_sent,
-        rows_cached=rows_sent if same_head else 0,
+        rows_cached=rows_sent if sent and has_same_head(sent, head) else 0,
     )
-    draft = Draft(prompt, replacer.for_request(state.retrieval_tool), warnings)
+
+
+def catch_up(history: History | None, envelope: Envelope, meter: Meter, state: State) -> History:
+    """The history with the request's messages. It is read afresh only if they are now measured another way."""
+    if history is None or history.meter != meter:
+        history = History(meter)
+    history.update(envelope.messages, asked_calls(state) if envelope.continues else ())
+    return history
+
+
+def check_for_trouble(draft: Draft, last: Prompt | None) -> None:
+    prompt, model = draft.prompt, draft.prompt.envelope.model
     if change := callers_change(prompt, last.head if last else None):
         draft.warn(f"The cached prefix was broken by the caller: {change}.")
-    if state.thinking_refused:
+    if model and not prompt.facts.recognised:
+        draft.warn_once(
+            f"stubble cannot tell which model {quote(model, 200)} is, so it may go without cache markers. "
+            'If it is an alias, name the model in your settings: [models."<alias>"] same_as = "<model>".'
+        )
+    if prompt.state.thinking_refused:
         draft.give_up_thinking("the provider refused thinking that an edit with no record had made invalid")
-    latest = (slot.result for slot in prompt.unseen_slots())
-    if read_back := [result.arguments for result in latest if replacer.reads_back(result)]:
-        originals.restore_files(dumps(read_back))
-    return draft
 
 
 def _opening_state(ledger: Ledger, envelope: Envelope, facts: ModelFacts, history: History, has_ledger: bool) -> State:
-    state = ledger.state
+    state = _on_its_branch(ledger.state, history.opening)
+    lost_thinking = any(event.invalidated for event in ledger.events)
     # Workers can overwrite each other's state, but not each other's events.
-    update: dict[str, Any] = {"edited": state.edited or any(event.invalidated for event in ledger.events)}
+    update: dict[str, Any] = {"edited": state.edited or lost_thinking}
     if state.calibration.model != envelope.model:
         update |= {"calibration": Calibration(model=envelope.model, ratio=facts.tokens_per_o200k), "learned_limits": {}}
+        update |= {"rejected_fields": [], "binds_thinking": False}
+    elif state.calibration.ratio != facts.tokens_per_o200k:
+        update["calibration"] = state.calibration.model_copy(update={"ratio": facts.tokens_per_o200k})
+    elif lost_thinking and not facts.recognised:
+        update["binds_thinking"] = True
     if envelope.tools or not envelope.continues:
         update["retrieval_tool"] = next(filter(is_retrieval_tool, envelope.tools), None)
+    if state.sent and history.entries and 0 < state.sent.exchanges < history.entries[-1].exchange - 1:
+        # Calls have gone by with stubble switched off, and their thinking is bound to a history without its edits.
+        update["edited"] |= any(each.key != "hook" for event in ledger.events for each in event.replacements)
     if state.sent is None and history.entries:
         # A long history with no ledger is either new to stubble, or was edited under a ledger that is lost.
         update["joined_late"] = history.entries[-1].exchange > _EXCHANGES_BEFORE_ANY_EDIT
         update["edited"] |= history.is_fed_back or (update["joined_late"] and not has_ledger)
     return state.model_copy(update=update)
+
+
+def _on_its_branch(state: State, opening: str) -> State:
+    """A sub-agent or a side request may share the conversation's id. Each is compared with its own last request."""
+    sent = state.sent
+    if not sent or sent.server_history or sent.opening in ("", opening):
+        return state
+    others = [branch for branch in state.branches if branch.sent.opening != opening]
+    others.append(Branch(sent=sent, calibration=state.calibration, learned_limits=state.learned_limits))
+    own = next((dict(branch) for branch in state.branches if branch.sent.opening == opening), {})
+    return state.model_copy(update={**own, "branches": others[-_BRANCHES_REMEMBERED:]})
+
+
+def _passing(sent: Sent, view: View, rows_sent: int) -> dict[str, int]:
+    """How much the caller has taken off the end of its last request, if that is all that it changed."""
+    missing = len(sent.messages) - rows_sent
+    latest_reply = next((n for n in range(rows_sent, len(view.rows)) if view.rows[n].role == "assistant"), None)
+    if not rows_sent or latest_reply is None or not 0 < missing <= _MOST_PASSING_MESSAGES:
+        return {"passing_messages": 0, "passing_blocks": 0}
+    shortened = latest_reply - rows_sent
+    return {"passing_messages": max(0, missing - shortened), "passing_blocks": min(shortened, 1)}

@@ -6,9 +6,10 @@ from functools import partial
 
 from offload import StorageError
 from offload.text import clip, defuse, printable
+from stubble.formats.neutral import Role
 from stubble.formats.plain import plain
 from stubble.ledger.records import DecisionKind, Insert
-from stubble.prompt.cuts import Span, choose_span, cut_of, inserts_for, reply_starts
+from stubble.prompt.cuts import Span, choose_span, cut_of, fillers, inserts_for, reply_starts
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.archive import Archive
 from stubble.steps.draft import Draft
@@ -48,7 +49,7 @@ def compact(draft: Draft, summaries: Summaries, *, by_hand: bool = False) -> boo
 def _compact_with(draft: Draft, summarize: Callable[[str, str], object], target: float, reason: str) -> None:
     prompt, span = draft.prompt, choose_span(draft.prompt, target)
     # No summary is paid for on behalf of a request that cannot fit in any case.
-    if span and prompt.room.tokens - span.freed <= prompt.room.limits.hard:
+    if span and prompt.room.tokens - span.freed <= prompt.room.hard:
         archive = _archive(draft, span)
         summary = summarize(prompt.config.summary_instructions, archive.output.text)
         if not isinstance(summary, str) or not summary.strip():
@@ -78,6 +79,10 @@ def _compact_on_the_server(draft: Draft, create: Callable[..., object], target: 
         *(Insert(position=row.position, message=row.parsed.snapshot) for row in kept if not row.entry),
         Insert(position=after_user, message=prompt.format.text_message("user", note)),
     ]
+    messages = [row.parsed.snapshot for row in prompt.rows]
+    if lapsed := server.lapsed_state(messages[prompt.view.start : span.end], messages[span.end :]):
+        following: Role = next((row.role for row in kept if row.entry and row.position >= after_user), "assistant")
+        inserts += [Insert(position=after_user, message=lapsed), *fillers(prompt, "system", following, after_user)]
     ordered = tuple(sorted(inserts, key=lambda insert: insert.position))
     draft.record(
         "compact", reason, cut=archive.cut.model_copy(update={"note": note, "inserts": ordered, "signed": True})
@@ -98,7 +103,7 @@ def _record(draft: Draft, kind: DecisionKind, reason: str, span: Span, archive: 
 
 
 def _no_room(prompt: Prompt) -> str:
-    return f"masking left the prompt at {prompt.room.tokens / prompt.room.limits.hard:.0%} of the limit"
+    return f"masking left the prompt at {prompt.room.tokens / prompt.room.hard:.0%} of the limit"
 
 
 def _made_safe(prompt: Prompt, summary: str) -> str:

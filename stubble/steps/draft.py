@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from offload import StorageError
-from stubble.formats.neutral import Usage
-from stubble.ledger.records import Cut, DecisionKind, Event, Replacement
+from stubble.formats.neutral import Block, Usage
+from stubble.formats.plain import digest
+from stubble.ledger.records import Cut, DecisionKind, Event, Replacement, State
 from stubble.prompt import thinking
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.replacer import Replacer
@@ -18,28 +19,40 @@ logger = logging.getLogger("stubble")
 
 @dataclass
 class Draft:
-    """`events` are this call's decisions. They reach the ledger only if the request can be sent."""
+    """`events` are this call's decisions. They reach the ledger only if the request can be sent.
+
+    `opening` is the prompt before those decisions, and `stored_state` the ledger's state when the call began.
+    """
 
     prompt: Prompt
+    opening: Prompt
+    stored_state: State
     replacer: Replacer
     warnings: list[str]
     events: list[Event] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     summary_usage: Usage = field(default_factory=Usage)
+    notices: list[str] = field(default_factory=list)
     storage_failed: bool = False
+    is_quiet: bool = False
 
     def record(
         self, kind: DecisionKind, reason: str, replacements: Sequence[Replacement] = (), cut: Cut | None = None
     ) -> None:
         """Apply a decision whose originals are already stored."""
         before = self.prompt
-        anchor = "" if kind == "offload" else before.history.trail
-        event = Event(at=before.now, kind=kind, reason=reason, anchor=anchor, replacements=tuple(replacements), cut=cut)
+        # An offload is made before its result is sent, so it holds however the history goes on.
+        latest = None if kind == "offload" else before.history.last_input
+        anchors = {"anchor": latest.trail, "last_reply": latest.reply} if latest else {}
+        event = Event(at=before.now, kind=kind, reason=reason, replacements=tuple(replacements), cut=cut)
+        event = event.model_copy(update=anchors)
         after = before.after(event).view
         changed = after.shared_with([row.parsed.digest for row in before.rows])
         # Thinking behind the provider's own signed summary stays valid, up to the note that stubble adds.
         if cut and cut.signed:
-            changed = max(index for index, row in enumerate(after.rows) if not row.entry)
+            changed = max(
+                n for n, row in enumerate(after.rows) if row.parsed.message.blocks[:1] == [Block("text", cut.note)]
+            )
         lost_thinking = thinking.invalidated(before.rows, after.rows, changed, before.rules)
         event = event.model_copy(update={"invalidated": lost_thinking})
         self.prompt = before.after(event)
@@ -57,8 +70,14 @@ class Draft:
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
-            logger.warning(warning)
+            logger.log(logging.DEBUG if self.is_quiet else logging.WARNING, warning)
             self.warnings.append(warning)
+
+    def warn_once(self, warning: str) -> None:
+        """This is for what stays true of a whole conversation."""
+        if digest(warning) not in self.prompt.state.notices:
+            self.notices.append(digest(warning))
+            self.warn(warning)
 
     @contextmanager
     def storing(self) -> Iterator[None]:

@@ -1,50 +1,62 @@
 """The last step: the request to send, the report, and the state that the next call starts from."""
 
 import masking
-from cachestake import TTL_SECONDS, Marker, Ttl
+from cachestake import TTL_SECONDS, Marker, Staked, Ttl
+from stubble.ledger.calls import CallRecord
 from stubble.ledger.records import Sent, State
 from stubble.prompt.cache import cache_of, live_settled_row, row_ending_by
 from stubble.prompt.prompt import Prompt
 from stubble.report import Edit, Prepared, Report
 from stubble.steps.draft import Draft
 from stubble.steps.mask import describe
+from stubble.steps.record_call import call_record
 from stubble.steps.server import with_context_editing
-from stubble.steps.write import assemble, place_markers
+from stubble.steps.write import added_fields, assemble, place_markers
 
+_MOST_MARKERS = 4
+_UNSIZED_REMEMBERED = 64
 _MARKERS_REMEMBERED = 256
 
 
-def finish(draft: Draft) -> tuple[Prepared, State]:
-    prompt, room, view = draft.prompt, draft.prompt.room, draft.prompt.view
+def finish(draft: Draft, *, in_shadow: bool = False) -> tuple[Prepared, State]:
+    """`in_shadow` says that the caller's own request is sent, so the response will tell the size of that."""
+    prompt, room = draft.prompt, draft.prompt.room
     starts_stripping = prompt.rules.strips and not prompt.state.stripping
     if starts_stripping and any(event.invalidated for event in prompt.ledger.events):
         draft.edits.append(Edit("thinking", "stripped, since the request can no longer ask the provider to drop it"))
     request = with_context_editing(prompt, assemble(prompt, edited=bool(draft.edits)))
     staked = place_markers(prompt, request, _settled_row(draft))
+    if len(staked.markers) >= _MOST_MARKERS and all(marker.reason == "caller" for marker in staked.markers):
+        draft.warn_once("The request's own cache markers take every slot, so stubble can place none.")
+    wanted = prompt.config.ttl
+    if wanted in ("5m", "1h") and prompt.facts.family == "claude" and any(m.ttl != wanted for m in staked.markers):
+        draft.warn_once(f'ttl="{wanted}" does not hold for every marker, since the framework writes its own.')
+    units, call = prompt.whole_units if in_shadow else room.units, call_record(draft, staked.markers)
     update = {
-        "sent": _sent(prompt, staked.markers),
+        "sent": _sent(prompt, staked, units, call),
+        "notices": [*prompt.state.notices, *draft.notices],
         "own_markers": _own_markers(prompt, staked.markers),
         "edited": prompt.state.edited or bool(draft.edits),
         "stripping": prompt.state.stripping or (starts_stripping and any(e.invalidated for e in prompt.events)),
         "joined_late": prompt.state.joined_late and not prompt.state.thinking_refused,
         "thinking_refused": False,
     }
-    state = prompt.state.model_copy(update=update).with_input(draft.summary_usage)
-    entries = prompt.history.entries[view.rows[view.start].position :] if view.rows else []
+    state = prompt.state.model_copy(update=update)
+    totals = state.with_input(draft.summary_usage)
     report = Report(
         tokens=round(room.tokens),
         budget=room.limits.budget,
         freed=sum(event.freed for event in draft.events),
-        withheld=max(0, round(room.scale * (sum(entry.parsed.units for entry in entries) - view.units))),
+        withheld=max(0, round(room.scale * (prompt.whole_units - room.units))),
         offloaded=tuple(ref for event in draft.events if event.kind == "offload" for ref in event.refs),
         masked=tuple(ref for event in draft.events if event.kind == "mask" for ref in event.refs),
         edits=tuple(draft.edits),
         markers=staked.markers,
-        cache_hit_rate=state.cache_read_tokens / state.input_tokens if state.input_tokens else None,
+        cache_hit_rate=totals.cache_read_tokens / totals.input_tokens if totals.input_tokens else None,
         thinking_dropped=state.thinking_dropped,
         warnings=tuple(draft.warnings),
     )
-    return Prepared(staked.request, report, room.units), state
+    return Prepared(staked.request, report, units, call), state
 
 
 def _settled_row(draft: Draft) -> int | None:
@@ -55,7 +67,8 @@ def _settled_row(draft: Draft) -> int | None:
     return row_ending_by(draft.prompt, masking.settled_prefix(described))
 
 
-def _sent(prompt: Prompt, markers: tuple[Marker, ...]) -> Sent:
+def _sent(prompt: Prompt, staked: Staked, units: float, call: CallRecord) -> Sent:
+    markers = staked.markers
     by_marker = TTL_SECONDS.get(markers[-1].ttl) if markers and prompt.facts.family != "gpt" else None
     return Sent(
         at=prompt.now,
@@ -63,11 +76,17 @@ def _sent(prompt: Prompt, markers: tuple[Marker, ...]) -> Sent:
         tools=prompt.head.tools,
         system=prompt.head.system,
         messages=[row.parsed.digest for row in prompt.rows[: prompt.view.finished]],
-        units=prompt.room.units,
-        lifetime=by_marker or prompt.facts.cache_seconds,
+        units=units,
+        lifetime=prompt.envelope.cache_seconds or by_marker or prompt.facts.cache_seconds,
         marked=max((marker.index for marker in markers if marker.section == "messages"), default=None),
         settled=next((marker.index for marker in markers if marker.reason == "settled"), None),
         server_history=prompt.envelope.server_history,
+        opening=prompt.history.opening,
+        size_in_bytes=prompt.room.size_in_bytes,
+        unsized=[key for row in prompt.rows[prompt.rows_sent :] for key in row.parsed.unsized][-_UNSIZED_REMEMBERED:],
+        exchanges=prompt.history.entries[-1].exchange if prompt.history.entries else 0,
+        call=call,
+        added=added_fields(prompt, staked),
     )
 
 

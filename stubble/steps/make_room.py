@@ -12,6 +12,8 @@ from stubble.steps.offload import offload_latest_results
 from stubble.steps.server import server_makes_room
 from stubble.summarizers import Summaries
 
+# A figure from the provider that is within this multiple of the plain estimate needs no doubting.
+_ORDINARY_ERROR = 1.3
 _NAMES = {"call": "tool arguments", "result": "tool results", "thinking": "thinking", "compaction": "a summary"}
 
 
@@ -31,9 +33,27 @@ def make_room(draft: Draft, summaries: Summaries | None) -> None:
         return
     if not (summaries and compact(draft, summaries) and draft.prompt.room.fits()):
         trim(draft)
+    _trim_for_bytes(draft)
     # If content could not be stored, the provider is left to judge: its window may well be larger than the budget.
-    if draft.prompt.room.tokens > room.limits.hard and not draft.storage_failed:
-        raise ContextOverflow(_what_takes_the_room(draft.prompt))
+    if draft.prompt.room.tokens > draft.prompt.room.hard and not draft.storage_failed:
+        if _is_surely_too_long(draft.prompt):
+            raise ContextOverflow(_what_takes_the_room(draft.prompt))
+        draft.warn("By the provider's last figures the request is too long, but it can be shrunk no further.")
+
+
+def _trim_for_bytes(draft: Draft) -> None:
+    """Bytes are not spread as tokens are, so a cut that was sized in tokens can leave too many of them."""
+    while (before := draft.prompt).room.hard < min(before.room.limits.hard, before.room.tokens):
+        trim(draft)
+        if draft.prompt is before:
+            return
+
+
+def _is_surely_too_long(prompt: Prompt) -> bool:
+    """An error sends nothing, so no later usage could correct a wrong figure. It must not rest on one."""
+    room, extra = prompt.room, prompt.state.extra_units
+    units = room.units - sum(extra.get(key, 0) for row in prompt.rows for key in row.parsed.unsized)
+    return min(room.tokens, _ORDINARY_ERROR * room.calibration.usual_scale * units) > room.limits.certain
 
 
 def _needs_a_cut(prompt: Prompt) -> bool:
@@ -52,9 +72,11 @@ def _what_takes_the_room(prompt: Prompt) -> str:
             units[_NAMES.get(block.kind, f"{row.role} messages")] += size
     room, limits = prompt.room, prompt.room.limits
     parts = ", ".join(f"{name} {size * room.scale:,.0f}" for name, size in units.most_common() if size)
-    source = "the budget" if limits.hard == prompt.config.budget else f"the window, less {limits.reserve:,} for output"
+    source = (
+        "the budget" if limits.certain == prompt.config.budget else f"the window, less {limits.reserve:,} for output"
+    )
     advice = ' thinking="preserve" forbids editing ahead of the last thinking block.' if prompt.rules.preserves else ""
     return (
-        f"The request needs about {room.tokens:,.0f} tokens after every step, and the limit is {limits.hard:,} "
+        f"The request needs about {room.tokens:,.0f} tokens after every step, and the limit is {limits.certain:,} "
         f"({source}). The room is taken by: {parts}.{advice}"
     )

@@ -20,7 +20,7 @@ def mask_in_bands(draft: Draft) -> None:
     cache, policy, budget = cache_of(prompt), prompt.config.policy, room.limits.budget
     if not masking.is_due(room.tokens, budget, cache, policy) or not room.fits():
         return
-    described, plans = describe(prompt, draft.replacer, cache, prompt.first_editable(forced=False))
+    described, plans = describe(prompt, draft.replacer, cache, forced=False)
     batch = masking.plan_batch(described, policy)
     if batch is None and room.tokens > budget:
         batch = masking.plan_forced_batch(described, policy, target=room.after_batch(budget), enough=room.safe(budget))
@@ -32,8 +32,8 @@ def mask_in_bands(draft: Draft) -> None:
 def mask_by_force(draft: Draft) -> None:
     """Make a batch whatever it costs, since the request does not fit."""
     prompt, room, policy = draft.prompt, draft.prompt.room, draft.prompt.config.policy
-    described, plans = describe(prompt, draft.replacer, cache_of(prompt), prompt.first_editable(forced=True))
-    limit = min(room.safe(), room.limits.hard / (room.at_most(room.units) / room.tokens))
+    described, plans = describe(prompt, draft.replacer, cache_of(prompt), forced=True)
+    limit = min(room.safe(), room.hard / (room.at_most(room.units) / room.tokens))
     batch = masking.plan_forced_batch(
         described, policy, target=room.after_batch(), enough=room.uncrowded(), limit=limit
     )
@@ -44,14 +44,24 @@ def mask_by_force(draft: Draft) -> None:
 def mask_latest_arguments(draft: Draft) -> None:
     """This is for a latest exchange that cannot fit. The model wrote these arguments, so it has seen them."""
     prompt = draft.prompt
-    whole = [slot for slot in prompt.unseen_slots() if slot.call and not prompt.view.decision(slot.call.key)]
+    whole = [
+        slot
+        for slot in prompt.unseen_slots()
+        if slot.call and slot.call.key and not prompt.view.decision(slot.call.key)
+    ]
     plans = [draft.replacer.plan(prompt, slot) for slot in whole if LargeArguments(slot).outputs()]
     if plans and prompt.first_editable(forced=True) <= prompt.view.last_reply:
         _apply(draft, Batch("the latest exchange did not fit", 0, arguments=frozenset(range(len(plans)))), plans)
 
 
-def describe(prompt: Prompt, replacer: Replacer, cache: Cache, first: int = 0) -> tuple[masking.Prompt, list[StubPlan]]:
-    """The prompt in `masking`'s terms, and the plan behind each of its items. Rows ahead of `first` must not change."""
+def describe(
+    prompt: Prompt, replacer: Replacer, cache: Cache, *, forced: bool | None = None
+) -> tuple[masking.Prompt, list[StubPlan]]:
+    """The prompt in `masking`'s terms, and the plan behind each of its items.
+
+    `forced` says whether the request has to be shrunk. Leave it out to count even what must not change now.
+    """
+    first = 0 if forced is None else prompt.first_editable(forced=forced)
     rows, ends, room, scale = prompt.rows, prompt.view.ends, prompt.room, prompt.room.scale
     editable_from = rows[first].position if first < len(rows) else len(prompt.history.entries)
     plans: list[StubPlan] = []
@@ -61,7 +71,9 @@ def describe(prompt: Prompt, replacer: Replacer, cache: Cache, first: int = 0) -
             plans.append(replacer.plan(prompt, slot))
             start = scale * (room.head_units + ends[index] - rows[index].units)
             call_is_editable = bool(slot.call and slot.call.position >= editable_from)
-            items.append(plans[-1].item(start, scale, slot.position >= editable_from, call_is_editable))
+            # A result inside a reply is the provider's own, so it is changed only when nothing else will do.
+            is_editable = slot.position >= editable_from and bool(forced or rows[index].role == "user")
+            items.append(plans[-1].item(start, scale, is_editable, call_is_editable))
     return masking.Prompt(items, room.tokens, room.limits.budget, len(prompt.unseen_slots()), cache), plans
 
 

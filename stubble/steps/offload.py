@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from offload import StorageError
 from stubble.prompt.history import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.view import Row
@@ -18,6 +19,7 @@ _SHORTEST_PREVIEW_CHARS = 100
 class _Candidate(NamedTuple):
     slot: Slot
     units: float
+    with_attachments: bool = False
 
 
 def offload_new_results(draft: Draft) -> None:
@@ -25,7 +27,7 @@ def offload_new_results(draft: Draft) -> None:
     prompt, config, replacer, scale = draft.prompt, draft.prompt.config, draft.replacer, draft.prompt.room.scale
     first = max(prompt.rows_sent, prompt.first_editable(forced=True))
     sent = set(prompt.state.sent.messages) if prompt.state.sent else set()
-    rows = [row for row in prompt.rows[first:] if row.slots and row.parsed.digest not in sent]
+    rows = [row for row in prompt.rows[first:] if row.slots and row.role == "user" and row.parsed.digest not in sent]
     budget = max(config.parallel_budget, config.offload_over, config.offload_reads_over)
     oversized: list[_Candidate] = []
     crowding: list[_Candidate] = []
@@ -49,14 +51,29 @@ def offload_new_results(draft: Draft) -> None:
 def offload_latest_results(draft: Draft, excess_units: float) -> None:
     """This is for a latest exchange that cannot fit. Even results that would stay inline go then, but last."""
     prompt = draft.prompt
-    latest = _candidates(prompt, prompt.rows[max(prompt.view.last_reply + 1, prompt.first_editable(forced=True)) :])
-    chosen = _largest(draft, latest, excess_units, _preview_chars(prompt, latest))
+    # The latest reply may hold the results of the provider's own tools.
+    first = next((n + 1 for n in reversed(range(prompt.view.last_reply)) if prompt.rows[n].role != "assistant"), 0)
+    rows = prompt.rows[max(first, prompt.first_editable(forced=True)) :]
+    latest = {each.slot: each for each in _candidates(prompt, rows)}
+    for row in () if prompt.envelope.is_stand_in else rows:
+        for slot in row.slots:
+            if slot.block.attachments and not slot.by_program and "attachments" not in _replaced(prompt, slot):
+                latest[slot] = _Candidate(slot, row.parsed.block_units[slot.index], with_attachments=True)
+    chosen = _largest(draft, [*latest.values()], excess_units, _preview_chars(prompt, [*latest.values()]))
     _offload(draft, chosen, "the latest exchange did not fit")
+
+
+def _replaced(prompt: Prompt, slot: Slot) -> str:
+    return replacement.of if (replacement := prompt.replacement(slot)) else ""
 
 
 def _candidates(prompt: Prompt, rows: Iterable[Row]) -> list[_Candidate]:
     slots = (slot for row in rows for slot in row.slots if len(slot.block.text) > prompt.config.preview_chars)
-    return [_Candidate(s, prompt.history.meter.count(s.block.text)) for s in slots if not prompt.replacement(s)]
+    return [
+        _Candidate(s, prompt.history.meter.count(s.block.text))
+        for s in slots
+        if not (s.by_program or prompt.replacement(s))
+    ]
 
 
 def _largest(draft: Draft, candidates: Sequence[_Candidate], excess_units: float, chars: int) -> list[_Candidate]:
@@ -80,10 +97,17 @@ def _preview_chars(prompt: Prompt, chosen: Sequence[_Candidate]) -> int:
 
 
 def _offload(draft: Draft, chosen: Sequence[_Candidate], reason: str) -> None:
-    previews, chars = [], _preview_chars(draft.prompt, chosen)
-    for slot, _ in chosen:
-        with draft.storing():
-            key = slot.loose_key if draft.prompt.envelope.continues else slot.key
-            previews.append(draft.replacer.preview(key, slot.result, chars))
+    if not chosen:
+        return
+    prompt, previews = draft.prompt, []
+    results = [each.slot.with_attachments if each.with_attachments else each.slot.result for each in chosen]
+    with draft.storing():
+        for each, preview in zip(chosen, draft.replacer.previews(results, _preview_chars(prompt, chosen)), strict=True):
+            key = each.slot.loose_key if prompt.envelope.continues else each.slot.key
+            replaced = "text and attachments" if each.with_attachments else "text"
+            if preview:
+                previews.append(preview.model_copy(update={"key": key, "content": each.slot.content, "of": replaced}))
+        if len(previews) < len(chosen):
+            raise StorageError(f"These results together are larger than max_bytes ({prompt.config.max_bytes:,}).")
     if previews:
         draft.record("offload", reason, previews)

@@ -23,7 +23,11 @@ def server_makes_room(prompt: Prompt) -> bool:
         return False
     slots = [(row, slot) for row in prompt.rows[prompt.view.start :] for slot in row.slots]
     old = slots[: max(0, len(slots) - _keep(prompt))]
-    clearable = (row.parsed.block_units[slot.index] for row, slot in old if not _is_excluded(prompt, slot.result.tool))
+    clearable = (
+        row.parsed.block_units[slot.index]
+        for row, slot in old
+        if not masking.is_excluded(slot.result, prompt.config.exclude_tools)
+    )
     return room.scale * (room.units - sum(clearable)) <= room.safe()
 
 

@@ -1,16 +1,21 @@
 """Writing a prompt out as a request that the provider accepts, with its cache markers."""
 
-from cachestake import Layout, Staked, plan_hints, stake, unmarked
+from cachestake import Layout, Staked, Ttl, plan_hints, stake, unmarked
 from cachestake.adapters import FIRST_MESSAGE, SYSTEM, TOOLS
+from cachestake.adapters.blocks import retimed, top_level_ttl
 from stubble.errors import reading
 from stubble.formats.plain import Json
 from stubble.prompt.cache import ttl_of
 from stubble.prompt.prompt import Prompt
 
+_MARKER_FIELDS = {"cache_control", "cachePoint", "prompt_cache_breakpoint"}
+
 
 def assemble(prompt: Prompt, *, edited: bool, rows: int | None = None) -> Json:
     """The request without stubble's markers. `edited` says that this call made an edit; `rows` keeps only so many."""
-    cache_key = "" if prompt.config.ttl == "off" else prompt.cache_key
+    cache_key = (
+        "" if prompt.config.ttl == "off" or "prompt_cache_key" in prompt.state.rejected_fields else prompt.cache_key
+    )
     request = prompt.format.assemble(prompt.request, _outgoing_messages(prompt)[:rows], prompt.facts, cache_key)
     # The provider does not remember this setting, so it goes on every request from the first edit on.
     if (edited or prompt.state.edited) and prompt.rules.asks_to_drop and _may_hold_invalid_thinking(prompt):
@@ -28,8 +33,17 @@ def place_markers(prompt: Prompt, request: Json, settled: int | None = None) -> 
     for site, section in ((TOOLS, "tools"), (SYSTEM, "system")):
         if own_ttl := prompt.state.own_markers.get(section):
             sites[site] = unmarked(sites[site], own_ttl)
-    request, messages = adapter.with_sites(request, sites), len(sites) - FIRST_MESSAGE
-    rows = prompt.rows[: min(messages, prompt.view.finished)]
+    messages = len(sites) - FIRST_MESSAGE
+    with_markers = [index for index, row in enumerate(prompt.rows[:messages]) if row.parsed.marked]
+    # A TTL that the user has set wins over the one in a client's own markers.
+    if prompt.config.ttl in ("5m", "1h") and not prompt.envelope.is_stand_in:
+        for site in (TOOLS, SYSTEM, *(FIRST_MESSAGE + index for index in with_markers)):
+            sites[site] = retimed(sites[site], ttl_of(prompt))
+        if top_level_ttl(request):
+            request = request | _retimed_top_level(request, ttl_of(prompt))
+    request = adapter.with_sites(request, sites)
+    length, passing_blocks = _lasting_part(prompt, min(messages, prompt.view.finished))
+    rows = prompt.rows[:length]
     marked = prompt.state.sent.marked if prompt.state.sent else None
     scale, head = prompt.room.scale, prompt.head
     layout = Layout(
@@ -39,11 +53,49 @@ def place_markers(prompt: Prompt, request: Json, settled: int | None = None) -> 
         turn_start=prompt.view.turn_start(len(rows)),
         previous=marked if marked is not None and marked < min(len(rows), prompt.rows_cached) else None,
         settled=settled,
+        passing_blocks=passing_blocks,
     )
-    hints = [] if prompt.config.ttl == "off" else plan_hints(layout, ttl_of(prompt))
-    with_markers = [index for index, row in enumerate(prompt.rows[:messages]) if row.parsed.marked]
+    is_off = prompt.config.ttl == "off" or not _MARKER_FIELDS.isdisjoint(prompt.state.rejected_fields)
     with reading("A cache marker"):
-        return stake(request, hints, adapter, min_tokens=prompt.facts.min_cacheable, marked_messages=with_markers)
+        return stake(
+            request,
+            [] if is_off else plan_hints(layout, ttl_of(prompt)),
+            adapter,
+            min_tokens=prompt.facts.min_cacheable,
+            marked_messages=with_markers,
+            unmarkable_messages={index for index, row in enumerate(rows) if row.by_program},
+        )
+
+
+def _retimed_top_level(request: Json, ttl: Ttl) -> Json:
+    if "cache_control" in (request.get("extra_body") or {}):
+        return {"extra_body": retimed(request["extra_body"], ttl)}
+    return retimed({"cache_control": request["cache_control"]}, ttl)
+
+
+def _lasting_part(prompt: Prompt, rows: int) -> tuple[int, int]:
+    """How many rows the next request is likely to repeat, and how many blocks of the last of them it will lack.
+
+    A caller that took a reminder off the end of its last request will do so again. An entry behind one is never read.
+    """
+    state, least = prompt.state, min(rows, prompt.view.last_reply + 1)
+    while rows > least and prompt.view.finished - rows < state.passing_messages and not prompt.rows[rows - 1].slots:
+        rows -= 1
+    if not state.passing_blocks or rows <= least:
+        return rows, 0
+    blocks = prompt.rows[rows - 1].parsed.message.blocks
+    return (rows, 1) if len(blocks) > 1 and blocks[-1].kind == "text" else (rows - 1, 0)
+
+
+def added_fields(prompt: Prompt, staked: Staked) -> list[str]:
+    """The optional fields that stubble put in a request. If a provider refuses one, it is left out from then on."""
+    before, after = prompt.request, staked.request
+    added = sorted(_MARKER_FIELDS) if any(marker.reason != "caller" for marker in staked.markers) else []
+    if after.get("prompt_cache_key") != before.get("prompt_cache_key"):
+        added.append("prompt_cache_key")
+    if prompt.rules.asks_to_drop and prompt.format.dropping_thinking(after) == after:
+        added.append("block_binding")
+    return added
 
 
 def has_signed_summary(prompt: Prompt) -> bool:

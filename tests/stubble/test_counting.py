@@ -61,9 +61,12 @@ def test_only_the_change_since_the_last_usage_is_estimated():
     assert calibration.tokens(101_000) < calibration.at_most(101_000) < 204_000
 
 
-def test_an_implausible_usage_moves_the_total_but_not_the_scale():
-    calibration = Calibration(ratio=1.5).observed(100, 50_000)
-    assert (calibration.scale, calibration.tokens(200)) == (1.5, 50_150)
+def test_an_odd_usage_figure_is_believed_only_when_the_next_agrees_and_never_moves_the_scale():
+    doubted = Calibration(ratio=1.5).observed(100, 50_000)
+    assert doubted.tokens(200) == 300
+    assert doubted.observed(200, 300).tokens(200) == 300
+    believed = doubted.observed(200, 50_150)
+    assert (believed.scale, believed.tokens(300)) == (1.5, 50_300)
 
 
 def test_removing_content_never_estimates_below_its_share():
@@ -73,6 +76,12 @@ def test_removing_content_never_estimates_below_its_share():
 def test_a_refusal_replaces_what_was_learned():
     calibration = Calibration(ratio=1).observed(100_000, 100_000).corrected(110_000, 220_000)
     assert (calibration.scale, calibration.tokens(110_000)) == (2, 220_000)
+
+
+def test_what_a_refusal_taught_lasts_only_if_the_next_usage_agrees():
+    refused = Calibration(ratio=1).corrected(10_000, 30_000)
+    assert refused.observed(5000, 5000).scale == 1
+    assert refused.observed(5000, 15_000).scale == pytest.approx(3, rel=0.05)
 
 
 def test_new_content_is_uncertain_even_where_an_edit_took_out_as_much():

@@ -2,7 +2,7 @@ import pytest
 
 from stubble.formats.neutral import Envelope
 from stubble.models import model_facts
-from stubble.prompt.room import limits
+from stubble.prompt.room import NO_LIMIT, limits
 
 
 @pytest.mark.parametrize(
@@ -15,13 +15,19 @@ from stubble.prompt.room import limits
         ("gpt-5", None, 4000, None, (200_000, 272_000)),
         ("unlisted", 500_000, 4000, None, (500_000, 500_000)),
         ("unlisted", 500_000, 4000, 32_000, (28_000, 28_000)),
-        ("gpt-7", None, 128_000, None, (64_000, 64_000)),
+        ("gpt-7", None, 128_000, None, (64_000, NO_LIMIT)),
     ],
 )
 def test_the_budget_and_the_hard_limit(config, model, budget, max_output, learned, expected):
     envelope = Envelope(model, [], max_output=max_output)
     assert (
-        limits(config.replace(budget=budget), model_facts(model).with_limits(learned), envelope, in_loop=False)[:2]
+        limits(
+            config.replace(budget=budget),
+            model_facts(model),
+            envelope,
+            in_loop=False,
+            learned={"window": learned} if learned else {},
+        )[:2]
         == expected
     )
 

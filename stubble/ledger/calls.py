@@ -1,0 +1,58 @@
+"""One record for each answered call: what the provider billed, and what the call would have been the other way."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from cachestake import Marker, Ttl
+from stubble.formats.neutral import Usage
+
+
+class Side(BaseModel, frozen=True):
+    """A prompt's estimated size, and how much of its start the call before had sent too."""
+
+    tokens: int
+    repeated: int
+
+
+class CallRecord(BaseModel, frozen=True):
+    """In mode "on" the provider got the `edited` prompt, and in mode "shadow" the `whole` one.
+
+    `edited.repeated` is what stubble expected the cache to hold, so it allows for expiry and for its own edits.
+    `whole.repeated` allows only for the caller's changes.
+    """
+
+    at: float
+    model: str
+    mode: Literal["on", "shadow"] = "on"
+    held_out: bool = False
+    edited: Side
+    whole: Side
+    # The TTL of the last marker in the edited prompt, and in the caller's own request if that had any.
+    ttl: Ttl | None = None
+    callers_ttl: Ttl | None = None
+    markers: tuple[Marker, ...] = ()
+    # How long the provider keeps an entry where markers do not set that.
+    cache_seconds: int = 0
+    # The ledger's first `events` had been decided. Those in `lapsed` did not apply to this history.
+    events: int = 0
+    lapsed: tuple[int, ...] = ()
+    # What only stubble made necessary: the retrieval tool's definition, the calls and results of the latest exchange
+    # that read something back, and a summary's input. With `only_reads_back`, the whole call was made for that.
+    tool_tokens: int = 0
+    read_back_tokens: int = 0
+    only_reads_back: bool = False
+    summary_tokens: int = 0
+    summary_cache_read: int = 0
+    # From the provider. `input_tokens` includes those read from the cache and written to it.
+    input_tokens: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int | None = None
+    output_tokens: int = 0
+
+    def with_usage(self, usage: Usage) -> "CallRecord":
+        cache = {name: getattr(usage, name) for name in ("cache_read", "cache_write", "cache_write_1h")}
+        return self.model_copy(
+            update={"input_tokens": usage.billed_tokens, "output_tokens": usage.output_tokens, **cache}
+        )
