@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from stubble.errors import ConfigError, ContextOverflow, InvalidRequest, MissingExtra
     from stubble.notes import CONTEXT_NOTICE
     from stubble.report import Prepared, Report
+    from stubble.savings import Savings
     from stubble.summarizers import AnthropicCompaction
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "Prepared",
     "Report",
     "Result",
+    "Savings",
     "StorageError",
     "StubbleError",
     "UnknownReference",
@@ -43,6 +45,7 @@ _HOMES = {
     "stubble.errors": ("ConfigError", "ContextOverflow", "InvalidRequest", "MissingExtra"),
     "stubble.notes": ("CONTEXT_NOTICE",),
     "stubble.report": ("Prepared", "Report"),
+    "stubble.savings": ("Savings",),
     "stubble.summarizers": ("AnthropicCompaction",),
 }
 

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from offload import Backend, OutputEvicted, PageSize, Query, StorageError, Stubb
 from offload.backends.directory import conversation_key
 from offload.text import serialisable
 from stubble.config import Config
-from stubble.errors import ConfigError, ContextOverflow, InvalidRequest
+from stubble.errors import ConfigError, InvalidRequest
 from stubble.formats import FormatName, format_named
 from stubble.formats.neutral import Envelope, Usage
 from stubble.formats.tool_output import text_of
@@ -20,17 +20,19 @@ from stubble.ledger import feedback
 from stubble.ledger.ledger import SHADOW, Ledger
 from stubble.ledger.records import Event
 from stubble.prompt.measure import counter
-from stubble.prompt.room import DEFAULT_BUDGET
 from stubble.replacing.originals import Originals
 from stubble.replacing.replacer import Replacer
-from stubble.report import Prepared, Report
+from stubble.report import Prepared
+from stubble.savings import Savings, savings_by_call
 from stubble.steps.cut import compact
 from stubble.steps.finish import finish
 from stubble.steps.hook import may_need_offloading, offload_from_hook
 from stubble.steps.make_room import make_room
 from stubble.steps.offload import offload_new_results
 from stubble.steps.pipeline import Call, Pipeline, decide, scratch_store
-from stubble.steps.stand_back import KEEPS_DECISIONS, unedited_request
+from stubble.steps.record_call import answered_call
+from stubble.steps.stand_back import is_held_out, stand_back, untouched
+from stubble.steps.watch import Watched, watch_prepare, watch_response
 from stubble.stores import store_of
 from stubble.summarizers import Summaries, Summarizer, summarizing
 from stubble.threads import fork_safe_lock, in_thread
@@ -65,8 +67,7 @@ class Conversation:
         self._clock = clock
         store = store_of(self.config, conversation_id, backend)
         # A sub-agent is held out with its parent, whose history it may share.
-        draw = int(conversation_key(parent or conversation_id)[:8], 16) / 16**8
-        self._held_out = self.config.mode == "on" and draw < self.config.holdout
+        self._held_out = is_held_out(parent or conversation_id, self.config)
         self.mode = "shadow" if self._held_out else self.config.mode
         replacer, key = (
             Replacer(self.config, store, counter(self.config.tokenizer)),
@@ -92,17 +93,14 @@ class Conversation:
         `envelope` is for integrations that know more about the call than the request says.
         """
         if self._is_own_summary():
-            return self._untouched(request)
+            return untouched(request, self.config)
         with self._preparing, self._lock:
-            if self.mode != "on":
-                return self._stand_back(request, format, envelope)
-            draft = self._live.begin(Call(request, format, envelope, self._clock()))
-            decide(draft, self._summaries)
-            return self._live.commit(draft)
+            call = Call(request, format, envelope, self._clock())
+            return watch_prepare(Watched(self.id, self.mode), call, lambda: self._prepare(call))
 
     def dry_run(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         """What `prepare` would send, for counting its tokens. It stores nothing, and trims in place of summarising."""
-        return self._pretend(request, format, decides=self.mode == "on")
+        return self._pretend(request, format, decides=True)
 
     def apply_decisions(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         """The request with only the decisions made so far, for a side call that carries the history. Stores nothing."""
@@ -115,13 +113,8 @@ class Conversation:
         if self.mode != "on":
             return self.prepare(request, format)
         with self._preparing, self._lock:
-            draft = self._live.begin(Call(request, format, None, self._clock()))
-            if draft.prompt.envelope.server_history:
-                raise InvalidRequest("The provider holds this conversation's history, so it cannot be compacted here.")
-            offload_new_results(draft)
-            compact(draft, self._summaries, by_hand=True)
-            make_room(draft, None)
-            return self._live.commit(draft)
+            call, summaries = Call(request, format, None, self._clock()), self._summaries
+            return watch_prepare(Watched(self.id, self.mode), call, lambda: self._compact(call, summaries))
 
     async def aprepare(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         return await in_thread(self.prepare, request, format)
@@ -138,12 +131,9 @@ class Conversation:
                 state, edits = ledger.state, feedback.provider_edits(usage, ledger.state)
                 events = [Event(at=self._clock(), kind="provider", reason=edits)] if edits else []
                 ledger.add(events, feedback.after_response(state, usage, prepared.units if prepared else None))
-                call = (prepared and prepared.call) or (state.sent and state.sent.call)
-                if call and usage.billed_tokens:
-                    mode = "shadow" if self._awaiting is self._shadow else "on"
-                    ledger.add_call(
-                        call.with_usage(usage).model_copy(update={"mode": mode, "held_out": self._held_out})
-                    )
+                if record := answered_call(prepared, state, usage, self.config, held_out=self._held_out):
+                    ledger.add_call(record)
+                    watch_response(Watched(self.id, self.mode), record)
 
     def observe_error(self, error: object, *, status: int | None = None) -> bool:
         """Learn from a provider's error, such as "prompt too long". True if preparing the request again mends it.
@@ -234,47 +224,42 @@ class Conversation:
                 ledger.sync()
             return list(ledger.events)
 
+    def savings(self) -> Savings:
+        """What the observed calls cost, beside an estimate of their cost without stubble. Print it for a summary."""
+        with self._lock:
+            calls = self._live.ledger.calls()
+        return sum(savings_by_call(calls, self.config.models), Savings())
+
+    def _prepare(self, call: Call) -> Prepared:
+        if self.mode != "on":
+            prepared, self._awaiting = stand_back(call, self._live, self._shadow, in_shadow=self.mode == "shadow")
+            return prepared
+        draft = self._live.begin(call)
+        decide(draft, self._summaries)
+        return self._live.commit(draft)
+
+    def _compact(self, call: Call, summaries: Summaries) -> Prepared:
+        draft = self._live.begin(call)
+        if draft.prompt.envelope.server_history:
+            raise InvalidRequest("The provider holds this conversation's history, so it cannot be compacted here.")
+        offload_new_results(draft)
+        compact(draft, summaries, by_hand=True)
+        make_room(draft, None)
+        return self._live.commit(draft)
+
     def _is_own_summary(self) -> bool:
         """A summariser may send its request the way that the agent sends every other."""
         return self._summaries is not None and summarizing.get() is self._summaries
 
-    def _untouched(self, request: Mapping[str, Any], *warnings: str) -> Prepared:
-        return Prepared(dict(request), Report(tokens=0, budget=self.config.budget or DEFAULT_BUDGET, warnings=warnings))
-
     def _pretend(self, request: Mapping[str, Any], format: FormatName, *, decides: bool) -> Prepared:
         with self._preparing, self._lock:
-            draft = self._live.begin(Call(request, format, None, self._clock()), pretend=True)
-            if self.mode != "on" and (unedited := unedited_request(draft.prompt)) is not None:
-                return self._untouched(unedited)
+            call = Call(request, format, None, self._clock())
+            if self.mode != "on":
+                return stand_back(call, self._live, self._shadow, in_shadow=False)[0]
+            draft = self._live.begin(call, pretend=True)
             if decides:
                 decide(draft, None)
             return finish(draft)[0]
-
-    def _stand_back(self, request: Mapping[str, Any], format: FormatName, envelope: Envelope | None) -> Prepared:
-        """Send the caller's own request, in the modes "shadow" and "off"."""
-        # The request is read here and sent as well, and an iterator can be read only once.
-        request = {name: list(value) if isinstance(value, Iterator) else value for name, value in request.items()}
-        call, live = Call(request, format, envelope, self._clock()), self._live
-        if live.ledger.is_stored():
-            live.originals.sync()
-        if live.ledger.events:
-            draft = live.begin(call, pretend=True)
-            if (unedited := unedited_request(draft.prompt)) is None:
-                draft.warn(KEEPS_DECISIONS)
-                self._awaiting = live
-                return finish(draft)[0] if self.mode == "off" else live.commit(draft)
-            request = unedited
-        if self.mode == "off":
-            return self._untouched(request)
-        self._awaiting = self._shadow
-        try:
-            draft = self._shadow.begin(call, pretend=True)
-            with suppress(ContextOverflow):
-                decide(draft, None)
-            return replace(self._shadow.commit(draft, in_shadow=True), request=dict(request))
-        except StubbleError as error:
-            logger.warning(warning := f"Shadow mode could not follow this request. {error}")
-            return self._untouched(request, warning)
 
     @contextmanager
     def _synced(self, pipeline: Pipeline) -> Iterator[Ledger]:

@@ -25,6 +25,8 @@ class CallRecord(BaseModel, frozen=True):
     at: float
     model: str
     mode: Literal["on", "shadow"] = "on"
+    # The `holdout` setting at the time, and whether it put this conversation in shadow mode.
+    holdout: float = 0
     held_out: bool = False
     edited: Side
     whole: Side

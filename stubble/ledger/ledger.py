@@ -44,6 +44,10 @@ class Ledger:
         self._state_data: bytes | None = None
         self._state_changed = False
 
+    @property
+    def is_shadow(self) -> bool:
+        return self._prefix == SHADOW
+
     def add(self, events: Iterable[Event] = (), state: State | None = None) -> None:
         for event in events:
             self._unsaved.append(event)

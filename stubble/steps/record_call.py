@@ -2,10 +2,14 @@
 
 from cachestake import Marker, Ttl
 from cachestake.adapters.blocks import top_level_ttl
+from stubble.config import Config
+from stubble.formats.neutral import Usage
 from stubble.formats.plain import dumps
 from stubble.ledger.calls import CallRecord, Side
+from stubble.ledger.records import State
 from stubble.prompt.cache import cache_of
 from stubble.prompt.prompt import Prompt
+from stubble.report import Prepared
 from stubble.steps.draft import Draft
 
 # A client that caches keeps a marker on one of its last messages.
@@ -24,6 +28,7 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
     return CallRecord(
         at=prompt.now,
         model=prompt.envelope.model,
+        mode="shadow" if prompt.ledger.is_shadow else "on",
         edited=Side(tokens=round(room.tokens), repeated=_cached_tokens(draft)),
         whole=Side(tokens=round(room.calibration.tokens(prompt.whole_units)), repeated=_repeated_tokens(draft.opening)),
         ttl=markers[-1].ttl if markers else None,
@@ -38,6 +43,16 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
         summary_tokens=draft.summary_usage.billed_tokens,
         summary_cache_read=draft.summary_usage.cache_read,
     )
+
+
+def answered_call(
+    prepared: Prepared | None, state: State, usage: Usage, config: Config, *, held_out: bool
+) -> CallRecord | None:
+    """The record of the request that a response answers, which is the last one unless `prepared` names another."""
+    call = prepared.call if prepared else state.sent.call if state.sent else None
+    if not call or not usage.billed_tokens:
+        return None
+    return call.with_usage(usage).model_copy(update={"held_out": held_out, "holdout": config.holdout})
 
 
 def _cached_tokens(draft: Draft) -> int:

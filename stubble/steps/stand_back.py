@@ -1,17 +1,67 @@
-"""What the modes "shadow" and "off" send for a conversation that stubble has already edited.
+"""The modes "shadow" and "off", which send the caller's own request.
 
-The model's thinking since then is bound to the edited history, and the whole history may no longer fit its window. So
-the caller's request cannot always go as it is.
+That is not always possible once stubble has edited a conversation. The model's thinking since then is bound to the
+edited history, and the whole history may no longer fit its window.
 """
 
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from offload import StubbleError
+from offload.backends.directory import conversation_key
+from stubble.config import Config
+from stubble.errors import ContextOverflow
 from stubble.formats.plain import Json
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.room import limits
+from stubble.prompt.room import DEFAULT_BUDGET, limits
+from stubble.report import Prepared, Report
+from stubble.steps.finish import finish
+from stubble.steps.pipeline import Call, Pipeline, decide
+
+logger = logging.getLogger("stubble")
 
 KEEPS_DECISIONS = "stubble makes no new edits in this mode. Its earlier ones stay, since the request needs them."
 
 
-def unedited_request(prompt: Prompt) -> Json | None:
+def is_held_out(conversation_id: str, config: Config) -> bool:
+    """The id's hash decides, so that every worker agrees."""
+    draw = int(conversation_key(conversation_id)[:8], 16) / 16**8
+    return config.mode == "on" and draw < config.holdout
+
+
+def stand_back(call: Call, live: Pipeline, shadow: Pipeline, *, in_shadow: bool) -> tuple[Prepared, Pipeline]:
+    """Returns what to send, and the pipeline that is to learn from the response."""
+    # The request is read here and sent as well, and an iterator can be read only once.
+    request = {name: list(value) if isinstance(value, Iterator) else value for name, value in call.request.items()}
+    call, config = replace(call, request=request), live.replacer.config
+    if live.ledger.is_stored():
+        live.originals.sync()
+    if live.ledger.events:
+        draft = live.begin(call, pretend=True)
+        if (unedited := _unedited_request(draft.prompt)) is None:
+            draft.warn(KEEPS_DECISIONS)
+            return live.commit(draft) if in_shadow else finish(draft)[0], live
+        request = unedited
+    if not in_shadow:
+        return untouched(request, config), live
+    try:
+        draft = shadow.begin(call, pretend=True)
+        with suppress(ContextOverflow):
+            decide(draft, None)
+        return replace(shadow.commit(draft, in_shadow=True), request=request), shadow
+    except StubbleError as error:
+        logger.warning(warning := f"Shadow mode could not follow this request. {error}")
+        return untouched(request, config, warning), shadow
+
+
+def untouched(request: Mapping[str, Any], config: Config, *warnings: str) -> Prepared:
+    return Prepared(dict(request), Report(tokens=0, budget=config.budget or DEFAULT_BUDGET, warnings=warnings))
+
+
+def _unedited_request(prompt: Prompt) -> Json | None:
     """The caller's request, asking for invalid thinking to be dropped if need be. None if it would be refused."""
     request, rules, room = dict(prompt.request), prompt.rules, prompt.room
     is_replaced = prompt.view.cut or any(not row.entry or row.parsed is not row.entry.parsed for row in prompt.rows)

@@ -1,0 +1,6 @@
+"""What a conversation's calls cost, and what they would have cost the other way. Nothing here does I/O."""
+
+from stubble.savings.estimate import savings_by_call
+from stubble.savings.totals import Savings
+
+__all__ = ["Savings", "savings_by_call"]

@@ -1,0 +1,158 @@
+"""`Savings`, and the sentences in which it reports itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self
+
+from offload.text import quote
+from stubble.savings.prices import Cost
+
+Caching = Literal["own", "5m", "1h", "automatic"]
+
+_CACHING = {
+    "own": "your own cache markers",
+    "5m": "five-minute caching",
+    "1h": "one-hour caching",
+    "automatic": "the provider's automatic caching",
+}
+
+
+class _Addable:
+    """Adds two dataclasses field by field. A set is joined."""
+
+    def __add__(self: Any, other: Any) -> Any:
+        if type(other) is not type(self):
+            return NotImplemented
+        pairs = ((getattr(self, each.name), getattr(other, each.name)) for each in fields(self))
+        return type(self)(*(ours | theirs if isinstance(ours, frozenset) else ours + theirs for ours, theirs in pairs))
+
+    def __radd__(self, other: int) -> Self:
+        """`sum` starts from 0."""
+        return self if other == 0 else NotImplemented
+
+
+@dataclass(frozen=True)
+class Tally(_Addable):
+    """The calls of one mode. `spent` is measured, and `baseline` is without stubble, under the `caching` named.
+
+    `with_stubble` is the same as `spent` in mode "on", and an estimate in shadow mode.
+    """
+
+    calls: int = 0
+    spent: Cost = field(default_factory=Cost)
+    baseline: Cost = field(default_factory=Cost)
+    with_stubble: Cost = field(default_factory=Cost)
+    caching: frozenset[Caching] = frozenset()
+
+
+@dataclass(frozen=True)
+class Savings(_Addable):
+    """The input cost of some calls, at list prices. Add them with `+` or `sum`, and print them for a summary.
+
+    A figure in dollars covers only the models that have a price, and is None if none has. `read_backs` counts the
+    calls in which the model was given an output that it had asked to read back.
+    """
+
+    on: Tally = field(default_factory=Tally)
+    shadow: Tally = field(default_factory=Tally)
+    read_backs: int = 0
+    unpriced_models: frozenset[str] = frozenset()
+
+    @property
+    def calls(self) -> int:
+        return self.on.calls + self.shadow.calls
+
+    @property
+    def spent_usd(self) -> float | None:
+        """From the usage that the provider reported."""
+        return _dollars(self.on.spent + self.shadow.spent)
+
+    @property
+    def baseline_usd(self) -> float | None:
+        """An estimate of the same calls without stubble."""
+        return _dollars(self.on.baseline + self.shadow.baseline)
+
+    @property
+    def saved_usd(self) -> float | None:
+        """What the calls in mode "on" saved. A loss is negative."""
+        return _saved(self.on)
+
+    @property
+    def would_save_usd(self) -> float | None:
+        """What the calls in shadow mode would have saved. A loss is negative."""
+        return _saved(self.shadow)
+
+    @property
+    def spent_tokens(self) -> int:
+        return self.on.spent.tokens + self.shadow.spent.tokens
+
+    @property
+    def baseline_tokens(self) -> int:
+        return self.on.baseline.tokens + self.shadow.baseline.tokens
+
+    def __str__(self) -> str:
+        if not self.calls:
+            return "No calls are recorded yet. A call counts once stubble has seen the usage in its response."
+        lines = [*self._lines_for_on(), *self._lines_for_shadow()]
+        if self.unpriced_models:
+            models = ", ".join(quote(model) for model in sorted(self.unpriced_models))
+            lines.append(f"No price is known for {models}, so those calls count only in the tokens.")
+            lines.append('To give one, set input_price under [models."<id>"] in stubble.toml.')
+        priced = "" if self.spent_usd is None else ", at list prices"
+        return "\n".join([*lines, f"These figures are for input only{priced}."])
+
+    def _lines_for_on(self) -> Iterator[str]:
+        if not (tally := self.on).calls:
+            return
+        yield f"stubble {_verdict(tally, 'saved', 'cost an extra')} on {counted(tally.calls, 'call')}."
+        yield _row("Spent", tally.spent, "measured from the provider's usage")
+        yield _row("Without stubble", tally.baseline, f"estimated, with {_caching(tally)}")
+        if self.read_backs:
+            yield f"  {counted(self.read_backs, 'read-back')} of stored output counted against stubble."
+
+    def _lines_for_shadow(self) -> Iterator[str]:
+        if not (tally := self.shadow).calls:
+            return
+        verdict = _verdict(tally, "would have saved", "would have cost an extra")
+        yield f"Shadow mode changed nothing. stubble {verdict} on {counted(tally.calls, 'call')}."
+        yield _row("Spent", tally.spent, "measured from the provider's usage")
+        if tally.baseline != tally.spent:
+            yield _row("Caching alone", tally.baseline, "estimated; the saving is counted from this")
+        yield _row("With stubble", tally.with_stubble, "estimated, if the model reads nothing back")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def in_dollars(amount: float) -> str:
+    """A small amount gets more places, so that it does not read as nothing."""
+    return f"{'-' if amount < 0 else ''}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}"
+
+
+def _dollars(cost: Cost) -> float | None:
+    return None if cost.tokens and cost.tokens == cost.unpriced_tokens else cost.usd
+
+
+def _saved(tally: Tally) -> float | None:
+    return None if _dollars(tally.spent) is None else tally.baseline.usd - tally.with_stubble.usd
+
+
+def _verdict(tally: Tally, gain: str, loss: str) -> str:
+    if (saved := _saved(tally)) is None:
+        saved, whole = tally.baseline.tokens - tally.with_stubble.tokens, float(tally.baseline.tokens)
+        amount = counted(abs(saved), "token")
+    else:
+        amount, whole = in_dollars(abs(saved)), tally.baseline.usd
+    if not saved:
+        return f"{gain} nothing"
+    return f"{gain if saved > 0 else loss} {amount}" + (f" (about {abs(saved) / whole:.0%})" if whole else "")
+
+
+def _row(label: str, cost: Cost, source: str) -> str:
+    price = "" if _dollars(cost) is None else in_dollars(cost.usd)
+    return f"  {label:<16}{price:>9}{cost.tokens:>14,} tokens  {source}"
+
+
+def _caching(tally: Tally) -> str:
+    return " or ".join(words for caching, words in _CACHING.items() if caching in tally.caching)
