@@ -71,6 +71,8 @@ def _paid(transcript: Transcript, facts: Mapping[str, ModelFacts]) -> dict[int, 
 def _priced(recorded: str, wanted: str | None, transcript: Transcript, config: Config, warn: Warn) -> str:
     model, default = wanted or recorded, DEFAULT_MODELS[transcript.format]
     facts = model_facts(model, config.models)
+    if transcript.format == "openai-chat" and facts.family == "claude":
+        default = DEFAULT_MODELS["anthropic"]  # Only another Claude is cached in the same way.
     # Gateways put every model behind the Chat format. The other two reach their own provider's alone.
     reachable = transcript.format == "openai-chat" or (facts.family == "claude") == (transcript.format == "anthropic")
     if facts.input_price and reachable:

@@ -4,7 +4,7 @@ A transcript holds less than the provider was sent. It lacks the system prompt, 
 client's reminders and anything redacted. Filler takes their place, where stubble can neither offload nor mask it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 from statistics import median
@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from offload import estimate_tokens
 from stubble.formats import FORMATS
+from stubble.formats.plain import Json
 from stubble.replay import wire
 from stubble.replay.meter import Meter
-from stubble.replay.transcript import Transcript, Warn
+from stubble.replay.transcript import Call, Transcript, Warn
 
 _FILLER = "This stands in for text that was sent but not recorded. "
 _FILLER_UNITS = estimate_tokens(_FILLER * 100) / 100
@@ -25,10 +26,11 @@ _LARGEST_PROMPT = 2_000_000
 _LARGE_INPUT_UNITS = 500
 _FEWEST_LARGE_INPUTS = 3
 _LOWEST_DENSITY, _HIGHEST_DENSITY = 0.5, 1.5
-# The largest system prompt with tools that is taken as ordinary, and how much more may be missing without a warning.
+# A system prompt with tools can be this large. Past that, a gap between the transcript and its usage gets a warning if
+# it is both this many units and this share of the history.
 _ORDINARY_HEAD_UNITS = 60_000
-_ORDINARY_MISSING_UNITS = 2000
-_ORDINARY_MISSING_SHARE = 1 / 3
+_ORDINARY_GAP_UNITS = 2000
+_ORDINARY_GAP_SHARE = 1 / 3
 
 
 class Sized(NamedTuple):
@@ -56,21 +58,35 @@ def size_by_usage(transcript: Transcript, tokens_per_unit: Sequence[float], warn
     density = _density(prompts)
     missing = {prompt.number: prompt.sent / density - prompt.held for prompt in prompts}
     head_units = max(0, missing[prompts[0].number])
-    calls, later_units = list(transcript.calls), 0.0
+    wanted: dict[int, float] = {}
     for _, history in groupby(prompts, lambda prompt: prompt.history):
         # Filler joins the reply before a call, and the first call of a history has no such reply.
         numbers = [prompt.number for prompt in history][1:]
-        filled = head_units
-        for number, units in zip(numbers, _never_falling([missing[number] for number in numbers]), strict=True):
-            if units - filled >= _SMALLEST_FILLER_UNITS:
-                before = calls[number - 1]
-                reply = wire.with_text(transcript.format, before.reply, _filler(units - filled))
-                calls[number - 1], filled = replace(before, reply=reply), units
-        later_units += filled - head_units
-    _warn_if_much_is_missing(transcript, prompts, later_units + max(0, head_units - _ORDINARY_HEAD_UNITS), warn)
+        wanted |= zip(numbers, _never_falling([missing[number] - head_units for number in numbers]), strict=True)
+    calls, filled = _fill_replies(transcript, wanted)
+    if doubt := _doubt(prompts, density, filled + max(0, head_units - _ORDINARY_HEAD_UNITS)):
+        warn(f"{transcript.name} {doubt}")
     tool = {"name": "unrecorded", "description": _filler(head_units), "input_schema": {"type": "object"}}
     head = {**transcript.head, "tools": [*transcript.head.get("tools", ()), FORMATS[transcript.format].tool(tool)]}
     return Sized(replace(transcript, calls=calls, head=head), density)
+
+
+def _fill_replies(transcript: Transcript, wanted: Mapping[int, float]) -> tuple[list[Call], float]:
+    """`wanted` is how much filler the history should hold, by call number. Also returns how much was added in all."""
+    calls: list[Call] = []
+    # A reply that outlives a compaction or a rewind keeps its filler. It is known again by its identity.
+    filled_replies: dict[int, tuple[Json, float]] = {}
+    held = total = 0.0
+    for number, call in enumerate(transcript.calls):
+        if call.restarts:
+            kept = [filled_replies.get(id(message), (message, 0.0)) for message in call.added]
+            call, held = replace(call, added=[message for message, _ in kept]), sum(units for _, units in kept)
+        if (units := wanted.get(number + 1, 0) - held) >= _SMALLEST_FILLER_UNITS:
+            reply = wire.with_text(transcript.format, call.reply, _filler(units))
+            filled_replies[id(call.reply[-1])] = reply[-1], units
+            call, held, total = replace(call, reply=reply), held + units, total + units
+        calls.append(call)
+    return calls, total
 
 
 def _measure(transcript: Transcript, tokens_per_unit: Sequence[float]) -> Iterator[_Prompt]:
@@ -117,11 +133,19 @@ def _filler(units: float) -> str:
     return _FILLER * round(units / _FILLER_UNITS)
 
 
-def _warn_if_much_is_missing(transcript: Transcript, prompts: Sequence[_Prompt], missing: float, warn: Warn) -> None:
+def _doubt(prompts: Sequence[_Prompt], density: float, missing: float) -> str | None:
+    """What the user should know if the transcript is far from what its usage says was sent."""
     held = sum({prompt.history: prompt.held for prompt in prompts}.values())
     share = missing / (missing + held)
-    if missing > _ORDINARY_MISSING_UNITS and share > _ORDINARY_MISSING_SHARE:
-        warn(
-            f"{transcript.name} lacks {share:.0%} of the history that its usage counts: it is redacted or incomplete. "
+    if missing > _ORDINARY_GAP_UNITS and share > _ORDINARY_GAP_SHARE:
+        return (
+            f"lacks {share:.0%} of the history that its usage counts: it is redacted or incomplete. "
             "Filler that stubble cannot mask stands in for it, so the saving may be understated."
         )
+    unsent = ((prompt.held - prompt.sent / density, prompt.held) for prompt in prompts)
+    if any(units > max(_ORDINARY_GAP_UNITS, _ORDINARY_GAP_SHARE * of) for units, of in unsent):
+        return (
+            "holds more history than its usage counts: the agent shortened it without recording how. "
+            "The replay sends all of it, so the saving may be overstated."
+        )
+    return None

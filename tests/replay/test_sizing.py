@@ -47,3 +47,9 @@ def test_one_freak_count_does_not_inflate_the_rest():
 def test_sizes_are_converted_to_the_tokens_of_a_chosen_model():
     run = recorded(agent_run([]), [30_000])
     assert sizes(script_of(run, model="claude-opus-4-6")) == pytest.approx([30_000 * 1.18 / 1.5], rel=0.01)
+
+
+def test_a_history_that_was_shortened_off_the_record_gets_a_warning():
+    run, warnings = agent_run(reads(9)), []
+    write_script(recorded(run, [*sizes(script_of(run))[:-1], 3000]), Config(), warnings.append)
+    assert "may be overstated" in warnings[0]

@@ -3,20 +3,57 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from stubble.replay.readers import calls, claude_code, codex, messages
-from stubble.replay.readers.source import Source
+from stubble.replay.readers import (
+    atif,
+    calls,
+    claude_code,
+    codex,
+    gemini_cli,
+    messages,
+    mini_swe_agent,
+    opencode,
+    openhands,
+    pi,
+    swe_agent,
+)
+from stubble.replay.readers.source import Record, Source
 from stubble.replay.transcript import ReplayError, Transcript, Warn
 
-_READERS = (
+_Reader = Callable[[Iterable[Record], Source], Iterator[Transcript]]
+
+
+def _each_value(read: Callable[[Any, str], Iterator[Transcript]]) -> _Reader:
+    """Adapts the reader of a kind in which one JSON value holds a whole conversation. A file may have one a line."""
+
+    def read_all(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
+        for line, value in records:
+            with source.skipping(line):
+                yield from read(value, f"{source.path}:{line}")
+
+    return read_all
+
+
+# The first that recognises a file reads it, so the kinds with the looser shapes come last.
+_READERS: tuple[tuple[Callable[[Any], bool], _Reader], ...] = (
+    (atif.recognises, _each_value(atif.read)),
+    (mini_swe_agent.recognises, _each_value(mini_swe_agent.read)),
+    (swe_agent.recognises, _each_value(swe_agent.read)),
+    (opencode.recognises, _each_value(opencode.read)),
+    (calls.recognises, _each_value(calls.read)),
+    (gemini_cli.recognises, gemini_cli.read),
+    (pi.recognises, pi.read),
     (claude_code.recognises, claude_code.read),
     (codex.recognises, codex.read),
-    (calls.recognises, calls.read),
     (messages.recognises, messages.read),
+    (openhands.recognises, _each_value(openhands.read)),
 )
-_ENDINGS = (".json", ".jsonl", ".ndjson")
-
-
+_KINDS = (
+    "Claude Code, Codex, Gemini CLI, opencode, pi, OpenHands, SWE-agent, mini-swe-agent, ATIF, "
+    "or Anthropic or Chat messages"
+)
+_ENDINGS = (".json", ".jsonl", ".ndjson", ".traj")
 Track = Callable[[list[Path]], Iterable[Path]]
 
 
@@ -52,10 +89,8 @@ def _read_file(path: Path, warn: Warn) -> list[Transcript]:
     source = Source(path)
     transcripts = [transcript for transcript in _read_source(source) if transcript.calls]
     if not transcripts:
-        kinds = "a Claude Code transcript, a Codex rollout, or Anthropic or Chat messages"
-        raise ReplayError(
-            source.faults[0] if source.faults else f"{path} holds no model's reply in the form of {kinds}."
-        )
+        no_reply = f"{path} holds no model's reply in a form that stubble reads: {_KINDS}."
+        raise ReplayError(source.faults[0] if source.faults else no_reply)
     for fault in source.faults:
         warn(f"{fault} The rest is read without it.")
     return transcripts

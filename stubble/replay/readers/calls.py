@@ -1,13 +1,13 @@
 """A list of calls, each with its time and its Anthropic blocks. It is the simplest form to write a logger for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel, FiniteFloat, NonNegativeInt
 
 from cachestake import unmarked
 from stubble.formats.plain import Json
-from stubble.replay.readers.source import Record, Source, checked, within
+from stubble.replay.readers.source import checked, numbered
 from stubble.replay.transcript import Call, Transcript
 
 
@@ -31,11 +31,9 @@ def recognises(value: Any) -> bool:
     return False
 
 
-def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
-    for line, value in records:
-        with source.skipping(line):
-            calls = []
-            for number, entry in enumerate(value, 1):
-                with within(f"call {number}"):
-                    calls.append(_Entry.model_validate(entry).call())
-            yield Transcript(f"{source.path}:{line}", "anthropic", calls)
+def read(entries: list[Any], name: str) -> Iterator[Transcript]:
+    calls = []
+    for place, entry in numbered("call", entries):
+        with place:
+            calls.append(_Entry.model_validate(entry).call())
+    yield Transcript(name, "anthropic", calls)

@@ -5,19 +5,47 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, NonNegativeInt
 
 from stubble.formats.plain import Json
+from stubble.replay.readers.recorder import INTERRUPTED
 from stubble.replay.readers.source import Record, Source, checked
-from stubble.replay.readers.usage import Usage
-from stubble.replay.transcript import Call, Transcript
+from stubble.replay.transcript import CacheUse, Call, Transcript
+
+
+class Lifetimes(BaseModel):
+    """How Anthropic's usage divides the cache writes."""
+
+    ephemeral_1h_input_tokens: NonNegativeInt | None = None
+
+    @property
+    def for_an_hour(self) -> int:
+        return self.ephemeral_1h_input_tokens or 0
+
+
+class _Usage(BaseModel):
+    """`input_tokens` leaves out what was read from the cache or written to it."""
+
+    input_tokens: NonNegativeInt = 0
+    cache_read_input_tokens: NonNegativeInt | None = None
+    cache_creation_input_tokens: NonNegativeInt | None = None
+    cache_creation: Lifetimes | None = None
+
+    @property
+    def prompt(self) -> int:
+        return self.input_tokens + self.cache.read + self.cache.written
+
+    @property
+    def cache(self) -> CacheUse:
+        for_an_hour = self.cache_creation.for_an_hour if self.cache_creation else None
+        return CacheUse(self.cache_read_input_tokens or 0, self.cache_creation_input_tokens or 0, for_an_hour)
 
 
 class _Message(BaseModel):
     content: str | list[Json]
     id: str = ""
     model: str = ""
-    usage: Usage | None = None
+    usage: _Usage | None = None
 
 
 class _Row(BaseModel):
@@ -86,7 +114,7 @@ class _Thread:
         return call
 
     def _result(self, call_id: str) -> Json:
-        missing = {"type": "tool_result", "tool_use_id": call_id, "content": "Interrupted.", "is_error": True}
+        missing = {"type": "tool_result", "tool_use_id": call_id, "content": INTERRUPTED, "is_error": True}
         return self._results.get(call_id, missing)
 
 

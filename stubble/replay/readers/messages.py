@@ -7,13 +7,10 @@ from pydantic import BaseModel
 
 from cachestake import Ttl, unmarked
 from cachestake.adapters.blocks import control_ttls
-from stubble.formats import FORMATS
 from stubble.formats.plain import Json
-from stubble.replay.readers.source import Record, Source, checked, within
+from stubble.replay.readers.recorder import SECONDS_A_CALL
+from stubble.replay.readers.source import Record, Source, checked, head_with, numbered
 from stubble.replay.transcript import Call, RecordedFormat, Transcript
-
-# These files hold no times, so their calls come at the pace of a loop that never pauses.
-SECONDS_A_CALL = 10
 
 
 class _Request(BaseModel):
@@ -50,16 +47,14 @@ def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
 
 def _transcript(name: str, request: _Request, format: RecordedFormat) -> Transcript:
     """The recording's own markers are removed, so that the replay alone decides how to cache."""
-    head: Json = {"tools": [unmarked(tool) for tool in request.tools]} if request.tools else {}
+    head = head_with(request.tools, format)
     if system := request.system:
         head["system"] = system if isinstance(system, str) else [unmarked(block) for block in system]
         checked({"role": "user", "content": system}, format)
-    with within("tools"):
-        FORMATS[format].envelope({**head, "messages": []})
     calls: list[Call] = []
     added: list[Json] = []
-    for number, message in enumerate(request.messages, 1):
-        with within(f"message {number}"):
+    for place, message in numbered("message", request.messages):
+        with place:
             message = unmarked(checked(message, format))
         if message["role"] != "assistant":
             added.append(message)

@@ -3,14 +3,15 @@
 import gzip
 import json
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from cachestake import unmarked
 from offload import LimitExceeded
 from offload.json_shape import parse_json
 from stubble.formats import FORMATS
@@ -101,12 +102,25 @@ def within(place: str) -> Iterator[None]:
         raise
 
 
+def numbered(noun: str, items: Iterable[Any]) -> Iterator[tuple[AbstractContextManager[None], Any]]:
+    """Each item with a `within` that names it, such as "message 3"."""
+    return ((within(f"{noun} {number}"), item) for number, item in enumerate(items, 1))
+
+
 def checked(message: Json, format: RecordedFormat) -> Json:
     """The message, if its format can read it. A fault found now can still be traced to its line."""
     for block in FORMATS[format].read(message).blocks:
         if not all(isinstance(value, str) for value in (block.text, block.call_id, block.tool)):
             raise ValueError("a text, name or id is not a string")
     return message
+
+
+def head_with(tools: Iterable[Json] | None, format: RecordedFormat) -> Json:
+    """The start of a transcript's `head`: its tools, if any, checked and without their cache markers."""
+    with within("tools"):
+        head = {"tools": [unmarked(tool) for tool in tools]} if tools else {}
+        FORMATS[format].envelope({**head, "messages": []})
+    return head
 
 
 def _cause(error: Exception) -> str:

@@ -1,0 +1,113 @@
+"""Rebuilding an agent's calls from what it logged. They come out as Chat messages, the format that any model takes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, NonNegativeInt
+
+from stubble.formats.plain import Json, dumps
+from stubble.replay.readers.source import checked, head_with
+from stubble.replay.transcript import CacheUse, Call, Transcript
+
+# Where a file holds no times, its calls come at the pace of a loop that never pauses.
+SECONDS_A_CALL = 10
+INTERRUPTED = "Interrupted."
+# An agent logs null where the provider gave no count.
+Count = Annotated[NonNegativeInt, BeforeValidator(lambda count: count or 0)]
+
+
+class Counts(NamedTuple):
+    """The provider's token counts for one call. `prompt` includes the cached tokens, and 0 means not recorded."""
+
+    prompt: int = 0
+    output: int = 0
+    cache: CacheUse | None = None
+
+    @classmethod
+    def from_parts(cls, uncached: int, read: int, written: int, output: int) -> "Counts":
+        return cls(uncached + read + written, output, CacheUse(read, written))
+
+
+class Recorder:
+    """A reader tells it what was added to the history, in order. Each reply of the model completes a call."""
+
+    def __init__(self) -> None:
+        self.history: list[Json] = []
+        self._calls: list[Call] = []
+        self._sent = 0
+        self._asked_at: datetime | None = None
+        self._restarts = False
+
+    def add(self, message: Json, at: datetime | None = None) -> None:
+        """Adds anything but a new reply: what a person said, a result, or a worked example."""
+        self.history.append(checked(message, "openai-chat"))
+        self._asked_at = at
+
+    def reply(self, message: Json, model: str | None, at: datetime | None = None, counts: Counts | None = None) -> None:
+        """The call was made when its last input arrived. If that time is unknown, `at` stands in for it."""
+        checked(message, "openai-chat")
+        if self.history:
+            asked = self._calls[-1].reply[-1] if self._calls and not self._restarts else {}
+            added = _with_every_call_answered(asked, self.history[self._sent :])
+            sent_at = self._asked_at or at
+            seconds = sent_at.timestamp() if sent_at else self._calls[-1].at + SECONDS_A_CALL if self._calls else 0
+            self._calls.append(Call(seconds, added, [message], model or "", self._restarts, *(counts or Counts())))
+            self._sent, self._asked_at, self._restarts = len(self.history) + 1, None, False
+        self.history.append(message)
+
+    def restart(self, history: Iterable[Json]) -> None:
+        """The agent compacted or rewound, and this is now its whole history."""
+        self.history, self._sent, self._restarts = list(history), 0, bool(self._calls)
+
+    def transcript(self, name: str, tools: Sequence[Json] | None = None) -> Transcript:
+        """A call that names no model is given that of its neighbours."""
+        model = next((call.model for call in self._calls if call.model), "")
+        calls = [replace(call, model=(model := call.model or model)) for call in self._calls]
+        return Transcript(name, "openai-chat", calls, head_with(tools, "openai-chat"))
+
+
+def said(role: str, content: Any) -> Json:
+    return {"role": role, "content": plain_text(content)}
+
+
+def assistant(content: Any, calls: Sequence[Json] | None = None) -> Json:
+    return said("assistant", content) | ({"tool_calls": list(calls)} if calls else {})
+
+
+def tool_call(call_id: str, name: str, arguments: Any) -> Json:
+    function = {"name": name, "arguments": arguments if isinstance(arguments, str) else dumps(arguments or {})}
+    return {"type": "function", "id": call_id, "function": function}
+
+
+def result(call_id: str, content: Any) -> Json:
+    return said("tool", content) | {"tool_call_id": call_id}
+
+
+def plain_text(content: Any) -> str:
+    """The text of a string or a list of parts. Images and reasoning are left to the filler that recorded sizes give."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if not isinstance(content, list):
+        raise ValueError("the content is neither a text nor a list of parts")
+    texts = (part if isinstance(part, str) else part.get("text") for part in content)
+    return "\n".join(text for text in texts if text)
+
+
+def _with_every_call_answered(last_reply: Json, added: Sequence[Json]) -> list[Json]:
+    """Puts results straight after their calls, as providers demand. One whose call is gone becomes plain text."""
+    exchanges: list[tuple[Json, list[Json]]] = [(last_reply, [])]
+    for message in added:
+        if message["role"] == "assistant":
+            exchanges.append((message, []))
+        else:
+            exchanges[-1][1].append(message)
+    ordered = []
+    for reply, following in exchanges:
+        ordered.append(reply)
+        for call in reply.get("tool_calls", ()):
+            place = next((n for n, each in enumerate(following) if each.get("tool_call_id") == call["id"]), None)
+            ordered.append(result(call["id"], INTERRUPTED) if place is None else following.pop(place))
+        ordered += [said("user", each["content"]) if each["role"] == "tool" else each for each in following]
+    return ordered[1:]
