@@ -55,6 +55,22 @@ def comparable(value):
     return parts[0]["text"] if is_text else parts
 
 
+def text_part(format, text):
+    kind = {"bedrock": {}, "gemini": {}, "openai-responses": {"type": "input_text"}}.get(format, {"type": "text"})
+    return {**kind, "text": text}
+
+
+def content_key(format):
+    return "parts" if format == "gemini" else "content"
+
+
+def user_message(format, content):
+    """`content` is a list of parts, or a text, which stays a plain string in the formats that take one."""
+    if isinstance(content, str) and format in ("bedrock", "gemini"):
+        content = [text_part(format, content)]
+    return {"role": "user", content_key(format): content}
+
+
 class Loop:
     def __init__(
         self, config, format="anthropic", *, thinks=False, feed_back=False, has_tool=True, summarizer=None, **extra
@@ -80,18 +96,16 @@ class Loop:
 
     @property
     def key(self):
-        return "input" if self.format == "openai-responses" else "messages"
+        return {"openai-responses": "input", "gemini": "contents"}.get(self.format, "messages")
 
     def restart(self):
         self.conversation = Conversation("loop", self.config, clock=self.clock, summarizer=self.summarizer)
 
     def say(self, text):
-        if self.format != "bedrock":
-            self.history.append({"role": "user", "content": text})
-        elif self.history and self.history[-1]["role"] == "user":
+        if self.format == "bedrock" and self.history and self.history[-1]["role"] == "user":
             self.history[-1] = {"role": "user", "content": [*self.history[-1]["content"], {"text": text}]}
         else:
-            self.history.append({"role": "user", "content": [{"text": text}]})
+            self.history.append(user_message(self.format, text))
 
     def rewrite_history(self, history):
         """The caller's own edit, which owes nothing to what was sent before."""
@@ -106,6 +120,7 @@ class Loop:
             "openai-chat": {"tools": tools, "messages": [{"role": "system", "content": self.system}, *history]},
             "openai-responses": {"instructions": self.system, "tools": tools, "input": history},
             "bedrock": {"system": [{"text": self.system}], "toolConfig": {"tools": tools}, "messages": history},
+            "gemini": {"systemInstruction": {"parts": [{"text": self.system}]}, "tools": tools, "contents": history},
         }[self.format]
         return {"modelId" if self.format == "bedrock" else "model": self.model, **request, **self.extra}
 

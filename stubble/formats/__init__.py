@@ -6,16 +6,18 @@ from stubble.errors import InvalidRequest
 from stubble.formats.anthropic import Anthropic
 from stubble.formats.base import Format as Format
 from stubble.formats.bedrock import Bedrock
+from stubble.formats.gemini import Gemini
 from stubble.formats.openai_chat import OpenAIChat
 from stubble.formats.openai_responses import OpenAIResponses
 
-FormatName = Literal["anthropic", "openai-chat", "openai-responses", "bedrock"]
+FormatName = Literal["anthropic", "openai-chat", "openai-responses", "bedrock", "gemini"]
 
 FORMATS: dict[str, Format] = {
     "anthropic": Anthropic(),
     "openai-chat": OpenAIChat(),
     "openai-responses": OpenAIResponses(),
     "bedrock": Bedrock(),
+    "gemini": Gemini(),
 }
 
 

@@ -16,12 +16,13 @@ Over HTTP, it answers the real clients:
 from tests.fakes.anthropic_messages import FakeAnthropic
 from tests.fakes.bedrock_converse import FakeBedrock
 from tests.fakes.exchange import Call, Rejected, Reply, Request
+from tests.fakes.gemini import FakeGemini
 from tests.fakes.openai_chat import FakeChat
 from tests.fakes.openai_responses import FakeResponses
 from tests.fakes.provider import Clock, FakeProvider
 from tests.fakes.server import serve
 
-FAKES = {fake.format: fake for fake in (FakeAnthropic, FakeChat, FakeResponses, FakeBedrock)}
+FAKES = {fake.format: fake for fake in (FakeAnthropic, FakeChat, FakeResponses, FakeBedrock, FakeGemini)}
 
 __all__ = [
     "FAKES",
@@ -30,6 +31,7 @@ __all__ = [
     "FakeAnthropic",
     "FakeBedrock",
     "FakeChat",
+    "FakeGemini",
     "FakeProvider",
     "FakeResponses",
     "Rejected",

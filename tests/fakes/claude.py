@@ -26,7 +26,8 @@ MINIMUM_CACHED = {
 class Claude:
     name: str
     binds_thinking: bool
-    always_thinks: bool
+    thinks_unasked: bool
+    must_think: bool
     takes_system_messages: bool
     minimum_cached: int
     window: int
@@ -41,7 +42,8 @@ class Claude:
         return cls(
             name,
             binds_thinking=version > (5, 0),
-            always_thinks=family == "fable" or name in ("opus-5-5", "opus-5-6", "sonnet-5-6"),
+            thinks_unasked=version >= (5, 0),
+            must_think=family == "fable" or name in ("opus-5-5", "opus-5-6", "sonnet-5-6"),
             takes_system_messages=version >= ((5, 5) if family in ("sonnet", "haiku") else (4, 8)),
             minimum_cached=MINIMUM_CACHED.get(name, 512),
             window=200_000 if name == "haiku-4-5" else 1_000_000,
@@ -91,7 +93,7 @@ def check_thinking(
     kind, control = (thinking or {}).get("type"), (thinking or {}).get("block_binding")
     if thinking is not None and kind not in ("adaptive", "enabled", "disabled", "between_tools"):
         raise Rejected("thinking.type: Input should be 'adaptive', 'enabled', 'disabled' or 'between_tools'")
-    if kind == "disabled" and claude.always_thinks:
+    if kind == "disabled" and claude.must_think:
         raise Rejected('"thinking.type.disabled" is not supported for this model.')
     if control is not None and (BINDING_BETA not in betas or kind in ("disabled", "between_tools")):
         raise Rejected(f"thinking.{kind}.block_binding: Extra inputs are not permitted")
@@ -120,7 +122,8 @@ def read_prompt(
     if request.tokens > window:
         raise Rejected(f"prompt is too long: {request.tokens} tokens > {window} maximum")
     writes = {index: piece.marker for index, piece in enumerate(pieces) if piece.marker}
-    thinking = without(settings.get("thinking") or {"type": "adaptive"}, "block_binding")
+    unasked = {"type": "adaptive" if claude.thinks_unasked else "disabled"}
+    thinking = without(settings.get("thinking") or unasked, "block_binding")
     effort = (settings.get("output_config") or {}).get("effort")
     request.cache_read, written = fake.cache.use(
         pieces,

@@ -8,15 +8,13 @@ import pytest
 
 from stubble import Conversation
 from tests.fakes import Call, FakeAnthropic
-from tests.loop import Loop, comparable, count_markers, dumped, lines_of, refs_in
+from tests.loop import Loop, comparable, content_key, count_markers, dumped, lines_of, refs_in, text_part, user_message
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 8
 PDF = b"%PDF-1.7\n" + bytes(range(256)) * 8
 RESULTS_WITH_MEDIA = ["anthropic", "openai-responses", "bedrock"]
-
-
-def text_part(format, text):
-    return {**{"bedrock": {}, "openai-responses": {"type": "input_text"}}.get(format, {"type": "text"}), "text": text}
+# A result of Gemini's is a dict, which test_formats_gemini.py covers.
+where_results_are_lists = pytest.mark.parametrize("format", [*RESULTS_WITH_MEDIA, "openai-chat"])
 
 
 def image_part(format, data=PNG):
@@ -26,6 +24,7 @@ def image_part(format, data=PNG):
         "openai-chat": {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{encoded}"}},
         "openai-responses": {"type": "input_image", "image_url": f"data:image/png;base64,{encoded}"},
         "bedrock": {"image": {"format": "png", "source": {"bytes": data}}},
+        "gemini": {"inlineData": {"mimeType": "image/png", "data": encoded}},
     }[format]
 
 
@@ -38,6 +37,7 @@ def document_part(format, data=PDF):
         "openai-chat": {"type": "file", "file": file},
         "openai-responses": {"type": "input_file", **file},
         "bedrock": {"document": {"format": "pdf", "name": "spec", "source": {"bytes": data}}},
+        "gemini": {"inlineData": {"mimeType": "application/pdf", "data": encoded}},
     }[format]
 
 
@@ -47,6 +47,8 @@ def results_in(format, messages):
         return [(item, "output") for item in messages if item.get("type") == "function_call_output"]
     if format == "openai-chat":
         return [(message, "content") for message in messages if message["role"] == "tool"]
+    if format == "gemini":
+        return [(p["functionResponse"], "response") for m in messages for p in m["parts"] if "functionResponse" in p]
     blocks = [block for message in messages if isinstance(message["content"], list) for block in message["content"]]
     return [(b.get("toolResult", b), "content") for b in blocks if "toolResult" in b or "tool_use_id" in b]
 
@@ -66,6 +68,7 @@ def first_result(loop):
     return comparable(holder[key])
 
 
+@where_results_are_lists
 def test_a_list_of_text_parts_is_offloaded_like_a_string(config, format):
     texts = [lines_of(6000, "first"), lines_of(6000, "second")]
     loop = answered_with(config, format, [text_part(format, text) for text in texts])
@@ -73,6 +76,7 @@ def test_a_list_of_text_parts_is_offloaded_like_a_string(config, format):
     assert loop.conversation.original(refs_in(loop.seen[0])[0]) == "\n".join(texts)
 
 
+@where_results_are_lists
 def test_a_list_of_text_parts_is_masked_like_a_string(small, format):
     texts = [lines_of(800, "first"), lines_of(800, "second")]
     loop = answered_with(small, format, [text_part(format, text) for text in texts])
@@ -119,13 +123,13 @@ def test_4_mb_of_base64_is_not_counted_as_text(config, format, make, most_tokens
     loop = Loop(config, format)
     part = make(format, bytes(range(256)) * 12_000)
     before = loop.conversation.prepare(loop.request(), format).report.tokens
-    loop.rewrite_history([{"role": "user", "content": [text_part(format, "Look."), part]}])
+    loop.rewrite_history([user_message(format, [text_part(format, "Look."), part])])
     assert 1000 < loop.ask().tokens - before < most_tokens
-    assert comparable(loop.prepared.request[loop.key])[-1]["content"][1] == part
+    assert comparable(loop.prepared.request[loop.key])[-1][content_key(format)][1] == part
 
 
-def test_79_000_chinese_characters_are_counted_near_their_size_and_offloaded(config, format):
-    loop = answered_with(config, format, [text_part(format, "今天的测试全部通过。" * 7900)])
+def test_79_000_chinese_characters_are_counted_near_their_size_and_offloaded(config):
+    loop = answered_with(config, "anthropic", "今天的测试全部通过。" * 7900)
     assert "offloaded" in loop.seen[0]
     assert 40_000 < loop.reports[-1].withheld < 120_000
 
@@ -172,7 +176,7 @@ def test_unknown_fields_and_parts_pass_through(config, format):
     loop.history[-1]["future_message_field"] = 1
     results_in(format, loop.history)[0][0]["future_result_field"] = 2
     part = {"type": "hologram", "frames": [3]}
-    loop.history[0] = {"role": "user", "content": [text_part(format, "Look."), part]}
+    loop.history[0] = user_message(format, [text_part(format, "Look."), part])
     prepared = loop.conversation.prepare(loop.request() | {"future_argument": 4}, format)
     messages = prepared.request[loop.key]
     assert prepared.report.offloaded

@@ -107,6 +107,8 @@ def test_tools_may_be_any_collection_but_are_never_lost_to_an_iterator(config, f
 
 @pytest.mark.parametrize("message", ["Hello.", None, {"role": "user", "content": 7}, {"role": "user", "content": [7]}])
 def test_a_message_of_the_wrong_shape_is_named(config, format, message):
+    if (format, message) == ("gemini", "Hello."):
+        message = {"role": "user", "parts": ["Hello."]}  # Gemini's SDK takes a string as a message, but not as a part.
     loop = Loop(config, format)
     loop.history.append(message)
     with pytest.raises(InvalidRequest, match=r"Message \d does not fit its format"):

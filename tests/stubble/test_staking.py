@@ -2,9 +2,12 @@ import pytest
 
 from stubble import Conversation
 from tests.fakes import Call, FakeChat
-from tests.loop import SYSTEM, Loop, count_markers, dumped
+from tests.loop import FORMATS, SYSTEM, Loop, count_markers, dumped
 
 EPHEMERAL = {"type": "ephemeral"}
+
+
+where_markers_are_taken = pytest.mark.parametrize("format", [name for name in FORMATS if name != "gemini"])
 
 
 def assert_all_that_was_sent_is_read_back(loop):
@@ -13,6 +16,7 @@ def assert_all_that_was_sent_is_read_back(loop):
 
 
 @pytest.mark.parametrize("feed_back", [False, True])
+@where_markers_are_taken
 def test_markers_keep_moving_forward(config, format, feed_back):
     loop = Loop(config, format, feed_back=feed_back)
     loop.read(50)
@@ -27,6 +31,7 @@ def test_markers_keep_moving_forward(config, format, feed_back):
     assert not any(report.warnings for report in loop.reports)
 
 
+@where_markers_are_taken
 def test_the_previous_entry_is_found_after_a_turn_of_30_blocks(config, format):
     loop = Loop(config, format)
     loop.read()

@@ -134,7 +134,7 @@ def test_the_caller_s_own_compaction_starts_afresh(small, format):
     loop.rewrite_history([])
     loop.say("Here is a summary.")
     loop.read()
-    assert refs_in(loop.prepared.request["input" if format == "openai-responses" else "messages"]) == []
+    assert refs_in(loop.prepared.request[loop.key]) == []
 
 
 def test_after_a_switch_to_a_model_that_binds_thinking_the_request_is_accepted(small):

@@ -1,0 +1,110 @@
+"""Gemini's generateContent: the keyword arguments of the google-genai SDK, or a REST body with a `model` added."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from cachestake import Adapter
+from stubble.formats.base import Format
+from stubble.formats.gemini_arguments import contents_of, parts_of, tools_by_name
+from stubble.formats.gemini_parts import block_of, changed_part, fields_of, image_part, is_unknown, signed_thinking
+from stubble.formats.neutral import Block, Changes, Envelope, Message, Role, Usage
+from stubble.formats.parts import changed
+from stubble.formats.plain import Json, plain
+from stubble.formats.streams import _EventReader
+from stubble.models import ModelFacts
+
+# Google's own examples send results under each of the last three.
+_ROLES: dict[str, Role] = {"model": "assistant", "user": "user", "tool": "user", "function": "user"}
+
+
+class GeminiReader(_EventReader):
+    """Any event may carry a running total, and none marks the end. So the usage is given when the stream closes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_with_usage: list[Json] = []
+
+    def _on_event(self, event: Json) -> Iterator[Json]:
+        if "error" in event:
+            yield event
+        elif _token_counts(event):
+            self._last_with_usage = [event]
+
+    def finish(self) -> list[Json]:
+        snapshots, self._last_with_usage = self._last_with_usage, []
+        return snapshots
+
+
+class Gemini(Format):
+    stored_name = "Gemini"
+    stream_reader = GeminiReader
+    max_request_bytes = 100_000_000
+
+    def envelope(self, request: Mapping[str, Any]) -> Envelope:
+        # The SDK takes in one `config` what a REST body has at its top level and in `generationConfig`.
+        settings = fields_of(request)
+        settings |= fields_of(settings.get("generationConfig")) | fields_of(settings.get("config"))
+        instructions = map(plain, contents_of(settings.get("systemInstruction")))
+        system = [block_of(part) for content in instructions for part in parts_of(content)]
+        # An explicit cache is a fixed start of the prompt. The history that follows it is still sent whole.
+        if cache := settings.get("cachedContent"):
+            system.append(Block("other", opaque={"cachedContent": cache}))
+        return Envelope(
+            model=request.get("model") or "",
+            messages=list(contents_of(request["contents"])),
+            tools=tools_by_name(settings.get("tools")),
+            system=system,
+            max_output=settings.get("maxOutputTokens"),
+            thinking="automatic",
+        )
+
+    def read(self, message: Json) -> Message:
+        parts = parts_of(message)
+        return Message(
+            _ROLES[(message.get("role") or "user").lower()],
+            list(map(block_of, parts)),
+            holds_state=any(map(is_unknown, parts)),
+            extras=list(filter(None, map(signed_thinking, parts))),
+        )
+
+    def rewrite(self, message: Json, changes: Changes) -> Json | None:
+        parts = changed(parts_of(message), changes, changed_part)
+        return {**message, "parts": parts} if parts else None
+
+    def text_message(self, role: Role, text: str) -> Json:
+        return {"role": "model" if role == "assistant" else "user", "parts": [{"text": text}]}
+
+    def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
+        return {**request, "contents": messages}
+
+    def adapter(self, facts: ModelFacts) -> Adapter | None:
+        """Gemini caches a repeated prefix without being asked."""
+        return None
+
+    def tool(self, definition: Json) -> Json:
+        named = {"name": definition["name"], "description": definition["description"]}
+        return {"functionDeclarations": [{**named, "parametersJsonSchema": definition["input_schema"]}]}
+
+    def result_content(self, text: str, images: Sequence[str]) -> Any:
+        """The fields of a `functionResponse`, apart from its name and id."""
+        return {"response": {"output": text}} | ({"parts": list(map(image_part, images))} if images else {})
+
+    def usage(self, response: Json) -> Usage | None:
+        if not (counts := _token_counts(response)):
+            return None
+        prompt = counts.get("promptTokenCount", 0)
+        # When the SDK has run functions by itself, the counts are of a later request than the one that was prepared.
+        ran_functions = bool(fields_of(response).get("automaticFunctionCallingHistory"))
+        return Usage(
+            prompt_tokens=0 if ran_functions else prompt,
+            billed_tokens=prompt + counts.get("toolUsePromptTokenCount", 0),
+            cache_read=counts.get("cachedContentTokenCount", 0),
+            output_tokens=counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0),
+        )
+
+
+def _token_counts(response: Json) -> dict[str, int]:
+    """LangChain's messages have a `usage_metadata` too, but none of its fields is named like these."""
+    usage = response.get("usageMetadata") or response.get("usage_metadata")
+    fields = fields_of(usage) if isinstance(usage, dict) else {}
+    return {name: count for name, count in fields.items() if name.endswith("TokenCount")}
