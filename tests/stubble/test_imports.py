@@ -9,6 +9,7 @@ import stubble
 
 ROOT = Path(__file__).parents[2]
 HEAVY = {
+    *("bm25s", "fastembed", "numpy", "yaml"),
     *("agents", "anthropic", "botocore", "claude_agent_sdk", "langchain", "langchain_core", "matplotlib", "mcp"),
     *("openai", "pydantic_ai", "redis", "rich", "starlette", "tiktoken", "typer", "uvicorn"),
 }
@@ -72,7 +73,7 @@ for statement in {list(EXTRAS.values())!r}:
     commands = [line.partition("Install it with: ")[2] for line in run(code).splitlines()]
     assert commands == [f'pip install "stubble[{extra}]"' for extra in EXTRAS]
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["optional-dependencies"]
-    assert declared.keys() == {*EXTRAS, "claude-agent-sdk", "proxy", "all"}
+    assert declared.keys() == {*EXTRAS, "claude-agent-sdk", "embeddings", "proxy", "all"}
 
 
 def test_every_public_error_is_a_stubble_error_and_other_names_are_missing():
