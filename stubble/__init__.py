@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from stubble.config import Config
     from stubble.conversation import Conversation
     from stubble.errors import ConfigError, ContextOverflow, InvalidRequest, MissingExtra
+    from stubble.injection.catalog import Catalog
     from stubble.notes import CONTEXT_NOTICE
     from stubble.report import Prepared, Report
     from stubble.savings import Savings
@@ -19,6 +20,7 @@ __all__ = [
     "AnthropicCompaction",
     "Bands",
     "CacheHint",
+    "Catalog",
     "Config",
     "ConfigError",
     "ContextOverflow",
@@ -43,6 +45,7 @@ _HOMES = {
     "stubble.config": ("Config",),
     "stubble.conversation": ("Conversation",),
     "stubble.errors": ("ConfigError", "ContextOverflow", "InvalidRequest", "MissingExtra"),
+    "stubble.injection.catalog": ("Catalog",),
     "stubble.notes": ("CONTEXT_NOTICE",),
     "stubble.report": ("Prepared", "Report"),
     "stubble.savings": ("Savings",),

@@ -1,0 +1,158 @@
+"""What an agent could be given, from which each conversation gets only what it needs."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from offload.text import serialisable
+from stubble.errors import ConfigError
+from stubble.injection.choosing import Match
+from stubble.injection.entries import Entry, Kind, tool_entry
+from stubble.injection.files import files_in, read_entries
+from stubble.injection.matching import DEFAULT_MODEL, Score, matcher_for
+from stubble.injection.wording import OWN_TOOLS
+from stubble.threads import fork_safe_lock
+
+logger = logging.getLogger("stubble")
+
+Paths = str | PathLike[str] | Iterable[str | PathLike[str]] | None
+
+# A message that holds a pasted log says what it wants at its start or its end.
+_QUERY_END_CHARS = 2000
+
+
+class Catalog:
+    """One catalog serves any number of conversations and threads. It reads a file again when the file changes.
+
+    `pinned` names the tools, headings and files that always go in. Up to `max_entries` other sections go in with a
+    message, within `allowance` tokens. Tools are searched for once they come to more than `search_tools_over` tokens,
+    by the provider's own means unless `deferred_loading` is off. docs/catalog.md has the details.
+    """
+
+    def __init__(
+        self,
+        *,
+        tools: Iterable[Any] | None = None,
+        skills: Paths = None,
+        documents: Paths = None,
+        memory: Paths = None,
+        matcher: Literal["keywords", "embeddings"] | Score = "keywords",
+        embedding_model: str | Path = DEFAULT_MODEL,
+        pinned: str | Iterable[str] = (),
+        allowance: int = 2000,
+        max_entries: int = 3,
+        search_tools_over: int = 3000,
+        deferred_loading: bool = True,
+    ) -> None:
+        sizes = {"allowance": allowance, "max_entries": max_entries, "search_tools_over": search_tools_over}
+        for name, size in sizes.items():
+            if not isinstance(size, int) or size < 0:
+                raise ConfigError(f"A catalog's {name} must be a whole number, 0 or more, not {size!r:.80}.")
+        self.allowance, self.max_entries, self.search_tools_over = allowance, max_entries, search_tools_over
+        self.deferred_loading = deferred_loading
+        self.tools = {entry.name: entry for entry in _distinct([tool_entry(tool) for tool in tools or ()])}
+        if taken := self.tools.keys() & OWN_TOOLS:
+            raise ConfigError(f"stubble has a tool of its own named {min(taken)!r}. Give yours another name.")
+        self.sources: dict[Kind, list[Path]] = {
+            "skill": _paths(skills),
+            "document": _paths(documents),
+            "memory": _paths(memory),
+        }
+        self._pins = {pinned} if isinstance(pinned, str) else set(pinned)
+        self._files: dict[Path, tuple[object, list[Entry]]] = {}
+        self._lock = fork_safe_lock()
+        self._check_files()
+        self._matcher = matcher_for(matcher, embedding_model)
+
+    def entries(self, kinds: Collection[Kind] | None = None) -> list[Entry]:
+        """A file that can no longer be read is left out with a warning, so that it does not stop a running agent."""
+        return self._entries(kinds, strict=False)
+
+    def search(self, query: str, limit: int = 5, *, kinds: Collection[Kind] | None = None) -> list[Entry]:
+        """The entries that match, the best first."""
+        return [match.entry for match in self.matches(query, kinds)[: max(0, limit)]]
+
+    def matches(self, query: str, kinds: Collection[Kind] | None = None, *, close: bool = False) -> list[Match]:
+        """`search` with the scores. `close` leaves out entries that are only faintly alike."""
+        if len(query) > 2 * _QUERY_END_CHARS:
+            query = f"{query[:_QUERY_END_CHARS]} {query[-_QUERY_END_CHARS:]}"
+        if not query.strip() or not (entries := self.entries(kinds)):
+            return []
+        with self._lock:
+            scores = self._matcher.scores(serialisable(query), entries, close=close)
+        matches = [Match(entry, score) for entry, score in zip(entries, scores, strict=True) if score > 0]
+        return sorted(matches, key=lambda match: -match.score)
+
+    def is_pinned(self, entry: Entry) -> bool:
+        return not self._pins.isdisjoint([entry.name, *entry.titles])
+
+    def _check_files(self) -> None:
+        # A memory folder may not exist until the model writes its first note.
+        for path in [*self.sources["skill"], *self.sources["document"]]:
+            if not path.exists():
+                raise ConfigError(f"The catalog names {path}, which does not exist.")
+        for path in self.sources["skill"]:
+            if not _skill_files(path):
+                raise ConfigError(f"There is no SKILL.md in {path}, or in the folders inside it.")
+        entries = self._entries(None, strict=True)
+        _distinct([entry for entry in entries if entry.kind == "skill"])
+        unknown = self._pins.difference(*([entry.name, *entry.titles] for entry in entries))
+        if unknown and not self.sources["memory"]:
+            raise ConfigError(f"{min(unknown)!r} is pinned, but the catalog has no such tool, heading or file.")
+        if unknown:
+            logger.warning("%r is pinned, but the catalog has no such tool, heading or file yet.", min(unknown))
+
+    def _entries(self, kinds: Collection[Kind] | None, *, strict: bool) -> list[Entry]:
+        entries = list(self.tools.values()) if kinds is None or "tool" in kinds else []
+        with self._lock:
+            for kind in self.sources.keys() if kinds is None else filter(kinds.__contains__, self.sources):
+                for path, name in dict(self._named_files(kind)).items():
+                    entries += self._read(path, name, kind, strict=strict and kind != "memory")
+        return entries
+
+    def _named_files(self, kind: Kind) -> Iterator[tuple[Path, str]]:
+        for source in self.sources[kind]:
+            if kind == "skill":
+                yield from ((path, path.parent.name) for path in _skill_files(source))
+            elif source.is_dir():
+                paths = files_in(source.resolve(), "*" if kind == "memory" else "*.[mM][dD]")
+                yield from ((path, path.relative_to(source.resolve()).as_posix()) for path in paths)
+            elif kind == "document" or source.exists():
+                yield source, source.name
+
+    def _read(self, path: Path, name: str, kind: Kind, *, strict: bool) -> list[Entry]:
+        try:
+            status = path.stat()
+            stamp: object = (status.st_mtime_ns, status.st_size, kind)
+        except OSError:
+            stamp = None
+        if path not in self._files or self._files[path][0] != stamp:
+            try:
+                self._files[path] = stamp, read_entries(path, name, kind)
+            except ConfigError as error:
+                if strict:
+                    raise
+                logger.warning("A file is left out of the catalog. %s", error)
+                self._files[path] = stamp, []
+        return self._files[path][1]
+
+
+def _paths(paths: Paths) -> list[Path]:
+    listed = [paths] if isinstance(paths, str | PathLike) else paths or ()
+    return [Path(path).expanduser().absolute() for path in listed]
+
+
+def _skill_files(source: Path) -> list[Path]:
+    """`source` is a SKILL.md, a skill's folder, or a folder of such folders."""
+    candidates = [*source.glob("*"), *source.glob("*/*")]
+    return [source] if source.is_file() else sorted(path for path in candidates if path.name.lower() == "skill.md")
+
+
+def _distinct(entries: list[Entry]) -> list[Entry]:
+    for name, times in Counter(entry.name for entry in entries).items():
+        if times > 1:
+            raise ConfigError(f"The catalog has {times} {entries[0].kind}s named {name!r}.")
+    return entries
