@@ -7,7 +7,7 @@ import json
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +30,9 @@ from offload import (
 from offload.json_shape import MAX_JSON_CHARS, parse_json
 from offload.output import MAX_OUTPUT_CHARS
 
-SMALL, LARGE = 4_000_000, 40_000_000
+LARGE = 40_000_000
+# A summary reads every line in Python, which is too slow to trace at the full size.
+LARGE_FOR_SUMMARIES = 2_000_000
 RUNS = 3
 NEEDLE = "FATAL: the needle"
 
@@ -66,11 +68,8 @@ def giant_line(size: int) -> str:
     return "word " * (size // 5) + NEEDLE
 
 
-KINDS = {
-    "log": log,
-    "JSON": json_records,
-    "log in JSON": log_in_json,
-    "one line": giant_line,
+KINDS = {"log": log, "JSON": json_records, "log in JSON": log_in_json, "one line": giant_line}
+SUMMARISED_KINDS = {
     "diff": repeated(
         "--- a/shop/part_{0}.py\n+++ b/shop/part_{0}.py\n@@ -1,9 +1,9 @@\n" + "-rate = 1\n+rate = 2\n" * 9
     ),
@@ -114,11 +113,13 @@ def measure(work: Callable[[], object]) -> Cost:
     return Cost(min(times), peak)
 
 
-def growth() -> Table:
-    table = Table("Result", "4 MB", "40 MB", "Ratio", "Peak, 4 MB", "Peak, 40 MB", "Ratio")
+def growth(kinds: Mapping[str, Callable[[int], str]], largest: int) -> Table:
+    sizes = (largest // 10, largest)
+    labels = [f"{size / 1e6:g} MB" for size in sizes]
+    table = Table("Result", *labels, "Ratio", *(f"Peak, {label}" for label in labels), "Ratio")
     table.title = "Store, preview and search"
-    for name, make in KINDS.items():
-        small, large = (measure(partial(store_preview_search, make(size))) for size in (SMALL, LARGE))
+    for name, make in kinds.items():
+        small, large = (measure(partial(store_preview_search, make(size))) for size in sizes)
         table.add_row(
             name,
             *(f"{cost.seconds:.3f} s" for cost in (small, large)),
@@ -145,4 +146,5 @@ def refusals() -> Table:
 
 
 if __name__ == "__main__":
-    Console().print(growth(), refusals(), "Times are processor time. Peak is memory allocated beyond the input itself.")
+    tables = growth(KINDS, LARGE), growth(SUMMARISED_KINDS, LARGE_FOR_SUMMARIES), refusals()
+    Console().print(*tables, "Times are processor time. Peak is memory allocated beyond the input itself.")

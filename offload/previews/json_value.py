@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import islice, starmap
+from itertools import islice
 from typing import Any
 
 from offload.errors import LimitExceeded
@@ -26,6 +26,8 @@ _BAD_STATUS = re.compile(
 _ERROR_KEY = re.compile(r"(?:last_?)?(?:err|errors?|exception|fail(?:ed|ures?))(?:_?(?:message|msg|reason))?", re.I)
 _SUCCESS_KEY = re.compile(r"ok|success|succeeded|passed|healthy", re.IGNORECASE)
 _EXIT_KEY = re.compile(r"(?:exit|return)_?(?:code|status)", re.IGNORECASE)
+
+_Path = tuple[str | int, ...]
 
 
 def json_excerpt(text: str, shown: Readable, chars: int, excerpt_of: Callable[[Lines, int], str]) -> str:
@@ -63,29 +65,34 @@ def _around(lines: Lines, room: int) -> list[str]:
 
 
 def _failed_lines(value: Any, room: int) -> list[str]:
-    found = _failed_items(value, "")
+    found = _failed_items(value, ())
     examples = list(islice(found, 10))
     if not examples:
         return []
     heading = f"Items that look failed: {len(examples) + sum(1 for _ in found)}"
     width = max(1, min(LINE_CHARS, room - len(heading) - 2))
-    return within(room, [heading, *(fragment(f"{path}: {_brief(item)}", width) for path, item in examples)])
+    return within(room, [heading, *(fragment(f"{_query(path)}: {_brief(item)}", width) for path, item in examples)])
 
 
-def _failed_items(node: Any, path: str) -> Iterator[tuple[str, Any]]:
-    """Each failed item, with the query that selects it. An item that holds failed items gives way to them."""
-    found_inside = False
-    for key, child in enumerate(node) if isinstance(node, list) else node.items():
-        if isinstance(child, dict | list):
-            place = f"{path}[{key}]" if isinstance(key, int) else f"{path}.{selector(key)}".lstrip(".")
-            for found in _failed_items(child, place):
-                found_inside = True
+def _failed_items(node: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
+    """Each failed item, with the keys that lead to it. An item that holds failed items gives way to them."""
+    holds_failed = has_failed = False
+    is_list = type(node) is list
+    for key, child in enumerate(node) if is_list else node.items():
+        if type(child) in (dict, list):
+            for found in _failed_items(child, (*path, key)):
+                holds_failed = True
                 yield found
-        elif isinstance(key, int) and isinstance(child, str) and is_report(child):
-            found_inside = True
-            yield f"{path}[{key}]", child
-    if path and not found_inside and isinstance(node, dict) and any(starmap(_tells_failure, node.items())):
+        elif is_list and type(child) is str and is_report(child):
+            yield (*path, key), child
+        if not is_list and (test := _test_for(key)) and test(child):
+            has_failed = True
+    if path and has_failed and not holds_failed:
         yield path, node
+
+
+def _query(path: _Path) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{selector(key)}" for key in path).lstrip(".")
 
 
 def _tells_failure(key: str, value: Any) -> bool:
