@@ -28,7 +28,7 @@ class JsonReader(Reader):
         return []
 
     def finish(self) -> list[Json]:
-        return _objects(self._body)
+        return json_objects(self._body)
 
 
 class _EventReader(Reader):
@@ -44,7 +44,7 @@ class _EventReader(Reader):
         return [snapshot for each in data for snapshot in self._on_data(each)]
 
     def _on_data(self, data: bytearray) -> Iterator[Json]:
-        for event in _objects(data):
+        for event in json_objects(data):
             yield from self._on_event(event)
 
     @abstractmethod
@@ -73,7 +73,7 @@ class AnthropicReader(_EventReader):
                 self._blocks[index] = _given(dict(delta)) | _given(self._blocks.get(index, {})) | {"type": "compaction"}
             case {"type": "content_block_stop", "index": index} if index in self._blocks:
                 block = self._blocks[index]
-                for arguments in _objects("".join(self._arguments.pop(index, ()))):
+                for arguments in json_objects("".join(self._arguments.pop(index, ()))):
                     block["input"] = arguments
                 if block.get("type") == "tool_use":
                     yield {"content": [block]}
@@ -89,8 +89,12 @@ class ChatReader(_EventReader):
         self._completion: Json = {}
 
     def _on_data(self, data: bytearray) -> Iterator[Json]:
-        # Some servers send running totals, so only the last usage counts.
-        return iter([self._completion]) if data == b"[DONE]" else super()._on_data(data)
+        return iter(self.finish()) if data == b"[DONE]" else super()._on_data(data)
+
+    def finish(self) -> list[Json]:
+        """Some servers send running totals, so only the last usage counts. Some end the stream with no [DONE]."""
+        completion, self._completion = self._completion, {}
+        return [completion] if completion else []
 
     def _on_event(self, event: Json) -> Iterator[Json]:
         if event.get("id") and not self._completion.get("id"):
@@ -106,9 +110,9 @@ class ResponsesReader(_EventReader):
             yield {"error": event}
 
 
-def _objects(text: str | bytearray) -> list[Json]:
+def json_objects(text: str | bytearray) -> list[Json]:
     """The JSON object in the text, if it is one. What is malformed is for the SDK to report."""
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(text), dict):
             return [value]
     return []

@@ -15,7 +15,6 @@ from stubble.formats import FormatName, format_named
 from stubble.formats.plain import Json, plain
 from stubble.integrations.intercept.interceptor import (
     NAME_HEADER,
-    TOO_LONG_STATUSES,
     Interceptor,
     Response,
     RoundTrip,
@@ -76,13 +75,13 @@ class StubbleWrapper(Interceptor):
 
         def send() -> Any:
             outgoing, report = _prepare(options, trip)
-            self._report(trip, report)
+            self.pool.report(trip.conversation.id, report)
             return call_next(outgoing)
 
         try:
             result = send()
         except APIStatusError as error:
-            if error.status_code not in TOO_LONG_STATUSES or not trip.conversation.observe_error(error):
+            if not trip.can_mend(error.status_code, error):
                 raise
             result = send()
         if response := _http_response(result):
@@ -101,14 +100,13 @@ class StubbleWrapper(Interceptor):
 
         async def send() -> Any:
             outgoing, report = await in_thread(_prepare, options, trip)
-            self._report(trip, report)
+            self.pool.report(trip.conversation.id, report)
             return await call_next(outgoing)
 
         try:
             result = await send()
         except APIStatusError as error:
-            refused = error.status_code in TOO_LONG_STATUSES
-            if not refused or not await in_thread(trip.conversation.observe_error, error):
+            if not await in_thread(trip.can_mend, error.status_code, error):
                 raise
             result = await send()
         if response := _http_response(result):

@@ -14,7 +14,7 @@ from stubble.formats.plain import Json
 from stubble.integrations.anthropic.runner import AsyncReadOutput, OpenCalls, ReadOutput, last_conversation
 from stubble.integrations.intercept.interceptor import (
     NAME_HEADER,
-    TOO_LONG_STATUSES,
+    REFUSAL_STATUSES,
     Interceptor,
     Response,
     RoundTrip,
@@ -53,11 +53,11 @@ class StubbleMiddleware(Interceptor, Middleware):
         def send(*, is_repeat: bool) -> APIResponse[Any]:
             outgoing, report = self._prepare(request, trip)
             if report.edited or not is_repeat:
-                self._report(trip, report)
+                self.pool.report(trip.conversation.id, report)
             return call_next(outgoing)
 
         response = send(is_repeat=request.retries_taken > 0)
-        if response.status_code in TOO_LONG_STATUSES and trip.conversation.observe_error(response.text()):
+        if response.status_code in REFUSAL_STATUSES and trip.can_mend(response.status_code, response.text()):
             response = send(is_repeat=False)
         if response.http_response.is_success:
             watch(response.http_response, trip.reader(), partial(self._learn, trip))
@@ -72,12 +72,12 @@ class StubbleMiddleware(Interceptor, Middleware):
         async def send(*, is_repeat: bool) -> AsyncAPIResponse[Any]:
             outgoing, report = await in_thread(self._prepare, request, trip)
             if report.edited or not is_repeat:
-                self._report(trip, report)
+                self.pool.report(trip.conversation.id, report)
             return await call_next(outgoing)
 
         response = await send(is_repeat=request.retries_taken > 0)
-        refused = response.status_code in TOO_LONG_STATUSES
-        if refused and await in_thread(trip.conversation.observe_error, await response.text()):
+        refused = response.status_code in REFUSAL_STATUSES
+        if refused and await in_thread(trip.can_mend, response.status_code, await response.text()):
             response = await send(is_repeat=False)
         if response.http_response.is_success:
             await awatch(response.http_response, trip.reader(), partial(self._learn, trip))

@@ -13,24 +13,27 @@ from stubble.integrations.intercept.links import Links
 _TURNS_TO_SETTLE = 4
 
 
-def identify(request: Mapping[str, Any], format_name: FormatName, links: Links, nonce: str) -> str:
-    """`nonce` stands in for the model's first reply until there is one: many users open with the same words."""
+def identify(request: Mapping[str, Any], format_name: FormatName, links: Links, nonce: str, owner: str = "") -> str:
+    """`nonce` stands in for the model's first reply until there is one: many users open with the same words.
+
+    The id starts with `owner`, so a request can never be traced to the conversation of another owner.
+    """
     with reading("The request"):
         format = format_named(format_name)
         envelope, server = format.envelope(request), format.server_context
         if envelope.previous_response:
-            return links.conversation_id(envelope.previous_response)
+            return owner + links.conversation_id(envelope.previous_response).removeprefix(owner)
         if envelope.server_conversation:
-            return envelope.server_conversation
+            return owner + envelope.server_conversation
         history = envelope.messages
         if history and server and (summary := server.summary_id(plain(history[0]))):
-            return links.conversation_id(summary)
+            return owner + links.conversation_id(summary).removeprefix(owner)
         messages = (format.read(plain(message)) for message in history)
         # A system prompt may hold the time, or anything else that changes from call to call.
         dialogue = (message for message in messages if message.role != "system")
         opening = next(dialogue, Message("user", ()))
         digests = list(_distinguishing_digests(opening, dialogue)) or [digest(nonce)]
-    *earlier, latest = (f"{digest(*_texts([opening]))}~{each}" for each in digests)
+    *earlier, latest = (f"{owner}{digest(*_texts([opening]))}~{each}" for each in digests)
     return next(filter(links.is_pinned, earlier), latest)
 
 

@@ -12,11 +12,12 @@ from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import InvalidRequest
 from stubble.formats import FormatName, format_named
+from stubble.formats.neutral import Envelope
 from stubble.formats.plain import Json
 from stubble.formats.streams import JsonReader, Reader
 from stubble.integrations.intercept.identity import cache_key, identify
 from stubble.integrations.intercept.links import Links
-from stubble.integrations.pool import Pool
+from stubble.integrations.pool import OnReport, Pool
 from stubble.report import Prepared, Report
 from stubble.summarizers import Summarizer
 from stubble.threads import in_thread
@@ -24,7 +25,8 @@ from stubble.threads import in_thread
 logger = logging.getLogger("stubble")
 
 NAME_HEADER = "stubble-conversation"
-TOO_LONG_STATUSES = (400, 413)
+# The statuses with which a provider refuses a request for what is in it.
+REFUSAL_STATUSES = (400, 413, 422)
 
 
 class Response(Protocol):
@@ -43,26 +45,38 @@ def header(headers: Mapping[str, object], name: str) -> str | None:
 
 @dataclass
 class RoundTrip:
-    """One call of an SDK, from the body that the caller gave to the response."""
+    """One call, from the body that the caller gave to the response.
+
+    `links` may be None if every request of the conversation names it, since none then has to be traced to it.
+    """
 
     conversation: Conversation
     body: Json
     format: FormatName
-    links: Links
+    links: Links | None
     prepared: Prepared | None = None
     response_id: str | None = None
+    envelope: Envelope | None = None
 
     def prepare(self) -> tuple[Json, dict[str, str], Report]:
         """The body and the further headers to send."""
-        self.prepared = self.conversation.prepare(self.body, self.format)
-        if self.prepared.report.edited:
+        self.prepared = self.conversation.prepare(self.body, self.format, envelope=self.envelope)
+        if self.links and self.prepared.report.edited:
             self.links.pin(self.conversation.id)
-        body = dict(self.prepared.request)
+        return *self.outgoing(self.prepared), self.prepared.report
+
+    def outgoing(self, prepared: Prepared) -> tuple[Json, dict[str, str]]:
+        """Splits a prepared request, which is written as an SDK's arguments, into an HTTP body and headers."""
+        body = dict(prepared.request)
         headers, extra_body = body.pop("extra_headers", {}), body.pop("extra_body", {})
         if body.get("prompt_cache_key") != self.body.get("prompt_cache_key"):
             # A derived id changes after the first reply, and a new key would lose what is cached by then.
             body["prompt_cache_key"] = cache_key(self.conversation.id)
-        return body | extra_body, headers, self.prepared.report
+        return body | extra_body, headers
+
+    def can_mend(self, status: int, error: object) -> bool:
+        """Learns from an error. Returns True if preparing again gives another request, which may pass."""
+        return status in REFUSAL_STATUSES and self.conversation.observe_error(error, status=status)
 
     def reader(self) -> Reader:
         return format_named(self.format).stream_reader() if self.body.get("stream") else JsonReader()
@@ -70,10 +84,10 @@ class RoundTrip:
     def learn(self, snapshots: Iterable[Json]) -> None:
         server = format_named(self.format).server_context
         for response in snapshots:
-            if isinstance(id_ := response.get("id"), str) and id_ and id_ != self.response_id:
+            if self.links and isinstance(id_ := response.get("id"), str) and id_ and id_ != self.response_id:
                 self.response_id = id_
                 self.links.add(id_, self.conversation.id)
-            if server and (summary := server.summary_id(response)):
+            if self.links and server and (summary := server.summary_id(response)):
                 self.links.add(summary, self.conversation.id)
             # A stream that has begun cannot be retried, but the caller's next try can be made to fit.
             if error := response.get("error"):
@@ -86,18 +100,25 @@ class RoundTrip:
 
 @dataclass(eq=False)
 class Interceptor(ABC):
-    """`on_report` gets the id of the conversation and the report, for each request. The rest is as for `Pool`."""
+    """The arguments are those of `Pool`."""
 
     config: Config | None = None
     _: KW_ONLY
-    on_report: Callable[[str, Report], object] | None = None
+    on_report: OnReport | None = None
     summarizer: Summarizer | None = None
     stubs: Mapping[str, Describe] | None = None
     clock: Callable[[], float] = time.time
     size: int = 256
 
     def __post_init__(self) -> None:
-        self.pool = Pool(self.config, summarizer=self.summarizer, stubs=self.stubs, clock=self.clock, size=self.size)
+        self.pool = Pool(
+            self.config,
+            on_report=self._on_report,
+            summarizer=self.summarizer,
+            stubs=self.stubs,
+            clock=self.clock,
+            size=self.size,
+        )
         self._links = Links(self.pool.config, self.clock)
 
     def conversation_of(self, response: Response) -> Conversation:
@@ -118,6 +139,7 @@ class Interceptor(ABC):
         conversation_id = identify(body, format, self._links, nonce) if name is None else name
         return RoundTrip(self.pool.conversation(conversation_id), body, format, self._links)
 
-    def _report(self, trip: RoundTrip, report: Report) -> None:
+    def _on_report(self, conversation_id: str, report: Report) -> None:
+        """`on_report` is looked up each time, because a program may set it after it made this object."""
         if self.on_report is not None:
-            self.on_report(trip.conversation.id, report)
+            self.on_report(conversation_id, report)

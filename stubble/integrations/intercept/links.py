@@ -6,7 +6,6 @@ pinned here, since a new id would start a new ledger.
 """
 
 import logging
-import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -16,6 +15,7 @@ from offload.text import from_bytes, to_bytes
 from stubble.config import Config
 from stubble.formats.plain import digest
 from stubble.stores import directory_of, store_of
+from stubble.threads import fork_safe_lock
 
 logger = logging.getLogger("stubble")
 
@@ -32,7 +32,7 @@ class Links:
         self._period_seconds = directory_of(config).max_age_seconds
         self._store_named = lru_cache(2 * _SHARDS)(partial(store_of, config))
         self._recent: OrderedDict[str, str] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def add(self, response_id: str, conversation_id: str) -> None:
         self._set(digest(response_id), conversation_id)
