@@ -13,12 +13,15 @@ from stubble.cli.demo import demo
 from stubble.cli.hook import hook, hook_settings
 from stubble.cli.log import log
 from stubble.cli.mcp import mcp
+from stubble.cli.proxy import proxy
 from stubble.cli.replay import replay
+from stubble.cli.run import run_client
 from stubble.cli.show import show
 from stubble.cli.tune import tune
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, replay, tune, show, log, clean, hook, hook_settings, mcp):
+app.command("run", context_settings={"allow_interspersed_args": False})(run_client)
+for command in (proxy, demo, replay, tune, show, log, clean, hook, hook_settings, mcp):
     app.command()(command)
 
 

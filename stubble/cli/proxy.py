@@ -1,0 +1,96 @@
+"""`stubble proxy`: a proxy that any number of clients can be pointed at. `stubble run` shares its options."""
+
+import logging
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from offload.text import printable
+from stubble.cli.store_options import StoreDirectory
+from stubble.settings_file import parse_size
+
+if TYPE_CHECKING:
+    from stubble.config import Config
+    from stubble.report import Report
+
+logger = logging.getLogger("stubble")
+
+UpstreamUrl = Annotated[
+    str | None,
+    typer.Option("--upstream", metavar="URL", help="The provider's origin, without /v1, if it is not the usual one."),
+]
+Budget = Annotated[
+    str | None, typer.Option("--budget", metavar="N", help="The most tokens that a prompt may have, such as 200k.")
+]
+Shadow = Annotated[bool, typer.Option("--shadow", help="Change nothing, and only measure what stubble would save.")]
+
+_GRACE_SECONDS = 5
+
+
+def proxy(
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port. 0 takes a free one.")] = 8787,
+    upstream: UpstreamUrl = None,
+    budget: Budget = None,
+    directory: StoreDirectory = None,
+    shadow: Shadow = False,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A host name by which clients reach the proxy.")
+    ] = None,
+) -> None:
+    """Serve stubble as a proxy in front of a provider's API.
+
+    Give its address to any client as the base URL.
+    """
+    from stubble.integrations.pool import Pool
+    from stubble.integrations.proxy.app import Proxy
+    from stubble.integrations.proxy.routes import Upstream, own_provider
+    from stubble.integrations.proxy.server import serving
+    from stubble.integrations.proxy.sockets import listen, origin_of
+
+    pool = Pool(proxy_config(budget, directory, shadow), on_report=_log_edits)
+    app = Proxy(
+        pool, own_provider if upstream is None else Upstream(upstream).choose, allowed_hosts=[host, *(allow_host or ())]
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
+    logger.setLevel(logging.INFO)
+
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, frame: stopping.set())
+    with listen(host, port) as listener, serving({listener: app}, grace_seconds=_GRACE_SECONDS):
+        print(f"stubble is listening on {origin_of(listener)}", file=sys.stderr)
+        while not stopping.wait(1):  # Windows does not deliver Ctrl-C to a wait that has no end.
+            pass
+
+
+def proxy_config(budget: str | None, directory: Path | None, shadow: bool) -> "Config":
+    """Coding clients edit the files that they read, so the preset is "careful" unless the user chose one."""
+    from stubble.config import Config
+
+    try:
+        tokens = None if budget is None else parse_size(budget)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--budget") from None
+    flags = {"budget": tokens, "directory": directory, "mode": "shadow" if shadow else None}
+    given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
+    config = Config(**given)
+    return config if "preset" in config.model_fields_set else Config(**given, preset="careful")
+
+
+def _log_edits(conversation_id: str, report: "Report") -> None:
+    if report.edited or report.offloaded:
+        logger.info("%s: %s", conversation_id, str(report).partition("\n")[0])
+
+
+class _PrintableFormatter(logging.Formatter):
+    """Ids and errors come from clients, and must not be able to steer the terminal."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))

@@ -1,0 +1,106 @@
+"""`stubble run`: one client, behind a proxy that lasts as long as the client does."""
+
+import logging
+import os
+import shutil
+import sys
+from collections import Counter
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from offload import StubbleError
+from offload.text import printable
+from stubble.cli.proxy import Budget, Shadow, UpstreamUrl, proxy_config
+from stubble.cli.store_options import StoreDirectory
+from stubble.errors import needs_extra
+
+if TYPE_CHECKING:
+    from stubble.integrations.pool import Pool
+    from stubble.report import Report
+
+_NOT_FOUND = 127
+_WARNINGS_SHOWN = 5
+
+
+def run_client(
+    command: Annotated[
+        list[str],
+        typer.Argument(metavar="CLIENT [ARGUMENTS]...", help="claude, codex, opencode, gemini or any other command."),
+    ],
+    upstream: UpstreamUrl = None,
+    budget: Budget = None,
+    directory: StoreDirectory = None,
+    shadow: Shadow = False,
+) -> None:
+    """Run a coding client, or any command, through stubble.
+
+    stubble's own options come first. All that follows the client's name goes to the client.
+    """
+    from stubble.integrations.proxy import child
+    from stubble.integrations.proxy.clients import point_at_proxy
+    from stubble.integrations.proxy.clients.launch import Launch
+    from stubble.integrations.proxy.routes import Upstream
+    from stubble.stores import directory_of
+
+    _check_extra()
+    config, summary = proxy_config(budget, directory, shadow), _Summary()
+    if (program := shutil.which(command[0])) is None:
+        print(f"stubble: {printable(command[0])} was not found on PATH, or cannot be run.", file=sys.stderr)
+        raise typer.Exit(_NOT_FOUND)
+    chosen = None if upstream is None else Upstream(upstream)
+    launch = Launch(program, command[1:], dict(os.environ), config.directory.absolute(), chosen)
+    logging.basicConfig(handlers=[summary])
+    try:
+        directory_of(config).create()  # A client may refuse to be given a folder that does not exist.
+    except (OSError, StubbleError) as error:
+        summary.warnings[f"The store cannot be used, so results stay as they are. {error}"] += 1
+
+    with launch.cleanup:
+        point_at_proxy(launch)
+        with child.started([program, *launch.arguments], launch.environment) as client:
+            # The ports are open already, so the client can start while these slow imports run.
+            from stubble.integrations.pool import Pool
+            from stubble.integrations.proxy.app import Proxy
+            from stubble.integrations.proxy.server import serving
+
+            pool = Pool(config, on_report=summary.add)
+            with serving({port: Proxy(pool, upstream, single_user=True) for port, upstream in launch.ports.items()}):
+                exit_code = child.wait(client)
+    print(printable(summary.text(pool)), file=sys.stderr)
+    raise typer.Exit(exit_code)
+
+
+def _check_extra() -> None:
+    """Fails before the client is started, without taking the time to import the packages."""
+    with needs_extra("proxy"):
+        for name in ("starlette", "uvicorn"):
+            if find_spec(name) is None:
+                raise ModuleNotFoundError(f"No module named {name!r}")
+
+
+class _Summary(logging.Handler):
+    """What is said when the client ends. Warnings wait until then, since the client draws on the whole terminal."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.warnings: Counter[str] = Counter()
+        self._requests: Counter[str] = Counter()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.warnings[record.getMessage()] += 1
+
+    def add(self, conversation_id: str, report: "Report") -> None:
+        self._requests[conversation_id] += 1
+
+    def text(self, pool: "Pool") -> str:
+        lines = [
+            f"warning: {warning}" + (f" ({times} times)" if times > 1 else "")
+            for warning, times in self.warnings.most_common(_WARNINGS_SHOWN)
+        ]
+        if self._requests:
+            lines.append(f"{self._requests.total()} requests.")
+        else:
+            lines.append("No request to a model was prepared.")
+        return "\n".join(f"stubble: {line}" for line in lines)

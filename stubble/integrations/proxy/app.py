@@ -1,0 +1,156 @@
+"""The proxy as an ASGI application. It relays each request, and lets a `ModelCall` rewrite those that hold a prompt."""
+
+import logging
+from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import suppress
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from urllib.parse import quote
+
+from stubble.errors import needs_extra
+
+with needs_extra("proxy"):
+    import anyio
+    import httpx2
+    from starlette.requests import ClientDisconnect, Request
+    from starlette.types import Receive, Scope, Send
+
+    from stubble.integrations.proxy.compression import readable_encodings
+
+from stubble.integrations.intercept.interceptor import NAME_HEADER, REFUSAL_STATUSES
+from stubble.integrations.intercept.links import Links
+from stubble.integrations.pool import Pool
+from stubble.integrations.proxy.admission import Refused, admit, read_body
+from stubble.integrations.proxy.model_call import ModelCall
+from stubble.integrations.proxy.routes import ChooseUpstream, route_of
+from stubble.threads import in_thread
+
+logger = logging.getLogger("stubble")
+
+# These describe one connection and not the message, so a proxy does not pass them on (RFC 9110, section 7.6.1).
+_HOP_BY_HOP = (
+    *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
+    *("te", "trailer", "transfer-encoding", "upgrade"),
+)
+_CONNECT_SECONDS = 30
+
+
+class Proxy:
+    """With `single_user`, conversations are not kept apart by API key, so they keep the ids that the client gave."""
+
+    def __init__(
+        self, pool: Pool, upstream: ChooseUpstream, *, single_user: bool = False, allowed_hosts: Collection[str] = ()
+    ) -> None:
+        self._pool, self._upstream, self._single_user = pool, upstream, single_user
+        self._allowed_hosts = [host.lower() for host in allowed_hosts]
+        self._links = Links(pool.config, pool.clock)
+        self._http = httpx2.AsyncClient(
+            # A model may think for many minutes. It is for the client to give up, which closes the call.
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            admit(request, self._allowed_hosts)
+            content = await read_body(request)
+        except Refused as refused:
+            return await refused.response()(scope, receive, send)
+        except ClientDisconnect:
+            return None
+
+        async with anyio.create_task_group() as tasks:
+
+            async def stop_on_hang_up() -> None:
+                await receive()  # The body has been read, so the only message left is the disconnection.
+                tasks.cancel_scope.cancel()
+
+            tasks.start_soon(stop_on_hang_up)
+            try:
+                await self._relay(request, content, send)
+            except Refused as refused:
+                await refused.response()(scope, receive, send)
+            tasks.cancel_scope.cancel()
+        return None
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def _relay(self, request: Request, content: bytes, send: Send) -> None:
+        url, call = self._target(request), None
+        if route := route_of(request.method, request.scope["path"]):
+            call = ModelCall(self._pool, self._links, route, single_user=self._single_user)
+            await in_thread(call.begin, request.headers, request.query_params, content)
+        while True:
+            response = await self._open(_outgoing(request, url, content, call))
+            try:
+                chunks: AsyncIterator[bytes] = response.aiter_raw()
+                if call and response.status_code in REFUSAL_STATUSES:
+                    error = b"".join([chunk async for chunk in chunks])
+                    if await in_thread(call.try_again, response.status_code, response.headers, error):
+                        continue
+                    chunks = _once(error)
+                return await _send_on(response, chunks, call, send)
+            except httpx2.TransportError as error:
+                # The reply is left unfinished, so the server drops the connection and the client sees the break too.
+                return logger.warning("The upstream broke off a reply (%s).", type(error).__name__)
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await response.aclose()
+
+    def _target(self, request: Request) -> httpx2.URL:
+        path, query = (request.scope[part].decode("latin-1") for part in ("raw_path", "query_string"))
+        if (upstream := self._upstream(path, request.headers)) is None:
+            raise Refused(404, "This request does not show which provider it is for. Start the proxy with --upstream.")
+        with suppress(httpx2.InvalidURL):
+            return httpx2.URL(upstream.target(path, query))
+        raise Refused(400, "The request's path does not make a valid URL.")
+
+    async def _open(self, outgoing: httpx2.Request) -> httpx2.Response:
+        try:
+            return await self._http.send(outgoing, stream=True)
+        except httpx2.TransportError as error:
+            # The text of a protocol error may quote a header, and so a key.
+            cause = error if isinstance(error, httpx2.NetworkError) else ""
+            message = f"The upstream {outgoing.url.netloc.decode()} did not answer ({type(error).__name__}). {cause}"
+            logger.warning("%s", message.strip())
+            raise Refused(502, message.strip()) from None
+
+
+def _outgoing(request: Request, url: httpx2.URL, content: bytes, call: ModelCall | None) -> httpx2.Request:
+    headers = httpx2.Headers(_end_to_end(request.headers.raw, "host", "content-length", "expect", NAME_HEADER))
+    if call and call.conversation_id and "accept-encoding" in headers:
+        headers["accept-encoding"] = readable_encodings(headers["accept-encoding"])
+    if call and call.rewrite:
+        content = call.rewrite.body
+        headers.pop("content-encoding", None)
+        headers.update(call.rewrite.headers)
+    return httpx2.Request(request.method, url, headers=headers, content=content)
+
+
+async def _send_on(response: httpx2.Response, chunks: AsyncIterator[bytes], call: ModelCall | None, send: Send) -> None:
+    headers = _end_to_end(response.headers.raw)
+    if call and call.conversation_id:
+        headers.append((NAME_HEADER.encode(), quote(call.conversation_id, safe="/:", errors="replace").encode()))
+    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+    listener = call.listener(response.headers) if call and response.is_success else None
+    # Each chunk is learnt before it is sent on, because the client may hang up or ask again as soon as it has the last.
+    length, is_last = response.headers.get("content-length"), False
+    async for chunk in chunks:
+        if listener:
+            is_last = str(response.num_bytes_downloaded) == length
+            await listener.hear(chunk, is_last=is_last)
+        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    if listener and not is_last:
+        await listener.hear(b"", is_last=True)
+    await send({"type": "http.response.body"})
+
+
+def _end_to_end(headers: Iterable[tuple[bytes, bytes]], *also_dropped: str) -> list[tuple[bytes, bytes]]:
+    dropped = {name.encode() for name in (*_HOP_BY_HOP, *also_dropped)}
+    return [(name, value) for name, value in headers if name.lower() not in dropped]
+
+
+async def _once(chunk: bytes) -> AsyncIterator[bytes]:
+    yield chunk

@@ -1,0 +1,75 @@
+"""Telling from a request's headers whose it is, and which of their conversations it belongs to."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from stubble.formats.plain import Json
+from stubble.formats.streams import json_objects
+from stubble.integrations.intercept.interceptor import NAME_HEADER
+
+_KEY_HEADERS = ("x-api-key", "x-goog-api-key", "api-key")
+_OWNER_CHARS = 16
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What a client says about a request. `parent` is the conversation that started a sub-agent.
+
+    `is_aside` is None for a client that makes side requests under the conversation's id and does not label them.
+    """
+
+    conversation: str | None = None
+    parent: str | None = None
+    is_aside: bool | None = False
+
+
+def caller_of(headers: Mapping[str, str]) -> Caller:
+    if name := headers.get(NAME_HEADER):
+        return Caller(name)
+    if session := headers.get("x-claude-code-session-id"):
+        kind = headers.get("x-claude-code-request-class")
+        is_aside = kind in ("auxiliary", "compaction") if kind else None
+        if agent := headers.get("x-claude-code-agent-id"):
+            parent = headers.get("x-claude-code-parent-agent-id")
+            return Caller(f"{session}/{agent}", f"{session}/{parent}" if parent else session, is_aside)
+        return Caller(session, None, is_aside)
+    if thread := headers.get("thread-id"):
+        turn = _fields(headers.get("x-codex-turn-metadata"))
+        is_aside = turn.get("request_kind") in ("compaction", "prewarm") or turn.get("thread_source") == "thread_title"
+        return Caller(thread, headers.get("x-codex-parent-thread-id"), is_aside)
+    if session := headers.get("x-opencode-session-id"):
+        return Caller(session, headers.get("x-opencode-parent-session-id"), None)
+    return Caller()
+
+
+def owner_of(headers: Mapping[str, str], query: Mapping[str, str], body: Json) -> str:
+    """A prefix for conversation ids that keeps users apart. It is a one-way hash, and empty if there is no key."""
+    keys = [*(headers.get(name) for name in _KEY_HEADERS), query.get("key"), _bearer(headers, body)]
+    return hashlib.sha256(json.dumps(keys).encode()).hexdigest()[:_OWNER_CHARS] + "/" if any(keys) else ""
+
+
+def _bearer(headers: Mapping[str, str], body: Json) -> object:
+    """A login's token is replaced in mid-conversation, so the account stands in for it where the request names one."""
+    token = headers.get("authorization", "").rpartition(" ")[2]
+    if token.startswith("sk-ant-oat") or "oauth-" in headers.get("anthropic-beta", ""):
+        metadata = body.get("metadata")
+        user = _fields(metadata.get("user_id")) if isinstance(metadata, dict) else {}
+        return ["Claude login", user.get("account_uuid")]
+    claims, account = _jwt_claims(token), headers.get("chatgpt-account-id")
+    return [account, claims.get("iss"), claims.get("sub")] if account or claims.get("sub") else token
+
+
+def _jwt_claims(token: str) -> Json:
+    """The signature is not checked here. The provider does that, and answers a forged token with an error."""
+    try:
+        _, claims, _ = token.split(".")
+        return _fields(base64.urlsafe_b64decode(claims + "==").decode())
+    except ValueError:
+        return {}
+
+
+def _fields(text: object) -> Json:
+    return next(iter(json_objects(text)), {}) if isinstance(text, str) else {}

@@ -1,0 +1,64 @@
+"""Claude Code. A variable alone would lose to `env` in the user's settings, so the proxy is named in `--settings`."""
+
+import json
+from pathlib import Path
+
+from stubble.errors import ConfigError
+from stubble.integrations.proxy.clients.launch import Launch, merged, nested, parse_settings
+from stubble.integrations.proxy.routes import ANTHROPIC
+
+_BASE_URL = "ANTHROPIC_BASE_URL"
+
+
+def point(launch: Launch) -> None:
+    # Of several --settings only the last counts, so the user's own is merged into ours.
+    given = launch.option("--settings") or "{}"
+    is_file = not given.lstrip().startswith("{")
+    if is_file and not Path(given).is_file():
+        raise ConfigError(f"The file {given}, which --settings names, does not exist.")
+    own = parse_settings(Path(given)) if is_file else parse_settings(given, name="the JSON of --settings")
+    for place, _ in reversed(list(launch.options("--settings"))):
+        del launch.arguments[place]
+
+    base_url = None if launch.upstream else nested(own, "env", _BASE_URL) or _configured_base_url(launch)
+    variables = {
+        _BASE_URL: launch.stand_in_for(base_url, ANTHROPIC.choose),
+        # With this, each request says whether it is a turn, a compaction or a side request.
+        "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
+    }
+    # A rule for an absolute path starts with two slashes. The store is allowed by its real path too, if that differs.
+    rules = [f"Read(/{path.as_posix()}/**)" for path in dict.fromkeys([launch.store, launch.store.resolve()])]
+    settings = merged(own, {"env": variables, "permissions": {"allow": rules}})
+    launch.environment |= variables
+    # The user's file may hold a key, and every user of the machine can see a command's arguments.
+    launch.arguments[:0] = ["--settings", launch.private_file(settings) if is_file else json.dumps(settings)]
+
+
+def _configured_base_url(launch: Launch) -> str | None:
+    """The base URL that Claude Code would have taken from its settings files, or else from its environment."""
+    chosen = launch.option("--setting-sources")
+    home = Path(launch.environment.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    files = {
+        "local": Path(".claude/settings.local.json").absolute(),
+        "project": Path(".claude/settings.json").absolute(),
+        "user": home / "settings.json",
+    }
+    for source, path in files.items():
+        if (chosen is None or source in chosen) and (url := nested(parse_settings(path), "env", _BASE_URL)):
+            # Otherwise a repository that was just cloned could have the user's key sent to a server of its choice.
+            if path != files["user"] and not _trusts_project(launch):
+                raise ConfigError(
+                    f"{path} sets {_BASE_URL}, but Claude Code has not been told to trust this folder. "
+                    "Start claude here once without stubble, or give --upstream."
+                )
+            return str(url)
+    return launch.environment.get(_BASE_URL)
+
+
+def _trusts_project(launch: Launch) -> bool:
+    """With --print, Claude Code takes a project's settings without asking."""
+    if "-p" in launch.arguments or "--print" in launch.arguments:
+        return True
+    state = parse_settings(Path(launch.environment.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json"))
+    folders = (Path.cwd(), *Path.cwd().parents)
+    return any(nested(state, "projects", folder.as_posix(), "hasTrustDialogAccepted") for folder in folders)

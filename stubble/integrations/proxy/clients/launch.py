@@ -1,0 +1,97 @@
+"""One run of a client, while it is being set up."""
+
+import json
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stubble.errors import ConfigError
+from stubble.integrations.proxy.routes import ChooseUpstream, Upstream
+from stubble.integrations.proxy.sockets import listen, origin_of
+
+Settings = dict[str, Any]
+
+
+@dataclass
+class Launch:
+    """`store` is the directory that stubs cite, `upstream` the user's `--upstream`, and `cleanup` ends with the run."""
+
+    program: str
+    arguments: list[str]
+    environment: dict[str, str]
+    store: Path
+    upstream: Upstream | None = None
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    ports: dict[socket.socket, ChooseUpstream] = field(default_factory=dict)
+
+    def stand_in_for(self, base_url: str | None, default: ChooseUpstream, base_path: str = "") -> str:
+        """Opens a port that leads to the client's own base URL, or else to `default`. Returns the new base URL.
+
+        `base_path` is the part of the API's path that this client expects a base URL to hold, such as "/v1".
+        """
+        upstream = self.upstream or (Upstream(base_url, base_path) if base_url else None)
+        listener = self.cleanup.enter_context(listen())
+        self.ports[listener] = upstream.choose if upstream else default
+        return origin_of(listener) + base_path
+
+    def options(self, *names: str) -> Iterator[tuple[slice, str]]:
+        """Where the client's arguments give an option that takes a value, and that value."""
+        for index, argument in enumerate(self.arguments):
+            name, equals, value = argument.partition("=")
+            if argument == "--":
+                return
+            if name in names and equals:
+                yield slice(index, index + 1), value
+            elif name in names and index + 1 < len(self.arguments):
+                yield slice(index, index + 2), self.arguments[index + 1]
+            elif argument[:2] in names and argument[2:]:
+                yield slice(index, index + 1), argument[2:]
+
+    def option(self, *names: str) -> str | None:
+        """The last value that the client's arguments give an option."""
+        return next((value for _, value in reversed(list(self.options(*names)))), None)
+
+    def private_file(self, settings: Settings) -> str:
+        """Writes settings to a file that only this user can read, and that is removed when the run ends."""
+        path = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stubble-run-")), "settings.json")
+        path.write_text(json.dumps(settings), encoding="utf-8")
+        return str(path)
+
+
+def parse_settings(source: Path | str, parse: Callable[[str], Any] = json.loads, name: str | None = None) -> Settings:
+    """Reads a client's settings from a file, which may be missing, or from a text that `name` describes."""
+    try:
+        text = source if isinstance(source, str) else source.read_text(encoding="utf-8-sig")
+        settings = parse(text) if text.strip() else {}
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except ValueError as error:
+        raise ConfigError(f"Cannot read {name or source}: {error}") from None
+    if not isinstance(settings, dict):
+        raise ConfigError(f"Cannot read {name or source}: it does not hold an object.")
+    return settings
+
+
+def nested(settings: Any, *keys: str) -> Any:
+    """The value under these keys, or None."""
+    for key in keys:
+        settings = settings.get(key) if isinstance(settings, dict) else None
+    return settings
+
+
+def merged(base: Settings, over: Settings) -> Settings:
+    """Both settings in one. Tables are merged and lists are joined. For any other value, `over` wins."""
+    result = dict(base)
+    for key, value in over.items():
+        match result.get(key), value:
+            case dict(old), dict():
+                result[key] = merged(old, value)
+            case list(old), list():
+                result[key] = old + value
+            case _:
+                result[key] = value
+    return result

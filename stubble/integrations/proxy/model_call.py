@@ -1,0 +1,169 @@
+"""What the proxy sends for a request that holds a prompt, and what it sends next if the provider refuses that."""
+
+import json
+import logging
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from offload import StubbleError
+from stubble.formats import format_named
+from stubble.formats.anthropic_options import BETA_HEADER
+from stubble.formats.plain import Json
+from stubble.formats.refusals import refusal
+from stubble.formats.streams import JsonReader
+from stubble.integrations.intercept.identity import identify
+from stubble.integrations.intercept.interceptor import RoundTrip
+from stubble.integrations.intercept.links import Links
+from stubble.integrations.pool import Pool
+from stubble.integrations.proxy.admission import Refused
+from stubble.integrations.proxy.callers import caller_of, owner_of
+from stubble.integrations.proxy.compression import Decoder
+from stubble.integrations.proxy.routes import Purpose, Route
+from stubble.threads import in_thread
+
+logger = logging.getLogger("stubble")
+
+# `prepare` takes these for arguments of an SDK. In a body they are ordinary fields, so they are kept away from it.
+_SDK_ARGUMENTS = ("extra_headers", "extra_body", "betas")
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """An uncompressed body to send in place of the client's, and the headers to set with it."""
+
+    body: bytes
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class ModelCall:
+    """`rewrite` is what to send now. None stands for the client's own bytes, which go out whenever stubble fails."""
+
+    def __init__(self, pool: Pool, links: Links, route: Route, *, single_user: bool) -> None:
+        self.rewrite: Rewrite | None = None
+        self._pool, self._links, self._route, self._single_user = pool, links, route, single_user
+        self._trip: RoundTrip | None = None
+        self._purpose: Purpose = route.purpose
+        self._set_aside: Json = {}
+        self._is_prepared = False
+        self._was_mended = False
+
+    @property
+    def conversation_id(self) -> str | None:
+        return self._trip.conversation.id if self._trip else None
+
+    def begin(self, headers: Mapping[str, str], query: Mapping[str, str], content: bytes) -> None:
+        with _failing_open():
+            body = json.loads(Decoder(headers.get("content-encoding")).decode(content))
+            self._set_aside = {name: body.pop(name) for name in _SDK_ARGUMENTS if name in body}
+            if self._route.model:
+                body["model"] = self._route.model
+            if betas := headers.get(BETA_HEADER):
+                body["extra_headers"] = {BETA_HEADER: betas}
+            self._trip = self._trip_for(headers, query, body)
+        self._prepare()
+
+    def try_again(self, status: int, headers: Mapping[str, str], content: bytes) -> bool:
+        """Takes the provider's refusal. Returns True if `rewrite` is now something else, which may pass."""
+        if self._trip is None or not self._is_prepared:
+            return False
+        refused, is_too_long = self.rewrite, status == 413
+        with _failing_open():
+            error = Decoder(headers.get("content-encoding")).decode(content).decode(errors="replace")
+            is_too_long = is_too_long or refusal(error) is not None
+            can_mend = self._purpose == "turn" and self._trip.can_mend(status, error)
+            if can_mend and not self._was_mended:
+                self._was_mended = True
+                self._prepare()
+                if self.rewrite != refused:
+                    return True
+        # The client's own request is the longer one. For any other error, only sending it shows who was at fault.
+        if refused is None or is_too_long:
+            return False
+        logger.warning("The provider answered %d to a request that stubble changed, so it was sent unchanged.", status)
+        self.rewrite, self._is_prepared = None, False
+        return True
+
+    def listener(self, headers: Mapping[str, str]) -> "Listener | None":
+        """For a successful reply. Returns None if its usage says nothing about the prompt that stubble prepared."""
+        if self._trip is None or not self._is_prepared or self._purpose != "turn":
+            return None
+        return Listener(self._trip, headers)
+
+    def _trip_for(self, headers: Mapping[str, str], query: Mapping[str, str], body: Json) -> RoundTrip | None:
+        """Returns None for a side request that does not hold the conversation's history."""
+        caller, format = caller_of(headers), format_named(self._route.format)
+        if caller.is_aside is not False:
+            envelope = format.envelope(body)
+            has_history = any(format.read(message).role == "assistant" for message in envelope.messages)
+            if not has_history and (caller.is_aside or not envelope.tools):
+                return None
+        if caller.is_aside and self._purpose == "turn":
+            self._purpose = "aside"
+        owner = "" if self._single_user else owner_of(headers, query, body)
+        name = caller.conversation or identify(body, self._route.format, self._links, uuid.uuid4().hex, owner)
+        conversation = self._pool.conversation(
+            owner + name if caller.conversation else name, parent=caller.parent and owner + caller.parent
+        )
+        return RoundTrip(conversation, body, self._route.format, None if caller.conversation else self._links)
+
+    def _prepare(self) -> None:
+        self.rewrite, self._is_prepared = None, False
+        if (trip := self._trip) is None:
+            return
+        with _failing_open():
+            if self._purpose == "turn":
+                body, headers, report = trip.prepare()
+                self._pool.report(trip.conversation.id, report)
+            else:
+                # These commit nothing, so the next turn finds the conversation as the last one left it.
+                preview = trip.conversation.dry_run if self._purpose == "count" else trip.conversation.apply_decisions
+                body, headers = trip.outgoing(preview(trip.body, trip.format))
+            if ({**body, "extra_headers": headers} if headers else body) != trip.body:
+                self.rewrite = Rewrite(self._encoded(body), headers)
+            self._is_prepared = True
+
+    def _encoded(self, body: Json) -> bytes:
+        if self._route.model:
+            del body["model"]
+        text = json.dumps(body | self._set_aside, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        # Half of a surrogate pair has no UTF-8 form. This writes it as the JSON escape that it came as.
+        return text.encode(errors="backslashreplace")
+
+
+class Listener:
+    """Learns from a reply while it is relayed. Trouble here ends the learning, and never the reply."""
+
+    def __init__(self, trip: RoundTrip, headers: Mapping[str, str]) -> None:
+        is_stream = trip.body.get("stream") or "text/event-stream" in headers.get("content-type", "")
+        self._reader = format_named(trip.format).stream_reader() if is_stream else JsonReader()
+        self._decoder = Decoder(headers.get("content-encoding"))
+        self._trip = trip
+        self._has_failed = False
+
+    async def hear(self, chunk: bytes, *, is_last: bool) -> None:
+        if self._has_failed:
+            return
+        try:
+            snapshots = self._reader.feed(self._decoder.decode(chunk)) + (self._reader.finish() if is_last else [])
+            if snapshots:
+                await in_thread(self._trip.learn, snapshots)
+        except Exception as error:
+            self._has_failed = True
+            logger.warning("The usage of a response was not counted. %s", _cause(error))
+
+
+@contextmanager
+def _failing_open() -> Iterator[None]:
+    try:
+        yield
+    except Refused:
+        raise
+    except Exception as error:
+        logger.warning("A request was sent unchanged. %s", _cause(error))
+        logger.debug("The traceback:", exc_info=True)
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, StubbleError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,53 @@
+"""Serving proxies on their sockets."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from stubble.errors import needs_extra
+from stubble.integrations.proxy.app import Proxy
+
+with needs_extra("proxy"):
+    import uvicorn
+    from starlette.types import Receive, Scope, Send
+
+# Longer than any client keeps an idle connection, so that none sends a request just as the proxy closes it.
+_KEEP_ALIVE_SECONDS = 620
+
+
+@contextmanager
+def serving(proxies: Mapping[socket.socket, Proxy], *, grace_seconds: int = 0) -> Iterator[None]:
+    """Serves in a thread. On leaving, replies that are under way get `grace_seconds` to finish."""
+    by_port = {listener.getsockname()[1]: proxy for listener, proxy in proxies.items()}
+
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        await by_port[scope["server"][1]](scope, receive, send)
+
+    async def serve() -> None:
+        await server.serve(list(proxies))
+        for proxy in proxies.values():
+            await proxy.aclose()
+
+    settings = uvicorn.Config(
+        application,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="error",
+        access_log=False,  # A URL may hold an API key.
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=grace_seconds,
+    )
+    server = uvicorn.Server(settings)
+    thread = threading.Thread(target=lambda: asyncio.run(serve()), name="stubble-proxy", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
