@@ -130,4 +130,4 @@ def _show_other_bills(comparisons: Sequence[Comparison], plain: Totals, ours: To
     if len(comparisons) > 1:
         shares = [each.with_stubble.input_cost_usd / each.without_stubble.input_cost_usd for each in comparisons]
         dearer = sum(share > 1 for share in shares)
-        say(f"By transcript the share runs from {min(shares):.0%} to {max(shares):.0%}, and is over 100% on {dearer}.")
+        say(f"By transcript the share runs from {min(shares):.0%} to {max(shares):.0%}; {dearer} would cost more.")

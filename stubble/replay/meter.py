@@ -52,7 +52,7 @@ class Meter:
     def message(self, message: Json) -> Piece:
         if id(message) not in self._by_identity:
             read = self._format.read(message)
-            self._by_identity[id(message)] = message, self._piece(read.role, read.blocks, message)
+            self._by_identity[id(message)] = message, self._piece(read.role, [*read.extras, *read.blocks], message)
         return self._by_identity[id(message)][1]
 
     def units(self, messages: Iterable[Json]) -> int:

@@ -48,7 +48,7 @@ def write_script(
     for call, at in zip(calls, accumulate((call.at for call in calls), max), strict=True):
         call.at = at
     # Sizes are converted to another model's tokens only if it was asked for, and the recorded model is known.
-    counted_by = {name: facts if model and facts.known else billed[chosen[name]] for name, facts in recorded.items()}
+    counted_by = {name: facts if model and facts.recognised else billed[chosen[name]] for name, facts in recorded.items()}
     ratios = [counted_by[call.model].tokens_per_o200k for call in transcript.calls]
     sized, density = size_by_usage(replace(transcript, calls=calls), ratios, warn)
     facts = {

@@ -55,7 +55,9 @@ class Stubble:
 
     def __init__(self, transcript: Transcript, config: Config) -> None:
         # The simulated provider makes no edits of its own, and a store in memory has no paths to cite.
-        local = {"clearing": "client", "server_compaction": False, "retrieval": "tool", "redis_url": None}
+        local: Json = {"clearing": "client", "server_compaction": False, "retrieval": "tool", "redis_url": None}
+        # The question is what stubble would do, so it is on even for a user who has it in shadow.
+        local |= {"mode": "on", "holdout": 0}
         self._transcript, self._now = transcript, 0.0
         self.conversation = Conversation(
             "replay", config.model_copy(update=local), clock=lambda: self._now, backend=MemoryBackend()

@@ -109,8 +109,12 @@ def _density(prompts: Sequence[_Prompt]) -> float:
         if before.history == after.history and after.added >= _LARGE_INPUT_UNITS
     ]
     typical = median(ratios) if len(ratios) >= _FEWEST_LARGE_INPUTS else 1
-    # Filler can only make a prompt larger, so the recorded text alone must fit in the usual prompt.
+    # Filler can only add to a prompt, so the recorded text alone must fit in it, and in its growth since the start.
     fitting = median(prompt.sent / prompt.held for prompt in prompts)
+    first = prompts[0]
+    grown = [each for each in prompts if each.history == first.history and each.held - first.held >= _LARGE_INPUT_UNITS]
+    if grown:
+        fitting = min(fitting, median((each.sent - first.sent) / (each.held - first.held) for each in grown))
     return max(_LOWEST_DENSITY, min(typical, fitting, _HIGHEST_DENSITY))
 
 

@@ -40,6 +40,11 @@ def test_only_the_part_that_a_preview_leaves_out_is_read_again(line, rereads):
     assert (totals.offloaded, totals.history_edits, totals.rereads) == (1, 0, rereads)
 
 
+@pytest.mark.parametrize("settings", [{"mode": "shadow"}, {"mode": "off"}, {"holdout": 1}])
+def test_a_replay_shows_stubble_at_work_whatever_mode_the_user_has(settings):
+    assert replayed(agent_run(reads(1, lines=1000)), **settings).with_stubble.offloaded == 1
+
+
 def test_a_need_is_found_through_grep_and_patch_prefixes_and_never_in_new_text():
     grep = ("Grep", {"pattern": "total"}, f"src/deep/module_name.py:12:    {source_line(1, 12)}")
     patch = f"*** Update File: src/deep/module_name.py\n-    {source_line(1, 12)}\n+    {source_line(2, 99)}"
