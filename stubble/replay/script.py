@@ -18,7 +18,9 @@ DEFAULT_MODELS: dict[RecordedFormat, str] = {
     "anthropic": "claude-opus-5-6",
     "openai-chat": "gpt-6.2-sol",
     "openai-responses": "gpt-6.2-sol",
+    "gemini": "gemini-2.5-pro",
 }
+_OWN_FORMATS: dict[str, RecordedFormat] = {"claude": "anthropic", "gemini": "gemini"}
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ def write_script(
     for call, at in zip(calls, accumulate((call.at for call in calls), max), strict=True):
         call.at = at
     # Sizes are converted to another model's tokens only if it was asked for, and the recorded model is known.
-    counted_by = {name: facts if model and facts.recognised else billed[chosen[name]] for name, facts in recorded.items()}
+    counted_by = {
+        name: facts if model and facts.recognised else billed[chosen[name]] for name, facts in recorded.items()
+    }
     ratios = [counted_by[call.model].tokens_per_o200k for call in transcript.calls]
     sized, density = size_by_usage(replace(transcript, calls=calls), ratios, warn)
     facts = {
@@ -69,12 +73,13 @@ def _paid(transcript: Transcript, facts: Mapping[str, ModelFacts]) -> dict[int, 
 
 
 def _priced(recorded: str, wanted: str | None, transcript: Transcript, config: Config, warn: Warn) -> str:
-    model, default = wanted or recorded, DEFAULT_MODELS[transcript.format]
+    model = wanted or recorded
     facts = model_facts(model, config.models)
-    if transcript.format == "openai-chat" and facts.family == "claude":
-        default = DEFAULT_MODELS["anthropic"]  # Only another Claude is cached in the same way.
-    # Gateways put every model behind the Chat format. The other two reach their own provider's alone.
-    reachable = transcript.format == "openai-chat" or (facts.family == "claude") == (transcript.format == "anthropic")
+    own_format = _OWN_FORMATS.get(facts.family, "openai-responses")
+    # Gateways put every model behind the Chat format. Each of the others reaches its own provider's alone.
+    reachable = transcript.format in ("openai-chat", own_format)
+    # A stand-in from the same provider is cached in the same way.
+    default = DEFAULT_MODELS[own_format if reachable else transcript.format]
     if facts.input_price and reachable:
         return model
     problem = f"{model} does not take requests in the {transcript.format} format"

@@ -8,7 +8,7 @@ from cachestake import Ttl
 from offload import StubbleError
 from stubble.formats.plain import Json
 
-RecordedFormat = Literal["anthropic", "openai-chat", "openai-responses"]
+RecordedFormat = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
 Warn = Callable[[str], None]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from stubble.formats.gemini_arguments import parts_of
 from stubble.formats.plain import Json, dumps
 from stubble.replay.transcript import RecordedFormat, Transcript
 
@@ -9,7 +10,7 @@ _MAX_OUTPUT = 8192
 
 
 def messages_field(format: RecordedFormat) -> str:
-    return "input" if format == "openai-responses" else "messages"
+    return {"openai-responses": "input", "gemini": "contents"}.get(format, "messages")
 
 
 def request(transcript: Transcript, model: str, history: Sequence[Json]) -> Json:
@@ -23,6 +24,8 @@ def with_text(format: RecordedFormat, reply: Sequence[Json], text: str) -> list[
         # Nothing may come between reasoning and the item that it led to.
         return [{"role": "assistant", "content": text}, *reply]
     *earlier, last = reply
+    if format == "gemini":
+        return [*earlier, {**last, "parts": [{"text": text}, *parts_of(last)]}]
     content = last.get("content") or []
     if isinstance(content, str):
         return [*earlier, {**last, "content": f"{content}\n\n{text}"}]
@@ -49,6 +52,9 @@ def response(
         case "openai-responses":
             usage = {"input_tokens": prompt, "output_tokens": output}
             return {"output": list(reply), "usage": {**usage, "input_tokens_details": details}}
+        case "gemini":
+            usage = {"promptTokenCount": prompt, "candidatesTokenCount": output, "cachedContentTokenCount": read}
+            return {"candidates": [{"content": reply[-1]}], "usageMetadata": usage}
 
 
 def exchange(format: RecordedFormat, call_id: str, tool: str, arguments: Json, result: str) -> tuple[Json, Json]:
@@ -72,4 +78,10 @@ def exchange(format: RecordedFormat, call_id: str, tool: str, arguments: Json, r
             return (
                 {"type": "function_call", "call_id": call_id, **function},
                 {"type": "function_call_output", "call_id": call_id, "output": result},
+            )
+        case "gemini":
+            named = {"id": call_id, "name": tool}
+            return (
+                {"role": "model", "parts": [{"functionCall": {**named, "args": arguments}}]},
+                {"role": "user", "parts": [{"functionResponse": {**named, "response": {"output": result}}}]},
             )

@@ -5,9 +5,15 @@ import json
 from pathlib import Path
 
 from stubble import Config
+from stubble.formats import FORMATS
 from stubble.replay import Call, Transcript, read_transcripts, wire, write_script
 
-MODELS = {"anthropic": "claude-opus-5-6", "openai-chat": "gpt-6.2-sol", "openai-responses": "gpt-6.2-sol"}
+MODELS = {
+    "anthropic": "claude-opus-5-6",
+    "openai-chat": "gpt-6.2-sol",
+    "openai-responses": "gpt-6.2-sol",
+    "gemini": "gemini-2.5-pro",
+}
 
 
 def source_line(file, number):
@@ -18,14 +24,18 @@ def source_file(file, lines=60):
     return "\n".join(f"{number:6}\t{source_line(file, number)}" for number in range(1, lines + 1))
 
 
+def message(format, role, words):
+    return FORMATS[format].text_message(role, words) if format == "gemini" else {"role": role, "content": words}
+
+
 def agent_run(uses, format="anthropic", gap=10):
     """A transcript in which the agent makes each `(tool, arguments, result)` in turn, and then answers."""
-    calls, added = [], {"role": "user", "content": "Tidy the project."}
+    calls, added = [], message(format, "user", "Tidy the project.")
     for number, use in enumerate(uses):
         reply, result = wire.exchange(format, f"call_{number}", *use)
         calls.append(Call(number * gap, [added], [reply], MODELS[format]))
         added = result
-    calls.append(Call(len(calls) * gap, [added], [{"role": "assistant", "content": "Done."}], MODELS[format]))
+    calls.append(Call(len(calls) * gap, [added], [message(format, "assistant", "Done.")], MODELS[format]))
     return Transcript("run", format, calls)
 
 

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from stubble.formats import FORMATS
+from stubble.replay import wire
 from tests.replay.recordings import (
     CLAUDE_CODE,
     agent_run,
@@ -120,7 +122,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("format", ["anthropic", "openai-chat"])
+@pytest.mark.parametrize("format", ["anthropic", "openai-chat", "gemini"])
 def test_messages_are_read_in_every_layout(tmp_path, format, layout):
     messages = messages_of(agent_run(reads(2), format))
     (tmp_path / "t.json").write_text(LAYOUTS[layout](messages))
@@ -134,6 +136,17 @@ def test_each_line_of_requests_is_a_transcript_with_its_head_but_not_its_markers
     first, second = read(write_lines(tmp_path / "t.jsonl", [request, request]))[0]
     assert (first.head, first.calls[0].model) == ({"system": [text("Be brief.")]}, "claude-opus-5")
     assert second.name.endswith("t.jsonl:2")
+
+
+@pytest.mark.parametrize("field", ["contents", "history"])
+def test_a_gemini_request_is_read_with_its_model_instruction_and_tools(tmp_path, field):
+    contents = messages_of(agent_run(reads(1), "gemini"))
+    config = {"system_instruction": "Be brief.", "tools": [{"function_declarations": [{"name": "Read"}]}]}
+    request = {"model": "gemini-2.5-flash", field: contents, "config": config}
+    (transcript,), _ = read(write_lines(tmp_path / "t.json", [request]))
+    envelope = FORMATS[transcript.format].envelope(wire.request(transcript, "", []))
+    assert (messages_of(transcript), transcript.calls[1].model) == (contents, "gemini-2.5-flash")
+    assert (envelope.system[0].text, list(envelope.tools)) == ("Be brief.", ["Read"])
 
 
 def test_a_list_of_calls_keeps_its_times_and_sizes(tmp_path):

@@ -10,6 +10,7 @@ from stubble.replay.readers import (
     calls,
     claude_code,
     codex,
+    gemini,
     gemini_cli,
     messages,
     mini_swe_agent,
@@ -38,6 +39,7 @@ def _each_value(read: Callable[[Any, str], Iterator[Transcript]]) -> _Reader:
 # The first that recognises a file reads it, so the kinds with the looser shapes come last.
 _READERS: tuple[tuple[Callable[[Any], bool], _Reader], ...] = (
     (atif.recognises, _each_value(atif.read)),
+    (gemini.recognises, _each_value(gemini.read)),
     (mini_swe_agent.recognises, _each_value(mini_swe_agent.read)),
     (swe_agent.recognises, _each_value(swe_agent.read)),
     (opencode.recognises, _each_value(opencode.read)),
@@ -51,7 +53,7 @@ _READERS: tuple[tuple[Callable[[Any], bool], _Reader], ...] = (
 )
 _KINDS = (
     "Claude Code, Codex, Gemini CLI, opencode, pi, OpenHands, SWE-agent, mini-swe-agent, ATIF, "
-    "or Anthropic or Chat messages"
+    "or Anthropic, Chat or Gemini messages"
 )
 _ENDINGS = (".json", ".jsonl", ".ndjson", ".traj")
 Track = Callable[[list[Path]], Iterable[Path]]

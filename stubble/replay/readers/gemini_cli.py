@@ -7,10 +7,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from stubble.formats.plain import Json, dumps
-from stubble.replay.readers.recorder import Count, Counts, Recorder, assistant, plain_text, result, said, tool_call
-from stubble.replay.readers.source import Record, Source
-from stubble.replay.transcript import CacheUse, Transcript
+from stubble.formats.plain import Json
+from stubble.replay.readers.recorder import INTERRUPTED, SECONDS_A_CALL, Count
+from stubble.replay.readers.source import Record, Source, checked
+from stubble.replay.transcript import CacheUse, Call, Transcript
+
+_NOT_FROM_CONTENT = {"functionCall", "functionResponse", "thought"}
 
 
 class _Tokens(BaseModel):
@@ -28,6 +30,17 @@ class _ToolCall(BaseModel):
     result: Any = None
     timestamp: datetime | None = None
 
+    def asking(self) -> Json:
+        return {"functionCall": {"id": self.id, "name": self.name, "args": self.args or {}}}
+
+    def answer(self) -> list[Json]:
+        """Older versions keep some results as bare text, and a call that was cancelled may have none."""
+        parts = _parts(self.result)
+        if any("functionResponse" in part for part in parts):
+            return parts
+        output = "\n".join(part.get("text", "") for part in parts) or INTERRUPTED
+        return [{"functionResponse": {"id": self.id, "name": self.name, "response": {"output": output}}}]
+
 
 class _Message(BaseModel):
     type: Literal["user", "gemini", "info", "warning", "error"]
@@ -40,6 +53,38 @@ class _Message(BaseModel):
     @property
     def prompt(self) -> int:
         return self.tokens.input if self.tokens else 0
+
+
+class _Chat:
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self._added: list[Json] = []
+        self._asked_at: datetime | None = None
+
+    def add(self, message: _Message) -> None:
+        # Newer versions repeat calls and results among the content, and summaries of thinking are not sent back.
+        parts = [part for part in _parts(message.content) if _NOT_FROM_CONTENT.isdisjoint(part)]
+        if message.type == "user":
+            self._hear(parts, message.timestamp)
+        elif self._added or self.calls:
+            self._reply([*parts, *(call.asking() for call in message.tool_calls)], message)
+            answered_at = message.tool_calls[-1].timestamp if message.tool_calls else None
+            self._hear([part for call in message.tool_calls for part in call.answer()], answered_at)
+
+    def _hear(self, parts: list[Json], at: datetime | None) -> None:
+        if parts:
+            self._added.append(checked({"role": "user", "parts": parts}, "gemini"))
+            self._asked_at = at
+
+    def _reply(self, parts: list[Json], message: _Message) -> None:
+        reply = checked({"role": "model", "parts": parts or [{"text": ""}]}, "gemini")
+        sent_at, tokens = self._asked_at or message.timestamp, message.tokens or _Tokens()
+        at = sent_at.timestamp() if sent_at else SECONDS_A_CALL * len(self.calls)
+        # Two replies in a row mean that the CLI urged the model on, which it does not record.
+        added = self._added or [{"role": "user", "parts": [{"text": "Please continue."}]}]
+        usage = tokens.input, tokens.output, CacheUse(tokens.cached)
+        self.calls.append(Call(at, added, [reply], message.model or "", False, *usage))
+        self._added, self._asked_at = [], None
 
 
 def recognises(value: Any) -> bool:
@@ -62,11 +107,11 @@ def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
                 last.content, last.tool_calls = [*_parts(last.content), *_parts(message.content)], message.tool_calls
             elif message.type in ("user", "gemini"):
                 messages.append((line, message))
-    recorder = Recorder()
+    chat = _Chat()
     for line, message in messages:
         with source.skipping(line):
-            _record(message, recorder)
-    yield recorder.transcript(str(source.path))
+            chat.add(message)
+    yield Transcript(str(source.path), "gemini", chat.calls)
 
 
 def _latest_versions(records: Iterable[Record], source: Source) -> Iterable[Record]:
@@ -93,33 +138,7 @@ def _patched(message: Json, patch: Json) -> Json:
     return {**message, **patch, "toolCalls": list(calls.values())}
 
 
-def _record(message: _Message, recorder: Recorder) -> None:
-    at = message.timestamp
-    text = plain_text([part for part in _parts(message.content) if not part.get("thought")])
-    if message.type == "user":
-        # Newer versions repeat the results in a message of their own, which has no text.
-        if text:
-            recorder.add(said("user", text), at)
-        return
-    tokens = message.tokens or _Tokens()
-    reply = assistant(text, [tool_call(call.id, call.name, call.args) for call in message.tool_calls])
-    recorder.reply(reply, message.model, at, Counts(tokens.input, tokens.output, CacheUse(tokens.cached)))
-    for call in message.tool_calls:
-        if call.result is not None:
-            output = [_text_of_result(part) for part in _parts(call.result)]
-            recorder.add(result(call.id, output), call.timestamp)
-
-
 def _parts(content: Any) -> list[Json]:
     """Content is a text, a part, or a list of either."""
     listed = content if isinstance(content, list) else [content] if content else []
     return [{"text": part} if isinstance(part, str) else part for part in listed]
-
-
-def _text_of_result(part: Json) -> str:
-    match part:
-        case {"functionResponse": {"response": {"output": str(text)} | {"error": str(text)}}} | {"text": str(text)}:
-            return text
-        case {"functionResponse": {"response": response}}:
-            return dumps(response)
-    return ""

@@ -1,4 +1,4 @@
-"""Anthropic or Chat messages: a list of them or a request, as a file or a line, or else one message a line."""
+"""Anthropic, Chat or Gemini messages: a list of them or a request, as a file or a line, or else one message a line."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from cachestake import Ttl, unmarked
 from cachestake.adapters.blocks import control_ttls
+from stubble.formats import FORMATS
 from stubble.formats.plain import Json
 from stubble.replay.readers.recorder import SECONDS_A_CALL
 from stubble.replay.readers.source import Record, Source, checked, head_with, numbered
@@ -51,21 +52,27 @@ def _transcript(name: str, request: _Request, format: RecordedFormat) -> Transcr
     if system := request.system:
         head["system"] = system if isinstance(system, str) else [unmarked(block) for block in system]
         checked({"role": "user", "content": system}, format)
+    calls = calls_in(request.messages, format, request.model or "")
+    return Transcript(name, format, calls, head, _marked_ttl(request))
+
+
+def calls_in(messages: Iterable[Json], format: RecordedFormat, model: str) -> list[Call]:
+    """Each run of the model's messages is the reply to one call."""
     calls: list[Call] = []
     added: list[Json] = []
-    for place, message in numbered("message", request.messages):
+    for place, message in numbered("message", messages):
         with place:
             message = unmarked(checked(message, format))
-        if message["role"] != "assistant":
+        if FORMATS[format].read(message).role != "assistant":
             added.append(message)
         elif added:
-            calls.append(Call(SECONDS_A_CALL * len(calls), added, [message], request.model or ""))
+            calls.append(Call(SECONDS_A_CALL * len(calls), added, [message], model))
             added = []
         elif calls:
             calls[-1].reply.append(message)
         else:
             added.append(message)
-    return Transcript(name, format, calls, head, _marked_ttl(request))
+    return calls
 
 
 def _marked_ttl(request: _Request) -> Ttl | None:
@@ -77,6 +84,8 @@ def _marked_ttl(request: _Request) -> Ttl | None:
 
 def _format_of(request: _Request) -> RecordedFormat:
     for message in request.messages:
+        if "parts" in message and "content" not in message:
+            return "gemini"
         if message.get("role") in ("tool", "function", "developer") or message.get("tool_calls"):
             return "openai-chat"
         content = message.get("content")

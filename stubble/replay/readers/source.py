@@ -17,6 +17,7 @@ from offload.json_shape import parse_json
 from stubble.formats import FORMATS
 from stubble.formats.plain import Json
 from stubble.replay.transcript import RecordedFormat, ReplayError
+from stubble.replay.wire import messages_field
 
 MAX_LINE_BYTES = 64_000_000
 # A file with this many bad lines is something other than a damaged transcript.
@@ -119,7 +120,7 @@ def head_with(tools: Iterable[Json] | None, format: RecordedFormat) -> Json:
     """The start of a transcript's `head`: its tools, if any, checked and without their cache markers."""
     with within("tools"):
         head = {"tools": [unmarked(tool) for tool in tools]} if tools else {}
-        FORMATS[format].envelope({**head, "messages": []})
+        FORMATS[format].envelope({**head, messages_field(format): []})
     return head
 
 
