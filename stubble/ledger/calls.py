@@ -24,15 +24,21 @@ class CallRecord(BaseModel, frozen=True):
 
     at: float
     model: str
+    # A digest of the first message, which tells an agent from the sub-agents that share its id.
+    opening: str = ""
     mode: Literal["on", "shadow"] = "on"
     # The `holdout` setting at the time, and whether it put this conversation in shadow mode.
     holdout: float = 0
     held_out: bool = False
     edited: Side
     whole: Side
+    # Whether this call changed history that had already been sent.
+    rewrites: bool = False
     # The TTL of the last marker in the edited prompt, and in the caller's own request if that had any.
     ttl: Ttl | None = None
     callers_ttl: Ttl | None = None
+    # The tokens after the caller's last marker, which its own request would not have cached.
+    past_callers_marker: int = 0
     markers: tuple[Marker, ...] = ()
     # How long the provider keeps an entry where markers do not set that.
     cache_seconds: int = 0
@@ -52,6 +58,8 @@ class CallRecord(BaseModel, frozen=True):
     cache_write: int = 0
     cache_write_1h: int | None = None
     output_tokens: int = 0
+    # What the server cleared from the prompt because stubble had asked it to.
+    cleared_tokens: int = 0
 
     def with_usage(self, usage: Usage) -> "CallRecord":
         cache = {name: getattr(usage, name) for name in ("cache_read", "cache_write", "cache_write_1h")}

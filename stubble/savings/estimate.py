@@ -1,7 +1,11 @@
-"""Pricing each call twice: as the provider billed it, and as it would have gone the other way."""
+"""Pricing each call twice: as the provider billed it, and as it would have gone the other way.
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+An estimate starts from the provider's own figures and changes only what stubble changed. So whatever would have
+happened either way, such as a cache entry that the provider lost, is neither a saving nor a loss.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from cachestake import TTL_SECONDS, Ttl
 from stubble.ledger.calls import CallRecord
@@ -9,37 +13,62 @@ from stubble.models import ModelFacts, model_facts
 from stubble.savings.prices import Cost, cost_of
 from stubble.savings.totals import Caching, Savings, Tally
 
+_CACHED_BY_MARKERS = ("claude", "nova")
+
+
+class _Unedited(NamedTuple):
+    """A prompt as it would have been without stubble. Its first `cached` tokens are in the cache afterwards."""
+
+    call: CallRecord
+    tokens: int
+    read: int
+    cached: int
+    read_back_so_far: int = 0
+
 
 def savings_by_call(calls: Sequence[CallRecord], models: Mapping[str, Mapping[str, Any]]) -> list[Savings]:
     """`calls` are those of one conversation, oldest first. `models` is the setting of that name."""
-    facts = [model_facts(call.model, models) for call in calls]
-    runs = [_under(ttl, calls, facts) for ttl in ("5m", "1h")]
+    facts = {model: model_facts(model, models) for model in {call.model for call in calls}}
+    runs = [list(_compare(calls, facts, ttl)) for ttl in TTL_SECONDS]
     return min(runs, key=lambda run: sum(each.baseline_usd or 0 for each in run))
 
 
-def _under(ttl: Ttl, calls: Sequence[CallRecord], all_facts: Sequence[ModelFacts]) -> list[Savings]:
-    results, last_at, read_back = [], 0.0, 0
-    for call, facts in zip(calls, all_facts, strict=True):
-        spent, unpriced = _spent(call, facts), frozenset([] if facts.input_price else [call.model])
-        marks = facts.family in ("claude", "nova")
-        caching: Caching = "automatic" if not marks else "own" if call.callers_ttl else ttl
-        own_ttl = (call.callers_ttl or ttl) if marks else None
-        alive = call.at - last_at <= (TTL_SECONDS[own_ttl] if own_ttl else call.cache_seconds)
-        if call.mode == "on":
-            extra = call.tool_tokens + read_back
-            read_back += call.read_back_tokens
-            tokens = call.input_tokens + call.whole.tokens - call.edited.tokens - extra - call.read_back_tokens
-            baseline = _cached(facts, tokens, call.whole.repeated - extra if alive else 0, own_ttl)
-            tally = Tally(1, spent, Cost() if call.only_reads_back else baseline, spent, frozenset([caching]))
-            results.append(Savings(on=tally, read_backs=bool(call.read_back_tokens), unpriced_models=unpriced))
-        else:
-            uncached = caching in TTL_SECONDS
-            baseline = _cached(facts, call.input_tokens, call.whole.repeated * alive, own_ttl) if uncached else spent
-            with_stubble = _cached(facts, call.edited.tokens, call.edited.repeated, call.ttl)
-            tally = Tally(1, spent, baseline, with_stubble, frozenset([caching]))
-            results.append(Savings(shadow=tally, unpriced_models=unpriced))
-        last_at = call.at
-    return results
+def _compare(calls: Sequence[CallRecord], all_facts: Mapping[str, ModelFacts], default_ttl: Ttl) -> Iterator[Savings]:
+    """`default_ttl` is the baseline's caching wherever the caller set none."""
+    latest: dict[str, _Unedited] = {}
+    last = None
+    for call in calls:
+        facts, before = all_facts[call.model], latest.get(call.opening, last)
+        caching, ttl = _caching(call, facts, default_ttl)
+        unedited = _unedited(call, before, facts, TTL_SECONDS[ttl] if ttl else call.cache_seconds)
+        spent, baseline = _spent(call, facts), _baseline(unedited, facts, ttl)
+        unpriced = frozenset([] if facts.input_price else [call.model])
+        last = latest[call.opening] = unedited
+        if call.mode == "shadow":
+            # The caller's own request was sent, so where it was cached there is nothing to estimate.
+            baseline = baseline if caching in TTL_SECONDS else spent
+            tally = Tally(1, spent, baseline, _with_stubble(call, facts), frozenset([caching]))
+            yield Savings(shadow=tally, unpriced_models=unpriced)
+            continue
+        if call.only_reads_back and before:
+            # Without stubble this call would not have been made, so it neither costs nor keeps the cache alive.
+            baseline = Cost()
+            last = latest[call.opening] = before._replace(read_back_so_far=unedited.read_back_so_far)
+        yield Savings(
+            on=Tally(1, spent, baseline, spent, frozenset([caching])),
+            read_backs=int(call.read_back_tokens > 0),
+            over_window=int(facts.known and call.whole.tokens > _largest_prompt(facts)),
+            unpriced_models=unpriced,
+        )
+
+
+def _caching(call: CallRecord, facts: ModelFacts, default_ttl: Ttl) -> tuple[Caching, Ttl | None]:
+    if facts.family not in _CACHED_BY_MARKERS:
+        return "automatic", None
+    if call.callers_ttl:
+        return "own", call.callers_ttl
+    ttl = default_ttl if facts.cache_write_1h else "5m"
+    return ttl, ttl
 
 
 def _spent(call: CallRecord, facts: ModelFacts) -> Cost:
@@ -50,9 +79,92 @@ def _spent(call: CallRecord, facts: ModelFacts) -> Cost:
     return cost_of(facts, call.input_tokens, call.cache_read, call.cache_write, for_an_hour) + summary
 
 
-def _cached(facts: ModelFacts, tokens: int, repeated: int, ttl: Ttl | None) -> Cost:
-    tokens = max(0, tokens)
-    if tokens < facts.min_cacheable:
+def _unedited(call: CallRecord, before: _Unedited | None, facts: ModelFacts, lifetime: float) -> _Unedited:
+    earlier_read_backs = _read_backs_still_held(call, before)
+    is_retry = call.whole.repeated >= call.whole.tokens
+    read_backs = earlier_read_backs + (0 if is_retry else call.read_back_tokens)
+    tokens, repeated = call.input_tokens, call.whole.repeated
+    if call.mode == "on":
+        cleared_before = before.call.cleared_tokens if before else 0
+        # A rewrite makes the provider's figures say more about what was taken out than about what is new.
+        if _rewrites(call, before):
+            tokens = call.whole.tokens + cleared_before
+        else:
+            tokens += call.whole.tokens - call.edited.tokens + call.cleared_tokens
+        tokens = max(0, tokens - call.tool_tokens - read_backs)
+        repeated = max(0, repeated + cleared_before - call.tool_tokens - earlier_read_backs) if repeated else 0
+    if before and before.call.mode != call.mode and before.call.model == call.model:
+        repeated = before.tokens  # Each mode knows only its own last request.
+
+    was_kept = not call.edited.repeated and 2 * call.cache_read > call.input_tokens
+    is_alive = before is None or call.at - before.call.at <= lifetime or was_kept
+    read = repeated if is_alive else 0
+    if before and before.call.past_callers_marker:
+        read = min(read, before.cached)
+    elif call.mode == "on" and not _rewrites(call, before):
+        read += _unexpected_reads(call, facts)
+    cached = max(0, tokens - call.past_callers_marker)
+    read = max(0, min(read, cached))
+    if facts.known and (excess := min(call.whole.tokens, tokens) - _largest_prompt(facts)) > 0:
+        return _Unedited(call, tokens - excess, max(0, read - excess), max(0, cached - excess), read_backs)
+    return _Unedited(call, tokens, read, cached, read_backs)
+
+
+def _read_backs_still_held(call: CallRecord, before: _Unedited | None) -> int:
+    """What was read back stays in the caller's history, until the caller starts that history afresh."""
+    if before is None or (not call.whole.repeated and call.whole.tokens < before.call.whole.tokens):
+        return 0
+    return before.read_back_so_far
+
+
+def _rewrites(call: CallRecord, before: _Unedited | None) -> bool:
+    return call.rewrites or call.cleared_tokens > (before.call.cleared_tokens if before else 0)
+
+
+def _unexpected_reads(call: CallRecord, facts: ModelFacts) -> int:
+    """How much more the cache held than stubble expected, or how much less. That is the provider's doing."""
+    return call.cache_read - call.edited.repeated if _is_cached(call, facts) else 0
+
+
+def _is_cached(call: CallRecord, facts: ModelFacts) -> bool:
+    """Whether the edited request uses the cache at all."""
+    return call.ttl is not None or facts.family not in _CACHED_BY_MARKERS
+
+
+def _baseline(unedited: _Unedited, facts: ModelFacts, ttl: Ttl | None) -> Cost:
+    call, cached = unedited.call, unedited.cached
+    if call.mode == "on" and _is_cached(call, facts):
+        # What the provider would not cache for stubble, it would not have cached for the caller.
+        cached = min(cached, unedited.tokens - (call.input_tokens - call.cache_read - call.cache_write))
+    return _priced(facts, unedited.tokens, unedited.read, max(cached, unedited.read), ttl)
+
+
+def _with_stubble(call: CallRecord, facts: ModelFacts) -> Cost:
+    """The cost of the edited request that shadow mode did not send."""
+    new_whole, new_edited = call.whole.tokens - call.whole.repeated, call.edited.tokens - call.edited.repeated
+    # The estimate's error lies in the new content, of which stubble may have sent only a share.
+    share = min(1, new_edited / new_whole) if new_whole > 0 else 1
+    tokens = max(0, call.edited.tokens + round(share * (call.input_tokens - call.whole.tokens)))
+    if not _is_cached(call, facts):
         return cost_of(facts, tokens)
-    read = min(repeated, tokens) if repeated >= facts.min_cacheable else 0
-    return cost_of(facts, tokens, read, tokens - read, tokens - read if ttl == "1h" else 0)
+    read = call.edited.repeated
+    if call.cache_read > call.whole.repeated:  # Another conversation had cached the same start.
+        read += round(share * (call.cache_read - call.whole.repeated))
+    elif _missed_unexpectedly(call, facts):
+        read = min(read, call.cache_read)
+    return _priced(facts, tokens, min(read, tokens), tokens, call.ttl)
+
+
+def _missed_unexpectedly(call: CallRecord, facts: ModelFacts) -> bool:
+    """The caller's request was cached as stubble's would have been, so stubble's would have missed as well."""
+    same_caching = facts.family not in _CACHED_BY_MARKERS or call.callers_ttl == call.ttl
+    return same_caching and 2 * call.past_callers_marker < call.whole.tokens - call.whole.repeated
+
+
+def _priced(facts: ModelFacts, tokens: int, read: int, cached: int, ttl: Ttl | None) -> Cost:
+    read, cached = (each if each >= facts.min_cacheable else 0 for each in (read, cached))
+    return cost_of(facts, tokens, read, cached - read, cached - read if ttl == "1h" else 0)
+
+
+def _largest_prompt(facts: ModelFacts) -> int:
+    return facts.max_input or facts.window

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
-from offload.text import quote
+from offload.text import counted, quote
 from stubble.savings.prices import Cost
 
 Caching = Literal["own", "5m", "1h", "automatic"]
@@ -50,12 +50,14 @@ class Savings(_Addable):
     """The input cost of some calls, at list prices. Add them with `+` or `sum`, and print them for a summary.
 
     A figure in dollars covers only the models that have a price, and is None if none has. `read_backs` counts the
-    calls in which the model was given an output that it had asked to read back.
+    calls in which the model was given an output that it had asked to read back. `over_window` counts those whose
+    unedited prompt would not have fitted the model's window.
     """
 
     on: Tally = field(default_factory=Tally)
     shadow: Tally = field(default_factory=Tally)
     read_backs: int = 0
+    over_window: int = 0
     unpriced_models: frozenset[str] = frozenset()
 
     @property
@@ -109,6 +111,9 @@ class Savings(_Addable):
         yield _row("Without stubble", tally.baseline, f"estimated, with {_caching(tally)}")
         if self.read_backs:
             yield f"  {counted(self.read_backs, 'read-back')} of stored output counted against stubble."
+        if self.over_window:
+            yield f"  On {counted(self.over_window, 'call')} the whole history would not have fitted the window."
+            yield "  The estimate stops at a full window. An agent that would have compacted sooner saved less."
 
     def _lines_for_shadow(self) -> Iterator[str]:
         if not (tally := self.shadow).calls:
@@ -119,10 +124,6 @@ class Savings(_Addable):
         if tally.baseline != tally.spent:
             yield _row("Caching alone", tally.baseline, "estimated; the saving is counted from this")
         yield _row("With stubble", tally.with_stubble, "estimated, if the model reads nothing back")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def in_dollars(amount: float) -> str:
@@ -141,7 +142,7 @@ def _saved(tally: Tally) -> float | None:
 def _verdict(tally: Tally, gain: str, loss: str) -> str:
     if (saved := _saved(tally)) is None:
         saved, whole = tally.baseline.tokens - tally.with_stubble.tokens, float(tally.baseline.tokens)
-        amount = counted(abs(saved), "token")
+        amount = f"{abs(saved):,} tokens"
     else:
         amount, whole = in_dollars(abs(saved)), tally.baseline.usd
     if not saved:

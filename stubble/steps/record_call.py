@@ -1,38 +1,45 @@
 """Noting the sizes of a call with and without stubble, from which savings are worked out later."""
 
+from collections.abc import Iterator, Sequence
+
 from cachestake import Marker, Ttl
-from cachestake.adapters.blocks import top_level_ttl
 from stubble.config import Config
 from stubble.formats.neutral import Usage
 from stubble.formats.plain import dumps
 from stubble.ledger.calls import CallRecord, Side
 from stubble.ledger.records import State
 from stubble.prompt.cache import cache_of
+from stubble.prompt.history import Entry, Slot
 from stubble.prompt.prompt import Prompt
 from stubble.report import Prepared
 from stubble.steps.draft import Draft
 
-# A client that caches keeps a marker on one of its last messages.
-_MESSAGES_SEARCHED = 8
+# A shorter result, such as "ok", may well repeat an earlier one by chance.
+_SHORTEST_REPEAT = 200
 
 
 def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
     prompt, room = draft.prompt, draft.prompt.room
     latest = [(row, slot) for row in prompt.rows[prompt.view.last_reply + 1 :] for slot in row.slots]
-    read_backs = [(row, slot) for row, slot in latest if draft.replacer.reads_back(slot.result)]
+    read_backs = [(row, slot) for row, slot in latest if _is_read_back(draft, slot)]
     meter, tool = prompt.history.meter, prompt.envelope.tools.get(prompt.state.retrieval_tool or "")
     read_back_units = sum(
         row.parsed.block_units[slot.index] + (meter.units(slot.call.block) if slot.call else 0)
         for row, slot in read_backs
     )
+    callers_ttl, unmarked_units = _callers_last_marker(prompt, markers)
+    whole_tokens = round(room.calibration.tokens(prompt.whole_units)) + _taken_out(prompt, prompt.history.entries)
     return CallRecord(
         at=prompt.now,
         model=prompt.envelope.model,
+        opening="" if prompt.envelope.server_history else prompt.history.opening,
         mode="shadow" if prompt.ledger.is_shadow else "on",
         edited=Side(tokens=round(room.tokens), repeated=_cached_tokens(draft)),
-        whole=Side(tokens=round(room.calibration.tokens(prompt.whole_units)), repeated=_repeated_tokens(draft.opening)),
+        whole=Side(tokens=whole_tokens, repeated=_repeated_tokens(draft.opening)),
+        rewrites=bool(draft.edits),
         ttl=markers[-1].ttl if markers else None,
-        callers_ttl=_callers_ttl(prompt),
+        callers_ttl=callers_ttl,
+        past_callers_marker=round(room.scale * unmarked_units),
         markers=markers,
         cache_seconds=prompt.envelope.cache_seconds or prompt.facts.cache_seconds,
         events=len(prompt.events),
@@ -52,7 +59,33 @@ def answered_call(
     call = prepared.call if prepared else state.sent.call if state.sent else None
     if not call or not usage.billed_tokens:
         return None
-    return call.with_usage(usage).model_copy(update={"held_out": held_out, "holdout": config.holdout})
+    update = {"held_out": held_out, "holdout": config.holdout if config.mode == "on" else 0}
+    if config.clearing == "server" and call.mode == "on":
+        update["cleared_tokens"] = sum(edit.get("cleared_input_tokens") or 0 for edit in usage.applied_edits)
+    return call.with_usage(usage).model_copy(update=update)
+
+
+def _is_read_back(draft: Draft, slot: Slot) -> bool:
+    """Whether a result gives the model something that stubble took out, from the store or by fetching it again."""
+    if draft.replacer.reads_back(slot.result):
+        return True
+    text = slot.block.text
+    if len(text) < _SHORTEST_REPEAT or draft.prompt.view.replacement(slot):
+        return False
+    return any(text in hidden for hidden in _hidden_texts(draft.opening))
+
+
+def _hidden_texts(prompt: Prompt) -> Iterator[str]:
+    """The results and arguments in the caller's history that the model cannot see."""
+    view, cut_at = prompt.view, prompt.view.cut.upto if prompt.view.cut else 0
+    for entry in prompt.history.entries if prompt.events else ():
+        is_cut = entry.position < cut_at
+        for slot in entry.slots:
+            if is_cut or view.replacement(slot):
+                yield slot.block.text
+        for call in entry.calls:
+            if (is_cut or view.decision(call.key)) and isinstance(arguments := call.block.arguments, dict):
+                yield from (value for value in arguments.values() if isinstance(value, str))
 
 
 def _cached_tokens(draft: Draft) -> int:
@@ -71,15 +104,45 @@ def _repeated_tokens(opening: Prompt) -> int:
     if not opening.rows_cached:
         return 0
     rows, entries = opening.rows[opening.rows_cached :], opening.history.entries
-    new_units = sum(entry.parsed.units for entry in entries[rows[0].position :]) if rows else 0
-    return round(opening.room.calibration.tokens(opening.whole_units - new_units))
+    first_new = rows[0].position if rows else len(entries)
+    new_units = sum(entry.parsed.units for entry in entries[first_new:])
+    tokens = opening.room.calibration.tokens(opening.whole_units - new_units)
+    return round(tokens) + _taken_out(opening, entries[:first_new])
 
 
-def _callers_ttl(prompt: Prompt) -> Ttl | None:
+def _taken_out(prompt: Prompt, entries: Sequence[Entry]) -> int:
+    """The tokens that these messages lack because the caller kept stubble's previews, stubs or notes in its history.
+
+    That happens with a tool hook, and when the prepared history is fed back.
+    """
+    if not prompt.history.is_fed_back:
+        return 0
+    ledger = prompt.ledger
+    texts = {block.text for entry in entries for block in entry.parsed.message.blocks}
+    present = {ref for text in texts if text in ledger.by_shown for ref in ledger.by_shown[text].refs}
+    # A cut's note stands for everything that was decided up to it.
+    cuts = (number for number, event in enumerate(ledger.events) if event.cut and event.cut.note in texts)
+    last_cut = max(cuts, default=-1)
+    return sum(
+        event.freed
+        for number, event in enumerate(ledger.events)
+        if number <= last_cut or not present.isdisjoint(event.refs)
+    )
+
+
+def _callers_last_marker(prompt: Prompt, markers: tuple[Marker, ...]) -> tuple[Ttl | None, float]:
+    """The TTL of the last cache marker that the caller set, and the units that follow it."""
     if not (adapter := prompt.format.adapter(prompt.facts)) or prompt.facts.family == "gpt":
-        return None
+        return None, 0
+    if automatic := adapter.automatic_ttl(prompt.request):
+        return automatic, 0
     # Markers that came back in a history that was fed back are stubble's own.
-    own, latest = prompt.state.own_markers, prompt.history.entries[-_MESSAGES_SEARCHED:]
-    marked = (entry.parsed for entry in latest if entry.parsed.marked and entry.parsed.digest not in own)
-    ttls = [ttl for parsed in marked for ttl in adapter.ttls(parsed.snapshot)]
-    return top_level_ttl(prompt.request) or next(reversed(ttls), None)
+    own, entries = prompt.state.own_markers, prompt.history.entries
+    units = entries[-1].units_so_far if entries else 0
+    for entry in reversed(entries):
+        if entry.parsed.marked and entry.parsed.digest not in own and (ttls := adapter.ttls(entry.parsed.snapshot)):
+            return ttls[-1], units - entry.units_so_far
+    for marker in reversed(markers):
+        if marker.reason == "caller" and marker.section != "messages":
+            return marker.ttl, units + (prompt.head.system_units if marker.section == "tools" else 0)
+    return None, 0
