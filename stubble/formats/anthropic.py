@@ -72,7 +72,9 @@ class Anthropic(Format):
         return Message(message["role"], [_block(part) for part in parts], "call" if continues else None, holds_state)
 
     def rewrite(self, message: Json, changes: Changes) -> Json | None:
-        content = changed(_PARTS.listed(message["content"]), changes, _apply)
+        if isinstance(message["content"], str):
+            return {**message, "content": _PARTS.with_texts(message["content"], changes)}
+        content = changed(message["content"], changes, _apply)
         return {**message, "content": content} if content else None
 
     def text_message(self, role: Role, text: str) -> Json:
@@ -148,6 +150,8 @@ def _is_talk(part: Json) -> bool:
 def _apply(part: Json, change: Change) -> Json:
     if change.of == "arguments":
         return {**part, "input": change.value}
+    if part["type"] == "text":
+        return {**part, "text": change.value}
     if part["type"] != "tool_result":
         return with_result_text(part, change.value)
     return {**part, "content": _PARTS.replaced(part.get("content"), change)}

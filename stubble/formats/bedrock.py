@@ -120,5 +120,7 @@ def _block(part: Json) -> Block:
 def _apply(part: Json, change: Change) -> Json:
     if change.of == "arguments":
         return {**part, "toolUse": {**part["toolUse"], "input": change.value}}
+    if "text" in part:
+        return {**part, "text": change.value}
     result = part["toolResult"]
     return {**part, "toolResult": {**result, "content": _PARTS.replaced(result["content"], change)}}

@@ -69,7 +69,9 @@ class OpenAIChat(OpenAIFormat):
         rewritten, first = dict(message), 0
         for name in (*_THINKING_FIELDS, "content", "tool_calls"):
             parts = _PARTS.listed(message.get(name) or None)
-            if parts and name != "content":
+            if parts and name == "content":
+                rewritten[name] = _PARTS.with_texts(message[name], changes, first)
+            elif parts:
                 rewritten[name] = changed(parts, changes, _replace_arguments, first)
                 if not rewritten[name]:
                     del rewritten[name]

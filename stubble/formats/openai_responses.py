@@ -103,7 +103,9 @@ class OpenAIResponses(OpenAIFormat):
         return Message("assistant", [block], needs, holds_state=kind not in _TALK, acts_as=acts_as)
 
     def rewrite(self, message: Json, changes: Changes) -> Json | None:
-        change, kind = changes[0], message["type"]
+        if (kind := message.get("type") or "message") == "message":
+            return {**message, "content": _PARTS.with_texts(message["content"], changes)}
+        change = changes[0]
         if change is REMOVAL:
             return None
         if change.of == "arguments":

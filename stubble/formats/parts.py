@@ -39,6 +39,12 @@ class Parts:
         fields |= {"images": tuple(images), "attachments": tuple(filter(_is_attachment, others))}
         return Block("result", "\n".join(texts), opaque=others or None, **fields)
 
+    def with_texts(self, content: Any, changes: Changes, first: int = 0) -> Any:
+        """A message's own content, with new text in some of its parts. `first` is the index of the first part."""
+        if isinstance(content, str):
+            return changes[first].value if first in changes else content
+        return changed(content, changes, lambda part, change: {**part, "text": change.value}, first)
+
     def replaced(self, content: Any, change: Change) -> Any:
         """Only what was stored is replaced. The new text takes the place, and any marker, of what it stands for."""
         if not isinstance(content, list):

@@ -29,6 +29,8 @@ class Replacement(BaseModel, frozen=True):
     is_preview: bool = False
     reuses_ref: bool = False
     content: str = ""
+    # For a result whose repeated lines became pointers: the `content` of each result that they point at.
+    sources: tuple[str, ...] = ()
     lines: tuple[int, int] | None = None
 
 

@@ -8,7 +8,7 @@ from itertools import accumulate, takewhile
 from stubble.formats.neutral import Role
 from stubble.ledger.records import Cut, Insert
 from stubble.notes import FILLER
-from stubble.prompt.prompt import Prompt
+from stubble.prompt.prompt import Prompt, policy_of
 from stubble.prompt.relocate import short_digests
 from stubble.prompt.view import Row
 
@@ -89,7 +89,7 @@ def choose_span(prompt: Prompt, target: float) -> Span | None:
                     units -= staying.pop(oldest)
     if units >= room.units:
         return None
-    words = frozenset(n for n in staying if rows[n].slots and n not in whole)
+    words = frozenset(n for n in staying if rows[n].parsed.message.has("result") and n not in whole)
     return Span(end, frozenset([*range(first_free), *staying]) - words, words, room.tokens - tokens_of(units))
 
 
@@ -141,7 +141,7 @@ def _best_end(prompt: Prompt, tokens_after: dict[int, float], target: float) -> 
     """Prefer an end that spares the last `keep` results, and that does not part a message from its reasoning."""
     rows = prompt.rows
     results = [index for index, row in enumerate(rows) for _ in row.slots]
-    first_kept = min(results[max(0, len(results) - prompt.config.keep) :], default=len(rows))
+    first_kept = min(results[max(0, len(results) - policy_of(prompt).keep) :], default=len(rows))
     sparing = [end for end, tokens in tokens_after.items() if end < first_kept and tokens <= prompt.room.safe()]
     ends = sparing or list(tokens_after)
     enough = [end for end in ends if tokens_after[end] <= target] or ends[-1:]
@@ -176,7 +176,11 @@ def _has_words(prompt: Prompt, row: Row) -> bool:
     """Whether the user or the system speaks in it. A note that was fed back is stubble's own."""
     if row.role == "assistant" or (not row.entry and row.role == "user"):
         return False
-    said = [block for block in row.parsed.message.blocks if block.kind != "result"]
+    results = {slot.index for slot in row.slots if not slot.rest}
+    said = [block for index, block in enumerate(row.parsed.message.blocks) if index not in results]
+    # What comes beside an observation, such as a screenshot, is output too unless it is text.
+    if row.slots and not row.parsed.message.has("result"):
+        said = [block for block in said if block.kind == "text"]
     return any(block.text != FILLER and block.text not in prompt.ledger.by_note for block in said)
 
 

@@ -6,16 +6,19 @@ the trails change, and a decision then finds its result by a hash of that result
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice, takewhile
 from typing import Any
 
 from masking import Result
 from stubble.errors import reading
 from stubble.formats.neutral import Block
 from stubble.formats.plain import digest, dumps, plain
+from stubble.observations import ObservedCall, observed_call
 from stubble.prompt.measure import Meter, ParsedMessage
+from stubble.prompt.repeats import LONGEST_INDEXED_CHARS, SHORTEST_RUN, Lines, RepeatIndex
 
 _OWN_HEADER = re.compile(r"\[[^\n]{1,2000} \| (?:masked,|full text:) ref=[0-9a-f]+")
 
@@ -33,7 +36,10 @@ class Call:
 
 @dataclass(eq=False, slots=True)
 class Slot:
-    """A result's place in the history. `loose_key` is its content alone, for when the provider holds the history."""
+    """A result's place in the history. `loose_key` is its content alone, for when the provider holds the history.
+
+    Some agents send a result as the user's text. `rest` is what follows the result in that text, such as a new task.
+    """
 
     key: str
     loose_key: str
@@ -42,11 +48,12 @@ class Slot:
     exchange: int
     block: Block
     call: Call | None
+    rest: str = ""
     memo: Any = None
+    content: str = field(init=False)
 
-    @property
-    def content(self) -> str:
-        return digest(self.call.content if self.call else "", self.loose_key)
+    def __post_init__(self) -> None:
+        self.content = digest(self.call.content if self.call else "", self.loose_key)
 
     @property
     def by_program(self) -> bool:
@@ -96,6 +103,10 @@ class History:
         self.trails = {"": 0}
         self.replies: dict[str, int] = {}
         self.by_content: dict[str, list[Slot | Call]] = {}
+        self.last_compaction = 0
+        self.repeat_index = RepeatIndex[Slot]()
+        self._unindexed: deque[Slot] = deque()
+        self._removed_since_indexing = 0
 
     @property
     def last_input(self) -> Entry | None:
@@ -117,8 +128,24 @@ class History:
         """A hash of the first `upto` messages. It includes the format, since a cut stores messages in that format."""
         return digest(self.meter.format.stored_name, self.entries[upto - 1].prefix)
 
-    def update(self, messages: Iterable[Any], asked: Sequence[Block] = ()) -> None:
-        """Catch up with the caller's messages. `asked` are the calls of a reply that only the provider holds."""
+    def index_lines_through(self, last: Slot) -> Lines:
+        """Add the results up to `last` to the index of repeats, and give the lines of that one."""
+        while self._unindexed and (self._unindexed[0].position, self._unindexed[0].index) <= (
+            last.position,
+            last.index,
+        ):
+            slot = self._unindexed.popleft()
+            lines = Lines.of(slot.block.text)
+            self.repeat_index.add(slot, lines)
+            if slot is last:
+                return lines
+        return Lines.of(last.block.text)
+
+    def update(self, messages: Iterable[Any], asked: Sequence[Block] = (), own_texts: Container[str] = ()) -> None:
+        """Catch up with the caller's messages.
+
+        `asked` are the calls of a reply that only the provider holds, and `own_texts` are stubble's stubs and previews.
+        """
         all_parsed = []
         same = len(self.entries)
         for position, message in enumerate(messages):
@@ -135,16 +162,23 @@ class History:
                 entry.parsed, entry.memo = all_parsed[-1], None
         self._truncate(min(same, len(all_parsed)))
         for parsed in all_parsed[len(self.entries) :]:
-            self._append(parsed, asked)
+            self._append(parsed, asked, own_texts)
 
     def _truncate(self, length: int) -> None:
-        if length < len(self.entries):
+        if (removed := len(self.entries) - length) > 0:
             del self.entries[length:]
-            self.trails, self.replies, self.by_content = {"": 0}, {}, {}
+            self.trails, self.replies, self.by_content, self.last_compaction = {"": 0}, {}, {}, 0
             for entry in self.entries:
                 self._index(entry)
+            # Removed results may stay in the index of repeats for a while, since none of them counts as shown.
+            self._unindexed = deque(slot for slot in self._unindexed if slot.position < length)
+            self._removed_since_indexing += removed
+            if self._removed_since_indexing > length:
+                self.repeat_index, self._removed_since_indexing = RepeatIndex[Slot](), 0
+                self._unindexed = deque(slot for entry in self.entries for slot in entry.slots if _can_be_source(slot))
 
     def _index(self, entry: Entry) -> None:
+        self.last_compaction = entry.position if entry.parsed.message.has("compaction") else self.last_compaction
         self.trails.setdefault(entry.trail, entry.position)
         self.replies.setdefault(entry.reply, entry.position)
         for each in chain[Slot | Call](entry.calls, entry.slots):
@@ -158,7 +192,7 @@ class History:
             parsed.wire = message
         return parsed
 
-    def _append(self, parsed: ParsedMessage, asked: Sequence[Block]) -> None:
+    def _append(self, parsed: ParsedMessage, asked: Sequence[Block], own_texts: Container[str]) -> None:
         last = self.entries[-1] if self.entries else Entry(parsed, -1, "", "", 0)
         blocks = list(zip(parsed.message.blocks, parsed.block_digests, strict=True))
         entry = Entry(
@@ -176,9 +210,13 @@ class History:
                 key = digest(entry.trail, block_digest, str(len(entry.calls)))
                 entry.calls.append(Call(key, entry.position, index, block, block_digest))
             elif block.kind == "result":
-                call, ordinal = (None, index) if block.tool else self._call_of(block.call_id, asked)
+                by_name = block.tool or block.called
+                call, ordinal = (self._call_by_name(block), index) if by_name else self._call_of(block.call_id, asked)
                 key = digest(entry.trail, block_digest, str(ordinal))
                 entry.slots.append(Slot(key, block_digest, entry.position, index, entry.exchange, block, call))
+        if self.meter.observations != "off" and (observation := self._observation(entry, last, own_texts)):
+            entry.slots.append(observation)
+        self._unindexed += filter(_can_be_source, entry.slots)
         entry.keys = (
             *(call.key for call in entry.calls),
             *(key for slot in entry.slots for key in (slot.key, slot.loose_key)),
@@ -187,6 +225,31 @@ class History:
         unseen = sum(parsed.block_units[slot.index] for slot in entry.slots if slot.by_program)
         entry.units_so_far = last.units_so_far + parsed.units - unseen
         self._index(entry)
+
+    def _observation(self, entry: Entry, before: Entry, own_texts: Container[str]) -> Slot | None:
+        """The result in a user's message, if the reply before it took its action in plain text."""
+        message, reply = entry.parsed.message, before.parsed.message
+        if (reply.role, message.role) != ("assistant", "user") or entry.slots or before.calls:
+            return None
+        index, text = next(((n, block.text) for n, block in enumerate(message.blocks) if block.kind == "text"), (0, ""))
+        said = "\n".join(block.text for block in reply.blocks if block.kind == "text")
+        seen = observed_call(text, said, None if self.meter.observations == "auto" else self.meter.observations)
+        if not (seen := seen or (ObservedCall("", None, len(text)) if text in own_texts else None)):
+            return None
+        end, block_digest = seen.end if text[seen.end :].strip() else len(text), entry.parsed.block_digests[index]
+        result = Block("result", text[:end], failed=seen.failed, exit_code=seen.exit_code)
+        call = Call("", -1, 0, Block("call", tool=seen.tool, arguments=seen.arguments), entry.reply)
+        key = digest(entry.trail, block_digest)
+        return Slot(key, block_digest, entry.position, index, entry.exchange, result, call, text[end:])
+
+    def _call_by_name(self, result: Block) -> Call | None:
+        """The last reply's call of the tool that a result names: the one with its id, or else the first unanswered."""
+        earlier = islice(reversed(self.entries), 1, None)
+        reply = list(takewhile(lambda entry: entry.parsed.message.role == "assistant", earlier))
+        answered = {slot.call.key for slot in self.entries[-1].slots if slot.call}
+        calls = [call for entry in reversed(reply) for call in entry.calls if call.block.tool == result.called]
+        waiting = [call for call in calls if call.key not in answered]
+        return next((call for call in waiting if call.block.call_id == result.call_id), next(iter(waiting), None))
 
     def _call_of(self, call_id: str, asked: Sequence[Block]) -> tuple[Call | None, int]:
         """The call that the next result with this id answers, and how many results with the id came since."""
@@ -203,3 +266,8 @@ class History:
             answered += sum(slot.block.call_id == call_id and not slot.block.tool for slot in entry.slots)
         calls = calls or [Call("", -1, 0, block) for block in asked if block.call_id == call_id]
         return (calls[min(answered, len(calls) - 1)] if calls else None), answered
+
+
+def _can_be_source(slot: Slot) -> bool:
+    text = slot.block.text
+    return len(text) <= LONGEST_INDEXED_CHARS and text.count("\n") >= SHORTEST_RUN - 1 and not slot.by_program

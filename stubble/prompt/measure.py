@@ -48,6 +48,7 @@ class ParsedMessage:
     size_in_bytes: int
     unsized: tuple[str, ...]
     wire: Json | None = None
+    names: tuple[frozenset[str], ...] | None = None  # Those in each block, once a stub has needed them.
 
     def outgoing(self) -> Json:
         if self.wire is None or self.wire != self.snapshot:
@@ -76,6 +77,7 @@ class Meter:
     format: Format
     count: Count
     extra_units: Mapping[str, int] = field(default_factory=dict)
+    observations: str = "off"
 
     def parse(self, snapshot: Json) -> ParsedMessage:
         message = self.format.read(snapshot)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from masking import Policy
 from stubble.config import Config
 from stubble.formats import Format
 from stubble.formats.neutral import Envelope
@@ -79,3 +80,9 @@ class Prompt:
     def replacement(self, slot: Slot) -> Replacement | None:
         """The preview or stub that is shown for a result, whether stubble puts it there or the caller fed it back."""
         return self.view.replacement(slot) or self.ledger.by_shown.get(slot.block.text)
+
+
+def policy_of(prompt: Prompt) -> Policy:
+    """In a small window, the results that masking usually keeps would leave it nothing to free."""
+    policy = prompt.config.policy
+    return replace(policy, keep=1, spare=0) if prompt.room.is_small and policy.keep == Policy.keep else policy

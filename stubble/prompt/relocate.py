@@ -31,9 +31,14 @@ def locate(cut: Cut, history: History) -> Cut | None:
     if any(entry.parsed.message.role == "assistant" for entry in new):
         return None
     moved = {old: position for position, old in enumerate(old_positions) if old is not None}
-    kept = [*(moved[old] for old in cut.kept if old in moved), *(entry.position for entry in new if not entry.slots)]
-    words = [*(moved[old] for old in cut.words if old in moved), *(entry.position for entry in new if entry.slots)]
-    if any(not entries[position].calls and entries[position].slots and position - 1 not in kept for position in kept):
+    answers = [entry for entry in new if entry.parsed.message.has("result")]
+    kept = [
+        *(moved[old] for old in cut.kept if old in moved),
+        *(entry.position for entry in new if entry not in answers),
+    ]
+    words = [*(moved[old] for old in cut.words if old in moved), *(entry.position for entry in answers)]
+    # The host's window may have taken the call of a result that stays.
+    if any(slot.call is None for position in kept for slot in entries[position].slots if not slot.block.tool):
         return None
     inserts = _moved_inserts(cut, moved, upto)
     # The dialogue has to open with the user, so a filler that has lost the message ahead of it goes too.

@@ -11,6 +11,7 @@ from stubble.models import ModelFacts
 
 DEFAULT_BUDGET = 200_000
 NO_LIMIT = 10**12
+_SMALL_BUDGET = 16_384
 _TOOL_LOOP_RESERVE = 8000
 _REPLY_RESERVE = 32_000
 _RESERVES_ARE_FOR_A_WINDOW_OF = 128_000
@@ -59,6 +60,10 @@ class Room:
     def tokens(self) -> float:
         return self.calibration.tokens(self.units)
 
+    @property
+    def is_small(self) -> bool:
+        return self.limits.budget <= _SMALL_BUDGET
+
     def at_most(self, units: float) -> float:
         return self.calibration.at_most(units, self.unseen_units)
 
@@ -87,6 +92,10 @@ class Room:
     def large_cut(self) -> float:
         """What a cut must free to be made before it is strictly needed."""
         return self._share(0.2)
+
+    def for_one_result(self) -> float:
+        """What a new result may take of a small window, so that several calls go by between edits."""
+        return self._level(0.12, self.limits.budget) - self._level(0)
 
     def for_summary(self) -> float:
         return self._share(0.15)

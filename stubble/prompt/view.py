@@ -60,9 +60,11 @@ class View:
         self._history = history
         self._stripping = stripping
         self._decisions: dict[str, Replacement] = {}
+        self._pointers: dict[str, Replacement] = {}
         self.cut: Cut | None = None
         self.lapsed: tuple[int, ...] = ()  # The events that were decided on another history.
         self._decide(events)
+        self._drop_dangling_pointers()
         if earlier and (earlier._decisions, earlier.cut, earlier._stripping) == (self._decisions, self.cut, stripping):
             self._decisions = earlier._decisions
         self.rows = list(filter(None, self._rows()))
@@ -82,6 +84,10 @@ class View:
         pairs = enumerate(zip(self.rows, digests, strict=False))
         return next((n for n, (row, each) in pairs if row.parsed.digest != each), min(len(self.rows), len(digests)))
 
+    @property
+    def has_made_pointers(self) -> bool:
+        return bool(self._pointers)
+
     def turn_start(self, before: int) -> int:
         """The row of the latest human message."""
         rows = self.rows
@@ -92,6 +98,27 @@ class View:
 
     def decision(self, key: str) -> Replacement | None:
         return self._decisions.get(key)
+
+    def is_shown_whole(self, slot: Slot) -> bool:
+        """Whether the result is in the prompt as the caller gave it."""
+        entries, cut = self._history.entries, self.cut
+        if slot.position >= len(entries) or slot not in entries[slot.position].slots:
+            return False
+        is_cut = cut is not None and slot.position < cut.upto and slot.position not in cut.kept
+        return not is_cut and slot.position >= self._history.last_compaction and not self.replacement(slot)
+
+    def shows(self, content: str) -> bool:
+        return any(
+            isinstance(each, Slot) and self.is_shown_whole(each) for each in self._history.by_content.get(content, ())
+        )
+
+    def _drop_dangling_pointers(self) -> None:
+        """A result is shown whole again once any text that it points at has left the prompt, whoever took it out."""
+        pointers = [(key, each) for key, each in self._pointers.items() if self._decisions.get(key) is each]
+        dangling = [key for key, each in pointers if not all(map(self.shows, each.sources))]
+        self.pointers = len(pointers) - len(dangling)
+        for key in dangling:
+            del self._decisions[key]
 
     def _outlasts_compaction(self, row: Row) -> bool:
         return self._history.meter.format.reads_input_before_compaction and row.role != "assistant" and not row.slots
@@ -108,7 +135,9 @@ class View:
             if is_exact and event.anchor:
                 self._decisions.update(zip(map(attrgetter("key"), event.replacements), event.replacements, strict=True))
             elif holds:
-                self._decisions.update(self._by_present_key(event))
+                replacements = dict(self._by_present_key(event))
+                self._decisions |= replacements
+                self._pointers |= {key: each for key, each in replacements.items() if each.sources}
             self.lapsed += () if holds else (number,)
             cuts += [event.cut] if holds and event.cut else []
         self.cut = next(filter(None, (locate(cut, history) for cut in reversed(cuts))), None)
@@ -157,9 +186,9 @@ class View:
     def _changes(self, entry: Entry, words_only: bool) -> Iterator[tuple[int, Change]]:
         for slot in entry.slots:
             if replacement := self.replacement(slot):
-                yield slot.index, Change(replacement.of, replacement.shown)
+                yield slot.index, Change(replacement.of, replacement.shown + slot.rest)
             elif (text := serialisable(slot.block.text)) != slot.block.text:
-                yield slot.index, Change("text", text)
+                yield slot.index, Change("text", text + slot.rest)
         for call in entry.calls:
             if replacement := self._decisions.get(call.key):
                 yield call.index, Change("arguments", json.loads(replacement.shown))

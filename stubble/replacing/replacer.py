@@ -16,7 +16,10 @@ from stubble.ledger.records import Cut, Replacement
 from stubble.prompt.history import Slot
 from stubble.prompt.measure import Count
 from stubble.prompt.prompt import Prompt
+from stubble.prompt.repeats import Lines, Repeat
 from stubble.replacing.archive import Archive, archive_of
+from stubble.replacing.names import NameKeeper
+from stubble.replacing.pointers import with_pointers
 from stubble.replacing.stubs import LargeArguments, StubPlan, plan_stub
 
 logger = logging.getLogger("stubble")
@@ -41,13 +44,19 @@ class Replacer:
     tool: str | None = None
     written: dict[str, Stored] = field(default_factory=dict)
 
+    @property
+    def is_readable(self) -> bool:
+        return bool(self.tool or self.store.backend.folder)
+
     def for_request(self, retrieval_tool: str | None) -> "Replacer":
         """The replacer for a request that carries this retrieval tool, or none."""
         mode = self.config.retrieval
         tool = None if mode == "path" else retrieval_tool or (TOOL_NAME if mode == "tool" else None)
         return replace(self, tool=tool, written={})
 
-    def previews(self, results: Sequence[Result], chars: int) -> list[Replacement | None]:
+    def previews(
+        self, results: Sequence[Result], chars: int, names: NameKeeper | None = None
+    ) -> list[Replacement | None]:
         """Store results, and give their previews without keys. None stands for one that the caps have no room for."""
         self._check_readable()
         outputs = [Output(result.text, masking.origin(result)) for result in results]
@@ -56,9 +65,28 @@ class Replacer:
             places = [packed.get(output.ref) for output in outputs]
         else:
             places = [self._put(output) for output in outputs]
-        return [self._preview(*pair, chars) for pair in zip(results, places, strict=True)]
+        return [self._preview(*pair, chars, names) for pair in zip(results, places, strict=True)]
 
-    def stubs(self, batch: Batch, plans: Sequence[StubPlan]) -> list[Replacement]:
+    def pointers(self, slot: Slot, lines: Lines, repeats: Sequence[Repeat[Slot]]) -> Replacement | None:
+        """The result goes in a pack, which leaves the cap on files to outputs that the model has not seen."""
+        output = Output(slot.block.text, masking.origin(slot.result))
+        if not (stored := self._put_pack([output]).get(output.ref)):
+            return None
+        return Replacement(
+            key=slot.key,
+            content=slot.content,
+            of="text",
+            shown=with_pointers(output.text, lines, repeats, (self.citation(stored), f"ref={stored.ref}")),
+            refs=(stored.ref,),
+            origin=output.origin,
+            title=self.title(slot.result),
+            file=stored.file,
+            lines=stored.lines,
+            is_preview=True,
+            sources=tuple(dict.fromkeys(repeat.source.content for repeat in repeats)),
+        )
+
+    def stubs(self, prompt: Prompt, batch: Batch, plans: Sequence[StubPlan]) -> list[Replacement]:
         """Store a batch as one pack. A result that the byte cap has no room for gets no stub, and so stays."""
         self._check_readable()
         results = [(plans[index], index not in batch.fragments) for index in sorted(batch.results | batch.fragments)]
@@ -69,7 +97,9 @@ class Replacer:
         }
         outputs = [plan.output for plan, _ in results if plan.output]
         stored = self._put_pack(outputs + [output for arguments in calls.values() for output in arguments.outputs()])
-        stubs = [plan.stub(self, stored, with_fragments) for plan, with_fragments in results]
+        names = NameKeeper(prompt, [plan.slot for plan, _ in results if not plan.is_stub])
+        # The newest results get their names first, since a cut takes the oldest stubs first.
+        stubs = [plan.stub(self, stored, with_fragments, names) for plan, with_fragments in reversed(results)][::-1]
         return list(filter(None, stubs + [each.stub(self, stored, key) for key, each in calls.items()]))
 
     def archive(self, prompt: Prompt, cut: Cut) -> Archive:
@@ -127,14 +157,20 @@ class Replacer:
         arguments = dumps(result.arguments)
         return folder.name in arguments or bool(_STORED_FILE.search(arguments))
 
-    def _preview(self, result: Result, stored: Stored | None, chars: int) -> Replacement | None:
+    def _preview(
+        self, result: Result, stored: Stored | None, chars: int, names: NameKeeper | None
+    ) -> Replacement | None:
         if stored is None:
             return None
         title = self.title(result)
+        shown = preview(result.text, stored, title=title, tool=self.tool, chars=chars)
+        if names and (line := names.line(result.text, shown)):
+            excerpt, _, how_to_read = shown.rpartition("\n")
+            shown = "\n".join([excerpt, line, how_to_read])
         return Replacement(
             key="",
             of="text",
-            shown=preview(result.text, stored, title=title, tool=self.tool, chars=chars),
+            shown=shown,
             refs=(stored.ref,),
             origin=masking.origin(result),
             title=title,
@@ -144,7 +180,7 @@ class Replacer:
         )
 
     def _check_readable(self) -> None:
-        if not self.tool and not self.store.backend.folder:
+        if not self.is_readable:
             raise StorageError("This store has no local files, so the request must carry the retrieval tool.")
 
     def _free_bytes(self) -> int:

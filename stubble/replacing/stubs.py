@@ -13,6 +13,7 @@ from stubble.ledger.records import Replacement
 from stubble.prompt.history import Slot
 from stubble.prompt.measure import IMAGE_UNITS
 from stubble.prompt.prompt import Prompt
+from stubble.replacing.names import NameKeeper, allowance, without_fragments
 
 if TYPE_CHECKING:
     from stubble.replacing.replacer import Replacer
@@ -34,6 +35,10 @@ class StubPlan:
     fragments: tuple[str, ...] = ()
     output: Output | None = None
 
+    @property
+    def is_stub(self) -> bool:
+        return bool(self.current and not self.current.is_preview)
+
     def item(self, start: float, scale: float, may_change_result: bool, may_change_call: bool) -> Item:
         """The savings in tokens. A part that must not change saves nothing."""
         own, result, call = self.sizes, scale * may_change_result, scale * may_change_call
@@ -41,11 +46,13 @@ class StubPlan:
         of_call = call * own.replaced_text_saving, call * own.arguments_saving
         return Item(own.kind, own.exchange, start, *of_result, *of_call, own.path, own.call, own.content, own.retrieved)
 
-    def stub(self, replacer: "Replacer", stored: Mapping[str, Stored], with_fragments: bool) -> Replacement | None:
+    def stub(
+        self, replacer: "Replacer", stored: Mapping[str, Stored], with_fragments: bool, names: NameKeeper | None = None
+    ) -> Replacement | None:
         """`stored` says where each output of the batch went. Returns None if this one is not among them."""
         key, current, folder = self.slot.key, self.current, replacer.store.backend.folder
         if current and not current.is_preview:
-            bare = masking.without_fragments(current.shown)
+            bare = without_fragments(current.shown)
             return current.model_copy(
                 update={"key": key, "content": self.slot.content, "shown": bare, "reuses_ref": True}
             )
@@ -56,11 +63,14 @@ class StubPlan:
             )
         if place is None:
             return None
+        shown = masking.stub(self.title, replacer.citation(place), self.fragments if with_fragments else ())
+        if names and (line := names.line(self.slot.block.text, shown)):
+            shown += f"\n{line}"
         return Replacement(
             key=key,
             of="text, images and attachments" if current and "attachments" in current.of else "text and images",
             content=self.slot.content,
-            shown=masking.stub(self.title, replacer.citation(place), self.fragments if with_fragments else ()),
+            shown=shown,
             refs=(place.ref,),
             origin=masking.origin(self.slot.result),
             file=place.file,
@@ -128,12 +138,16 @@ def plan_stub(prompt: Prompt, replacer: "Replacer", slot: Slot, current: Replace
     fragments, output = [] if current else masking.fragments(text, sizes.kind), None
     if is_stub := bool(current and not current.is_preview):
         units = whole = count(text)
-        bare = count(masking.without_fragments(text))
+        bare = count(without_fragments(text))
     else:
-        output = Output(text, masking.origin(result), images) if images or not current else None
+        # Pointers are no use once they are out of the prompt, so it is the whole text that is stored with any images.
+        stored_text = result.text if current and current.sources else text
+        output = Output(stored_text, masking.origin(result), images) if images or not current else None
         stub, units = masking.stub(title, citation, fragments), count(text) + IMAGE_UNITS * len(images)
-        whole = count(stub) if len(stub) < len(text) or images else units
-        bare = count(masking.without_fragments(stub))
+        # Which names a stub keeps is known only once the batch is, and it seldom fills its allowance.
+        names = round(allowance(prompt, units) / 2)
+        whole = count(stub) + names if len(stub) < len(text) or images else units
+        bare = count(without_fragments(stub)) + names
     sizes.saving = _worthwhile(units - whole)
     sizes.fragments_saving = max(0, whole - bare) if sizes.saving or is_stub else _worthwhile(units - bare)
     if sizes.kind == "edit" and slot.call:

@@ -91,11 +91,11 @@ def begin(
     )
 
 
-def catch_up(history: History | None, envelope: Envelope, meter: Meter, state: State) -> History:
+def catch_up(history: History | None, envelope: Envelope, meter: Meter, ledger: Ledger) -> History:
     """The history with the request's messages. It is read afresh only if they are now measured another way."""
     if history is None or history.meter != meter:
         history = History(meter)
-    history.update(envelope.messages, asked_calls(state) if envelope.continues else ())
+    history.update(envelope.messages, asked_calls(ledger.state) if envelope.continues else (), ledger.by_shown)
     return history
 
 

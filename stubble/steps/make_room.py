@@ -6,6 +6,7 @@ from stubble.errors import ContextOverflow
 from stubble.prompt.cuts import choose_span, units_after_deepest_cut
 from stubble.prompt.prompt import Prompt
 from stubble.steps.cut import compact, trim
+from stubble.steps.dedupe import mask_orphaned_pointers
 from stubble.steps.draft import Draft
 from stubble.steps.mask import mask_by_force, mask_latest_arguments
 from stubble.steps.offload import offload_latest_results
@@ -18,9 +19,18 @@ _NAMES = {"call": "tool arguments", "result": "tool results", "thinking": "think
 
 
 def make_room(draft: Draft, summaries: Summaries | None) -> None:
+    while not draft.prompt.room.fits() and not server_makes_room(draft.prompt):
+        pointers = draft.prompt.view.pointers
+        _shrink(draft, summaries)
+        # A result is shown whole again when the text that it pointed at goes, which can undo some of the work.
+        if draft.prompt.view.pointers >= pointers:
+            _refuse_if_too_long(draft)
+            break
+    mask_orphaned_pointers(draft)
+
+
+def _shrink(draft: Draft, summaries: Summaries | None) -> None:
     room = draft.prompt.room
-    if room.fits() or server_makes_room(draft.prompt):
-        return
     # No cut takes the latest exchange, so one that is too large by itself is dealt with first.
     if not room.fits(floor := units_after_deepest_cut(draft.prompt)):
         offload_latest_results(draft, floor - room.safe() / room.scale)
@@ -34,6 +44,9 @@ def make_room(draft: Draft, summaries: Summaries | None) -> None:
     if not (summaries and compact(draft, summaries) and draft.prompt.room.fits()):
         trim(draft)
     _trim_for_bytes(draft)
+
+
+def _refuse_if_too_long(draft: Draft) -> None:
     # If content could not be stored, the provider is left to judge: its window may well be larger than the budget.
     if draft.prompt.room.tokens > draft.prompt.room.hard and not draft.storage_failed:
         if _is_surely_too_long(draft.prompt):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import masking
 from masking import Batch, Cache, Item
 from stubble.prompt.cache import cache_of
-from stubble.prompt.prompt import Prompt
+from stubble.prompt.prompt import Prompt, policy_of
 from stubble.replacing.replacer import Replacer
 from stubble.replacing.stubs import LargeArguments, StubPlan
 from stubble.steps.draft import Draft
@@ -17,8 +17,11 @@ _SMALLEST_UNFORCED = 0.2
 def mask_in_bands(draft: Draft) -> None:
     """Make a batch if an open band makes one worth its cache rewrite, or if the prompt is over the default budget."""
     prompt, room = draft.prompt, draft.prompt.room
-    cache, policy, budget = cache_of(prompt), prompt.config.policy, room.limits.budget
+    cache, policy, budget = cache_of(prompt), policy_of(prompt), room.limits.budget
     if not masking.is_due(room.tokens, budget, cache, policy) or not room.fits():
+        return
+    # A small window fills in a few calls, so a batch that is not needed yet would be followed by another at once.
+    if room.is_small and not cache.cold and policy.clear_at_least is None and room.tokens <= budget:
         return
     described, plans = describe(prompt, draft.replacer, cache, forced=False)
     batch = masking.plan_batch(described, policy)
@@ -31,7 +34,7 @@ def mask_in_bands(draft: Draft) -> None:
 
 def mask_by_force(draft: Draft) -> None:
     """Make a batch whatever it costs, since the request does not fit."""
-    prompt, room, policy = draft.prompt, draft.prompt.room, draft.prompt.config.policy
+    prompt, room, policy = draft.prompt, draft.prompt.room, policy_of(draft.prompt)
     described, plans = describe(prompt, draft.replacer, cache_of(prompt), forced=True)
     limit = min(room.safe(), room.hard / (room.at_most(room.units) / room.tokens))
     batch = masking.plan_forced_batch(
@@ -79,7 +82,7 @@ def describe(
 
 def _apply(draft: Draft, batch: Batch, plans: Sequence[StubPlan]) -> None:
     with draft.storing():
-        if stubs := draft.replacer.stubs(batch, plans):
+        if stubs := draft.replacer.stubs(draft.prompt, batch, plans):
             draft.record("mask", batch.reason, stubs)
         else:
             draft.warn(f"Nothing was masked, since no result fits max_bytes ({draft.prompt.config.max_bytes:,}).")

@@ -5,15 +5,18 @@ from itertools import groupby
 from typing import NamedTuple
 
 from offload import StorageError
+from stubble.config import Config
 from stubble.prompt.history import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.view import Row
+from stubble.replacing.names import NameKeeper
 from stubble.steps.draft import Draft
 
 # A preview is its excerpt, a header and a path. Text is seldom denser than two characters to a unit.
 _PREVIEW_FRAME_UNITS = 100
 _DENSE_CHARS_PER_UNIT = 2
 _SHORTEST_PREVIEW_CHARS = 100
+_LOWEST_THRESHOLD = 250
 
 
 class _Candidate(NamedTuple):
@@ -25,9 +28,7 @@ class _Candidate(NamedTuple):
 def offload_new_results(draft: Draft) -> None:
     """Offload each result over its threshold, then the largest of each exchange until that is within its budget."""
     prompt, config, replacer, scale = draft.prompt, draft.prompt.config, draft.replacer, draft.prompt.room.scale
-    first = max(prompt.rows_sent, prompt.first_editable(forced=True))
-    sent = set(prompt.state.sent.messages) if prompt.state.sent else set()
-    rows = [row for row in prompt.rows[first:] if row.slots and row.role == "user" and row.parsed.digest not in sent]
+    rows, chars = new_rows(prompt), _usual_preview_chars(prompt)
     budget = max(config.parallel_budget, config.offload_over, config.offload_reads_over)
     oversized: list[_Candidate] = []
     crowding: list[_Candidate] = []
@@ -37,15 +38,33 @@ def offload_new_results(draft: Draft) -> None:
         for each in _candidates(prompt, exchange):
             if replacer.stays_inline(each.slot.result):
                 continue
-            if each.units * scale > replacer.threshold(each.slot.result):
+            if each.units * scale > threshold_for(draft, each.slot):
                 oversized.append(each)
-                units -= each.units - _preview_units(config.preview_chars)
+                units -= each.units - _preview_units(chars)
             else:
                 smaller.append(each)
-        crowding += _largest(draft, smaller, units - budget / scale, config.preview_chars)
-    lowest = min((replacer.threshold(each.slot.result) for each in oversized), default=0)
+        crowding += _largest(draft, smaller, units - budget / scale, chars)
+    lowest = min((threshold_for(draft, each.slot) for each in oversized), default=0)
     _offload(draft, oversized, f"over {lowest:,} tokens")
     _offload(draft, crowding, f"the exchange's results were over {budget:,} tokens in all")
+
+
+def new_rows(prompt: Prompt) -> list[Row]:
+    """The rows with results that have not been sent yet."""
+    first = max(prompt.rows_sent, prompt.first_editable(forced=True))
+    rows = [row for row in prompt.rows[first:] if row.slots and row.role == "user"]
+    # Only a request that has changed before its end can hold a row that was sent in another place.
+    sent = set(prompt.state.sent.messages[prompt.rows_sent :] if prompt.state.sent else ())
+    return [row for row in rows if row.parsed.digest not in sent]
+
+
+def threshold_for(draft: Draft, slot: Slot) -> int:
+    """In a small window the threshold comes down, unless the user has raised it, for the results of the latest call."""
+    prompt, threshold = draft.prompt, draft.replacer.threshold(slot.result)
+    is_latest = slot.exchange == prompt.history.entries[-1].exchange
+    if prompt.room.is_small and is_latest and prompt.config.offload_over <= Config.model_fields["offload_over"].default:
+        return min(threshold, max(_LOWEST_THRESHOLD, round(prompt.room.for_one_result())))
+    return threshold
 
 
 def offload_latest_results(draft: Draft, excess_units: float) -> None:
@@ -68,12 +87,14 @@ def _replaced(prompt: Prompt, slot: Slot) -> str:
 
 
 def _candidates(prompt: Prompt, rows: Iterable[Row]) -> list[_Candidate]:
-    slots = (slot for row in rows for slot in row.slots if len(slot.block.text) > prompt.config.preview_chars)
-    return [
-        _Candidate(s, prompt.history.meter.count(s.block.text))
-        for s in slots
-        if not (s.by_program or prompt.replacement(s))
-    ]
+    candidates, chars = [], _usual_preview_chars(prompt)
+    for slot in (slot for row in rows for slot in row.slots if len(slot.block.text) > chars and not slot.by_program):
+        current = prompt.replacement(slot)
+        if not current or (current.sources and prompt.view.replacement(slot)):
+            candidates.append(
+                _Candidate(slot, prompt.history.meter.count(current.shown if current else slot.block.text))
+            )
+    return candidates
 
 
 def _largest(draft: Draft, candidates: Sequence[_Candidate], excess_units: float, chars: int) -> list[_Candidate]:
@@ -89,11 +110,19 @@ def _preview_units(chars: int) -> float:
     return _PREVIEW_FRAME_UNITS + chars / _DENSE_CHARS_PER_UNIT
 
 
+def _usual_preview_chars(prompt: Prompt) -> int:
+    """In a small window, an excerpt has about a quarter of the tokens at which a result is offloaded."""
+    chars = prompt.config.preview_chars
+    return (
+        min(chars, max(_SHORTEST_PREVIEW_CHARS, round(prompt.room.for_one_result()))) if prompt.room.is_small else chars
+    )
+
+
 def _preview_chars(prompt: Prompt, chosen: Sequence[_Candidate]) -> int:
     """It is less than the setting only where the latest exchange's previews alone would crowd a small budget."""
     latest = sum(each.slot.exchange == chosen[-1].slot.exchange for each in chosen)
     units_each = prompt.room.for_previews() / prompt.room.scale / max(1, latest)
-    return min(prompt.config.preview_chars, max(_SHORTEST_PREVIEW_CHARS, int(units_each * _DENSE_CHARS_PER_UNIT)))
+    return min(_usual_preview_chars(prompt), max(_SHORTEST_PREVIEW_CHARS, int(units_each * _DENSE_CHARS_PER_UNIT)))
 
 
 def _offload(draft: Draft, chosen: Sequence[_Candidate], reason: str) -> None:
@@ -101,8 +130,11 @@ def _offload(draft: Draft, chosen: Sequence[_Candidate], reason: str) -> None:
         return
     prompt, previews = draft.prompt, []
     results = [each.slot.with_attachments if each.with_attachments else each.slot.result for each in chosen]
+    # Where previews have to be shortened, there is no room for names either.
+    chars = _preview_chars(prompt, chosen)
+    names = NameKeeper(prompt, [each.slot for each in chosen]) if chars == prompt.config.preview_chars else None
     with draft.storing():
-        for each, preview in zip(chosen, draft.replacer.previews(results, _preview_chars(prompt, chosen)), strict=True):
+        for each, preview in zip(chosen, draft.replacer.previews(results, chars, names), strict=True):
             key = each.slot.loose_key if prompt.envelope.continues else each.slot.key
             replaced = "text and attachments" if each.with_attachments else "text"
             if preview:

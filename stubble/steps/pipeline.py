@@ -16,6 +16,7 @@ from stubble.replacing.originals import Originals
 from stubble.replacing.replacer import Replacer
 from stubble.report import Prepared
 from stubble.steps.begin import begin, catch_up, check_for_trouble, read_envelope
+from stubble.steps.dedupe import point_at_repeats
 from stubble.steps.draft import Draft
 from stubble.steps.finish import finish
 from stubble.steps.make_room import make_room
@@ -37,6 +38,7 @@ class Call:
 
 def decide(draft: Draft, summaries: Summaries | None) -> None:
     """Every technique, the cheapest first."""
+    point_at_repeats(draft)
     offload_new_results(draft)
     if not draft.prompt.envelope.server_history:
         if not clears_on_the_server(draft.prompt):
@@ -59,8 +61,8 @@ class Pipeline:
         format, ledger, originals = format_named(call.format), self.ledger, self.originals
         envelope = read_envelope(call.request, format, call.envelope)
         warnings = originals.sync() if not pretend or ledger.is_stored() else []
-        meter = Meter(format, self.replacer.count, ledger.state.extra_units)
-        history = originals.history = catch_up(originals.history, envelope, meter, ledger.state)
+        meter = Meter(format, self.replacer.count, ledger.state.extra_units, self.replacer.config.observations)
+        history = originals.history = catch_up(originals.history, envelope, meter, ledger)
         if originals.parent and ledger.state.sent is None:
             self._inherit(originals.parent, history)
         config, now, key = self.replacer.config, call.now, self.cache_key

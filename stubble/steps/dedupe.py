@@ -1,0 +1,86 @@
+"""Sending nothing twice: lines that an earlier result shows are replaced by a pointer, before they are first sent.
+
+A pointer holds only while its source is in the prompt. `View` shows the whole result again once it is not.
+"""
+
+from functools import cache
+
+import masking
+from stubble.prompt.history import Slot
+from stubble.prompt.prompt import Prompt
+from stubble.prompt.repeats import LONGEST_INDEXED_CHARS, SHORTEST_RUN, Lines, Repeat
+from stubble.steps.draft import Draft
+from stubble.steps.offload import new_rows, threshold_for
+from stubble.steps.server import clears_on_the_server
+
+# A pointer takes about 50 tokens, and costs the model some effort, so it has to stand for several times as much.
+_SHORTEST_REPEAT_CHARS = 400
+
+
+def point_at_repeats(draft: Draft) -> None:
+    prompt, replacer = draft.prompt, draft.replacer
+    # A server that holds or clears the history may take a source away unseen.
+    is_on_server = prompt.envelope.server_history or prompt.envelope.server_edits or clears_on_the_server(prompt)
+    if not prompt.config.skip_repeats or is_on_server or not replacer.is_readable:
+        return
+    for slot in (slot for row in new_rows(prompt) for slot in row.slots):
+        if slot.block.text.count("\n") < SHORTEST_RUN - 1 or slot.by_program or draft.prompt.replacement(slot):
+            continue
+        if len(slot.block.text) > LONGEST_INDEXED_CHARS or not (found := _repeats(draft, slot)):
+            continue
+        if replacer.stays_inline(slot.result) or _asks_again(draft.prompt, slot):
+            continue
+        lines, repeats = found
+        left = len(slot.block.text) - sum(map(len, (t for r in repeats for t in lines.texts[r.start : r.end])))
+        tokens = prompt.room.scale * replacer.count(slot.block.text) * left / len(slot.block.text)
+        # If what is left would be offloaded all the same, the whole result gets a preview instead.
+        if tokens <= threshold_for(draft, slot):
+            with draft.storing():
+                if pointers := replacer.pointers(slot, lines, repeats):
+                    draft.record("offload", "it repeats lines that the prompt already holds", [pointers])
+
+
+def mask_orphaned_pointers(draft: Draft) -> None:
+    """A history that is fed back holds the pointers and not the text, so one that has lost its source is masked."""
+    prompt = draft.prompt
+    if not prompt.view.has_made_pointers or not (draft.edits or prompt.rows_sent < prompt.view.last_reply):
+        return
+    stubs = []
+    for slot in (slot for row in prompt.rows[prompt.first_editable(forced=True) :] for slot in row.slots):
+        fed_back = None if prompt.view.replacement(slot) else prompt.ledger.by_shown.get(slot.block.text)
+        if fed_back and not all(map(prompt.view.shows, fed_back.sources)):
+            stubs.append(draft.replacer.plan(prompt, slot).stub(draft.replacer, {}, with_fragments=False))
+    if stubs:
+        draft.record("mask", "the lines that these pointed at have left the prompt", list(filter(None, stubs)))
+
+
+def _repeats(draft: Draft, slot: Slot) -> tuple[Lines, list[Repeat[Slot]]] | None:
+    prompt = draft.prompt
+
+    @cache
+    def visible_lines(source: Slot) -> Lines | None:
+        is_earlier = (source.position, source.index) < (slot.position, slot.index)
+        if not is_earlier or not prompt.view.is_shown_whole(source) or prompt.replacement(source):
+            return None
+        # A source that is new as well must not be one that the next step offloads.
+        is_new = source.exchange == slot.exchange or not prompt.state.sent
+        if is_new and prompt.room.scale * draft.replacer.count(source.block.text) > threshold_for(draft, source):
+            return None
+        return Lines.of(source.block.text)
+
+    lines = prompt.history.index_lines_through(slot)
+    runs = prompt.history.repeat_index.repeats(lines, visible_lines)
+    repeats = [run for run in runs if sum(map(len, lines.texts[run.start : run.end])) >= _SHORTEST_REPEAT_CHARS]
+    return (lines, repeats) if repeats else None
+
+
+def _asks_again(prompt: Prompt, slot: Slot) -> bool:
+    """A model that repeats a call straight after getting pointers wants the text itself."""
+    for entry in reversed(prompt.history.entries[: slot.position]):
+        if entry.exchange < slot.exchange - 1:
+            break
+        for earlier in entry.slots if entry.exchange < slot.exchange else ():
+            shown = prompt.replacement(earlier)
+            if shown and shown.sources and masking.origin(earlier.result) == masking.origin(slot.result):
+                return True
+    return False
