@@ -13,7 +13,7 @@ from stubble.formats.plain import Json, plain
 from stubble.formats.streams import _EventReader
 from stubble.models import ModelFacts
 
-# Google's own examples send results under each of the last three.
+# Results are sent under any of the last three.
 _ROLES: dict[str, Role] = {"model": "assistant", "user": "user", "tool": "user", "function": "user"}
 
 

@@ -5,19 +5,20 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
+from pydantic import BaseModel
+
 from stubble.formats.gemini_parts import fields_of
 from stubble.formats.plain import Json, plain
 
 
 def contents_of(value: Any) -> Iterator[Any]:
-    """Whole contents are given as they are. Loose parts in a row make one content, which is the model's for calls."""
+    """Loose parts in a row make one content. It is the model's if they are calls, and otherwise the user's."""
     for is_loose, items in groupby(_listed(value), key=_is_loose_part):
         if is_loose:
             for is_call, parts in groupby(map(_part, items), key=lambda part: "functionCall" in fields_of(part)):
                 yield {"role": "model" if is_call else "user", "parts": list(parts)}
         else:
-            for item in items:
-                yield {"role": "user", "parts": list(map(_part, item))} if isinstance(item, list) else item
+            yield from map(_content, items)
 
 
 def parts_of(content: Json) -> list[Json]:
@@ -59,6 +60,13 @@ def _is_loose_part(item: Any) -> bool:
     return not is_content and not isinstance(item, list | None)
 
 
+def _content(item: Any) -> Any:
+    if isinstance(item, list):
+        return {"role": "user", "parts": list(map(_part, item))}
+    # The role of a `ModelContent` is a default value, which `plain` would leave out.
+    return fields_of(item) if isinstance(item, BaseModel) else item
+
+
 def _part(item: Any) -> Json:
     part = {"text": item} if isinstance(item, str) else plain(item)
     if not isinstance(part, dict):
@@ -66,4 +74,4 @@ def _part(item: Any) -> Json:
     fields = fields_of(part)
     if uri := fields.get("uri"):  # This is an uploaded `File`.
         return {"fileData": {"fileUri": uri, "mimeType": fields["mimeType"]}}
-    return {"fileData": part} if "fileUri" in fields else part
+    return part

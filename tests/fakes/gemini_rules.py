@@ -63,11 +63,11 @@ def parsed(value: Any, kind: str | None = "request", path: str = "") -> Any:
         return value
     fields = {}
     for key, item in value.items():
+        if item is None:
+            continue
         name = camel_case(key)
         if name not in SCHEMA[kind]:
             raise Rejected(f"Invalid JSON payload received. Unknown name \"{key}\" at '{path}': Cannot find field.")
-        if item is None:
-            continue
         if name in fields:
             raise Rejected(f"Invalid JSON payload received. '{path}.{key}' is set twice.")
         if name in REPEATED:

@@ -85,7 +85,7 @@ def test_a_conversation_goes_on_unchanged_in_the_other_spelling(small):
         types.Part.from_bytes(data=PNG, mime_type="image/png"),
         types.UserContent("Hello."),
         {"parts": [{"text": "Hello."}]},
-        ["Compare these.", types.File(uri="files/a", mime_type="video/mp4"), {"file_uri": "files/b"}],
+        ["Compare these.", types.File(uri="files/a", mime_type="video/mp4")],
         [["One", "message."], types.ModelContent("Yes."), "Another."],
         [
             "List the files.",
