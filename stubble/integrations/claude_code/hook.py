@@ -52,7 +52,7 @@ class OffloadHook:
         conversation = self.pool.conversation(session)
         if is_missed_read(tool, text):
             return conversation.read_output(arguments)
-        if self.pool.config.mode != "on" or _ANY_STORED_FILE.search(dumps(arguments)):
+        if _ANY_STORED_FILE.search(dumps(arguments)):
             return text
         return conversation.on_tool_result(tool, arguments, text)
 
