@@ -19,8 +19,9 @@ from rich.text import Text
 
 from offload import StubbleError
 from stubble import Config
-from stubble.cli.replay_display import dollars, load_scripts, one_line, progress_bar, say
+from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say
 from stubble.replay.baseline import run_baseline
+from stubble.savings.totals import in_dollars
 
 MEDIAN_TARGET, WORST_TARGET = 0.08, 0.30
 
@@ -40,7 +41,7 @@ def main(folder: Path) -> None:
             paid = sum(bill.dollars for bill in script.paid.values())
             errors.append(abs(simulated / paid - 1))
             name = Text(one_line(Path(script.transcript.name).name))
-            costs = dollars(paid), dollars(simulated), f"{simulated / paid - 1:+.1%}"
+            costs = in_dollars(paid), in_dollars(simulated), f"{simulated / paid - 1:+.1%}"
             table.add_row(name, f"{len(script.paid):,}", baseline.caching, *costs)
     if not errors:
         sys.exit("None of these transcripts records the cache use of a model that has a price.")

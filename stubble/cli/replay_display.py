@@ -17,6 +17,7 @@ from stubble.replay import Baseline, Comparison, Script, Totals, read_transcript
 from stubble.replay.own_transcripts import find_own_transcripts
 from stubble.replay.readers import read_files
 from stubble.replay.script import BaselineChoice
+from stubble.savings.totals import in_dollars
 
 _ROWS = {
     "Peak prompt (tokens)": "peak_prompt",
@@ -86,10 +87,6 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n")
 
 
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
-
-
 def describe_baselines(baselines: Sequence[Baseline]) -> str:
     kinds = Counter(f"{_CACHES[each.caching]}, {_REASONS[each.reason]}" for each in baselines)
     parts = (kind if len(kinds) == 1 else f"{kind} ({counted(n, 'transcript')})" for kind, n in kinds.most_common())
@@ -108,7 +105,9 @@ def show_comparison(comparisons: Sequence[Comparison]) -> None:
     table = Table("", *sides, box=box.SIMPLE)
     for label, name in _ROWS.items():
         table.add_row(label, f"{getattr(plain, name):,}", f"{getattr(ours, name):,}")
-    table.add_row("Input cost (simulated)", dollars(plain.input_cost_usd), dollars(ours.input_cost_usd), style="bold")
+    table.add_row(
+        "Input cost (simulated)", in_dollars(plain.input_cost_usd), in_dollars(ours.input_cost_usd), style="bold"
+    )
     table.add_row("Share of the bill", "100%", f"{ours.input_cost_usd / plain.input_cost_usd:.0%}")
     Console().print(table)
     _show_other_bills(comparisons, plain, ours)
@@ -122,11 +121,12 @@ def _show_other_bills(comparisons: Sequence[Comparison], plain: Totals, ours: To
     paid = Totals.across(each.paid for each in comparisons)
     if paid.calls:
         part = "" if paid.calls == plain.calls else f" for {paid.calls:,} of the {plain.calls:,} calls"
-        say(f"Really paid{part}: {dollars(paid.input_cost_usd)} (recorded usage, at the recorded models' list prices).")
+        cost = in_dollars(paid.input_cost_usd)
+        say(f"Really paid{part}: {cost} (recorded usage, at the recorded models' list prices).")
     at_5m = Totals.across(each.without_stubble_5m for each in comparisons).input_cost_usd
     if at_5m != plain.input_cost_usd:
-        share = ours.input_cost_usd / at_5m
-        say(f"With the API's default 5m cache the baseline would be {dollars(at_5m)}, and stubble's share {share:.0%}.")
+        cost, share = in_dollars(at_5m), ours.input_cost_usd / at_5m
+        say(f"With the API's default 5m cache the baseline would be {cost}, and stubble's share {share:.0%}.")
     if len(comparisons) > 1:
         shares = [each.with_stubble.input_cost_usd / each.without_stubble.input_cost_usd for each in comparisons]
         dearer = sum(share > 1 for share in shares)

@@ -1,6 +1,5 @@
 """A simulated provider: what its prompt cache holds, and what it charges for a request's input."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -8,6 +7,7 @@ from itertools import accumulate
 from cachestake import TTL_SECONDS, Ttl
 from stubble.models import ModelFacts
 from stubble.replay.meter import Piece
+from stubble.savings.prices import cost_of
 
 _LOOK_BACK = 20
 _AUTOMATIC_STEP = 128
@@ -24,11 +24,7 @@ class Bill:
 
     @classmethod
     def at_list_price(cls, facts: ModelFacts, prompt: int, read: int, written: int, for_an_hour: int) -> "Bill":
-        """`for_an_hour` is how many tokens pay the difference between the five-minute and the one-hour price."""
-        surcharge = (facts.cache_write_1h or facts.cache_write) - facts.cache_write
-        tokens = prompt - read - written + read * facts.cache_read + written * facts.cache_write
-        factor = facts.long_prompt_factor if prompt > (facts.long_prompt_over or math.inf) else 1
-        return cls(prompt, read, written, (tokens + for_an_hour * surcharge) * factor * facts.input_price / 1e6)
+        return cls(prompt, read, written, cost_of(facts, prompt, read, written, for_an_hour).usd)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stubble.formats import FORMATS
 from stubble.formats.neutral import Block
+from stubble.observations import observed_call
 from stubble.replay.meter import Piece, text_of
 from stubble.replay.transcript import Transcript
 
@@ -25,26 +26,40 @@ class Need(NamedTuple):
     source: Block
 
 
-def find_needs(transcript: Transcript) -> list[list[Need]]:
+def find_needs(transcript: Transcript, observation_pattern: str | None = None) -> list[list[Need]]:
     """For each call, what the arguments of its reply take from the unedited history."""
     read = FORMATS[transcript.format].read
+    added = [[block for message in call.added for block in read(message).blocks] for call in transcript.calls]
     holders: dict[str, Block] = {}
     needs = []
-    for call in transcript.calls:
+    for call, heard, answer in zip(transcript.calls, added, [*added[1:], []], strict=False):
         if call.restarts:
             holders = {}
-        for block in (block for message in call.added for block in read(message).blocks):
+        for block in heard:
             holders |= dict.fromkeys(_quotable(block), block)
-        reply = [(block, list(_quotable(block))) for message in call.reply for block in read(message).blocks]
-        quotes = dict.fromkeys(quote for block, quotable in reply if block.kind == "call" for quote in quotable)
+        reply = [block for message in call.reply for block in read(message).blocks]
+        actions = [block for block in reply if block.kind == "call"] or _written_calls(
+            reply, answer, observation_pattern
+        )
+        quotes = dict.fromkeys(quote for action in actions for quote in _quotable(action))
         needs.append([Need(quote, holders[quote]) for quote in quotes if quote in holders])
-        for block, quotable in reply:
-            holders |= dict.fromkeys(quotable, block)
+        for block in reply:
+            holders |= dict.fromkeys(_quotable(block), block)
     return needs
 
 
+def _written_calls(reply: Sequence[Block], answer: Sequence[Block], pattern: str | None) -> list[Block]:
+    """An agent without tool calls writes its command in the reply, and gets the output as a user message."""
+    written = "\n".join(block.text for block in reply if block.kind == "text")
+    observed = answer and observed_call(answer[0].text, written, pattern)
+    return [Block("call", arguments=observed.arguments)] if observed else []
+
+
 def reread(needs: Sequence[Need], prompt: Sequence[Piece]) -> str:
-    """The text around each quote that the prompt lacks, up to a page. Empty if it lacks none."""
+    """The text around each quote that the prompt lacks, up to a page. Empty if it lacks none.
+
+    A quote may be anywhere in the prompt, so lines that were replaced by a pointer to an earlier copy are not lacking.
+    """
     lost = [need for need in needs if not any(need.quote in piece.text for piece in reversed(prompt))]
     passages = ""
     for quote, source in lost:

@@ -60,7 +60,8 @@ def write_script(
         for name, each in billed.items()
     }
     budget = config.budget or min(DEFAULT_BUDGET, *(each.window for each in facts.values()))
-    return Script(sized, facts, find_needs(transcript), budget, baseline, _paid(transcript, recorded))
+    needs = find_needs(transcript, None if config.observations in ("auto", "off") else config.observations)
+    return Script(sized, facts, needs, budget, baseline, _paid(transcript, recorded))
 
 
 def _paid(transcript: Transcript, facts: Mapping[str, ModelFacts]) -> dict[int, Bill]:

@@ -39,6 +39,16 @@ def agent_run(uses, format="anthropic", gap=10):
     return Transcript("run", format, calls)
 
 
+def text_run(commands):
+    """A transcript with no tool calls, in which each `(command, output)` is a reply and then a user message."""
+    calls, added = [], {"role": "user", "content": "Tidy the project."}
+    for number, (command, output) in enumerate([*commands, ("exit", "")]):
+        reply = {"role": "assistant", "content": f"Next step.\n```bash\n{command}\n```"}
+        calls.append(Call(10 * number, [added], [reply], MODELS["openai-chat"]))
+        added = {"role": "user", "content": f"<returncode>0</returncode>\n<output>\n{output}\n</output>"}
+    return Transcript("run", "openai-chat", calls)
+
+
 def reads(count, lines=60):
     return [("Read", {"file_path": f"m{file}.py"}, source_file(file, lines)) for file in range(count)]
 

@@ -103,6 +103,14 @@ def test_openhands_condensation_puts_a_summary_in_place_of_the_forgotten_events(
     assert (transcript.calls[1].restarts, heard(transcript)[1]) == (True, [ASK, "Looked."])
 
 
+def test_terminus_gets_its_output_as_a_user_message_as_it_really_did(load):
+    run = agents.atif()
+    run["agent"]["name"] = "terminus-2"
+    first, second = load(run).calls
+    assert ("tool_calls" in first.reply[0], '"ls"' in first.reply[0]["content"]) == (False, True)
+    assert second.added == [{"role": "user", "content": OUTPUT}]
+
+
 def test_an_atif_summary_restarts_the_history_from_the_task(load):
     run = agents.atif()
     pointer = {"results": [{"subagent_trajectory_ref": [{"session_id": "summary"}]}]}

@@ -5,7 +5,7 @@ import pytest
 from stubble import Config
 from stubble.replay import Call, ReplayError, Stubble, Totals, WholeHistory, compare, simulate, write_script
 from stubble.replay.rereads import find_needs
-from tests.replay.recordings import MODELS, agent_run, edit_of, reads, script_of, source_line
+from tests.replay.recordings import MODELS, agent_run, edit_of, reads, script_of, source_file, source_line, text_run
 
 EAGER = {"budget": 30_000, "clear_at_least": 0.2, "spare": 0}
 
@@ -50,6 +50,11 @@ def test_a_need_is_found_through_grep_and_patch_prefixes_and_never_in_new_text()
     patch = f"*** Update File: src/deep/module_name.py\n-    {source_line(1, 12)}\n+    {source_line(2, 99)}"
     needs = find_needs(agent_run([grep, ("apply_patch", {"input": patch}, "ok")]))
     assert {need.quote for need in needs[1]} == {source_line(1, 12), "src/deep/module_name.py"}
+
+
+def test_a_command_written_in_the_reply_has_needs_too():
+    needs = find_needs(text_run([("cat m1.py", source_file(1)), (f"patch <<END\n-{source_line(1, 12)}\nEND", "ok")]))
+    assert [need.quote for need in needs[1]] == [source_line(1, 12)]
 
 
 def test_the_agents_own_compaction_is_not_an_edit():

@@ -7,13 +7,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, NonNegativeInt
 
-from stubble.formats.plain import Json
+from stubble.formats.plain import Json, dumps
 from stubble.replay.readers.recorder import Count, Counts, Recorder, assistant, plain_text, result, said, tool_call
 from stubble.replay.readers.source import numbered
 from stubble.replay.transcript import CacheUse, Transcript
 
 
 class _Agent(BaseModel):
+    name: str = ""
     model_name: str | None = None
     tool_definitions: list[Json] | None = None
 
@@ -95,16 +96,21 @@ def read(run: Json, name: str) -> Iterator[Transcript]:
 def _record(step: _Step, agent: _Agent, recorder: Recorder) -> None:
     at = step.timestamp
     calls = [tool_call(call.tool_call_id, call.function_name, call.arguments) for call in step.tool_calls or ()]
+    reply = assistant(step.message, calls)
+    if step.tool_calls and agent.name.startswith("terminus"):
+        # Terminus has no tools. Its log shows as calls the commands that the model wrote in its reply.
+        commands = dumps({"commands": [call.arguments for call in step.tool_calls]})
+        reply, calls = assistant([plain_text(step.message), commands]), []
     if step.replaces_history:
         recorder.restart(takewhile(lambda message: message["role"] != "assistant", recorder.history))
     elif step.source != "agent":
         # Providers take a system message only at the start.
         recorder.add(said("user" if recorder.history else step.source, step.message), at)
     elif step.is_copied_context or step.llm_call_count == 0:
-        recorder.add(assistant(step.message, calls))
+        recorder.add(reply)
     else:
         counts = step.metrics.counts if step.metrics else None
-        recorder.reply(assistant(step.message, calls), step.model_name or agent.model_name, at, counts)
+        recorder.reply(reply, step.model_name or agent.model_name, at, counts)
     named = {each.source_call_id for each in step.results}
     unnamed = (call["id"] for call in calls if call["id"] not in named)
     for each in step.results:
