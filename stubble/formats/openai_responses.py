@@ -119,6 +119,10 @@ class OpenAIResponses(OpenAIFormat):
             return {**message, "output": _replace_streams(message["output"], change)}
         return {**message, "output": _PARTS.replaced(message.get("output"), change)}
 
+    def text_message(self, role: Role, text: str) -> Json:
+        """OpenAI lets the type be left out, but llama.cpp's server does not."""
+        return {"type": "message", "role": role, "content": text}
+
     def adapter(self, facts: ModelFacts) -> Adapter | None:
         return OpenAIAdapter(self.messages_field) if facts.takes_breakpoints else None
 
