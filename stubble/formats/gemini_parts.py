@@ -76,7 +76,7 @@ def _key_of(part: Json, name: str) -> str:
 
 
 def _id_of(call_or_result: Json) -> str:
-    """Calls that have no id are told apart by their name and their order."""
+    """Ids are optional. Without one, the name says which call a result in an archive answers."""
     return str(call_or_result.get("id") or call_or_result["name"])
 
 
@@ -87,6 +87,7 @@ def _result(result: Json) -> Block:
         "result",
         response[key] if (key := _text_key(response)) else dumps(response),
         call_id=_id_of(result),
+        called=result["name"],
         images=tuple(filter(None, map(_image_of, media))),
         opaque=others or None,
         failed=bool(response.get("error")),

@@ -201,7 +201,8 @@ def test_a_document_that_cannot_fit_is_stored_with_its_result(config):
     assert base64.b64encode(PDF * 300).decode() in loop.conversation.original(refs_in(loop.seen[0])[0])
 
 
-@pytest.mark.parametrize(("calls_have_ids", "results_have_ids"), [(True, True), (False, False)])
+@pytest.mark.parametrize("calls_have_ids", [True, False])
+@pytest.mark.parametrize("results_have_ids", [True, False])
 def test_results_find_their_calls_by_id_or_else_by_name_and_order(config, calls_have_ids, results_have_ids):
     loop, names = Loop(config, "gemini"), ["one", "two", "three"]
     calls = [Call(tool, {"path": name}) for tool, name in zip(["Read", "view", "Read"], names, strict=True)]
