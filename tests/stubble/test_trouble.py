@@ -12,7 +12,7 @@ from stubble import Conversation, InvalidRequest, StorageError
 from stubble.ledger.ledger import Ledger
 from stubble.stores import store_of
 from tests.fakes import Call, Rejected, Reply
-from tests.loop import Loop, dumped, lines_of, refs_in
+from tests.loop import FORMATS, Loop, dumped, lines_of, refs_in
 
 
 def index_of(config):
@@ -146,7 +146,7 @@ def test_after_a_switch_to_a_model_that_binds_thinking_the_request_is_accepted(s
     assert not report.edited
 
 
-@pytest.mark.parametrize("store", ["folder", "redis"])
+@pytest.mark.parametrize(("format", "store"), [*((name, "folder") for name in FORMATS), ("anthropic", "redis")])
 def test_two_workers_that_alternate_send_what_one_would(small, format, store, request, tmp_path):
     url = request.getfixturevalue("redis_url") if store == "redis" else None
     loops = [Loop(small.replace(redis_url=url), format, thinks=True) for _ in range(2)]
