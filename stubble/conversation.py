@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from masking import Describe, Result
 from offload import Backend, OutputEvicted, PageSize, Query, StorageError, StubbleError, answer, tool_definition
@@ -14,8 +14,11 @@ from offload.text import serialisable
 from stubble.config import Config
 from stubble.errors import ConfigError, InvalidRequest
 from stubble.formats import FormatName, format_named
+from stubble.formats.calls import with_calls_renamed
 from stubble.formats.neutral import Envelope, Usage
 from stubble.formats.tool_output import text_of
+from stubble.injection.catalog import Catalog
+from stubble.injection.wording import SEARCH_TOOLS
 from stubble.ledger import feedback
 from stubble.ledger.ledger import SHADOW, Ledger
 from stubble.ledger.records import Event
@@ -26,7 +29,9 @@ from stubble.report import Prepared
 from stubble.savings import Savings, savings_by_call
 from stubble.steps.cut import compact
 from stubble.steps.finish import finish
+from stubble.steps.fresh_start import first_message, take_over
 from stubble.steps.hook import may_need_offloading, offload_from_hook
+from stubble.steps.inject import Injector
 from stubble.steps.make_room import make_room
 from stubble.steps.offload import offload_new_results
 from stubble.steps.pipeline import Call, Pipeline, decide, scratch_store
@@ -39,6 +44,8 @@ from stubble.threads import fork_safe_lock, in_thread
 
 logger = logging.getLogger("stubble")
 
+Response = TypeVar("Response")
+
 # A page of an output must leave room for the rest of a small budget.
 _PAGES_PER_BUDGET = 8
 
@@ -47,7 +54,8 @@ class Conversation:
     """Any number of these, in any process, may share an id: what they must agree on is in the store.
 
     A `summarizer` opts in to compaction. A `backend` replaces the one that the settings name. `parent` is
-    the id of the agent that started this one: a fork of its history goes on from its decisions.
+    the id of the agent that started this one: a fork of its history goes on from its decisions. A `catalog`
+    holds the tools, skills, documents and memory that go into the prompt when they are needed.
     """
 
     def __init__(
@@ -59,18 +67,24 @@ class Conversation:
         summarizer: Summarizer | None = None,
         backend: Backend | None = None,
         parent: str | None = None,
+        catalog: Catalog | None = None,
     ) -> None:
         if not isinstance(conversation_id, str) or not conversation_id:
             raise ConfigError(f"A conversation's id must be a string that is not empty, not {conversation_id!r:.80}.")
         self.id = conversation_id
         self.config = config or Config()
+        self.catalog = catalog
         self._clock = clock
+        if not isinstance(catalog, Catalog | None):
+            raise ConfigError(f"catalog must be a stubble.Catalog, not {catalog!r:.80}.")
+        # The model can call a tool only while it sees the definition, so what a search finds is never taken out.
+        never_replaced = {"exclude_tools": (*self.config.exclude_tools, SEARCH_TOOLS)} if catalog else {}
         store = store_of(self.config, conversation_id, backend)
         # A sub-agent is held out with its parent, whose history it may share.
         self._held_out = is_held_out(parent or conversation_id, self.config)
         self.mode = "shadow" if self._held_out else self.config.mode
         replacer, key = (
-            Replacer(self.config, store, counter(self.config.tokenizer)),
+            Replacer(self.config.model_copy(update=never_replaced), store, counter(self.config.tokenizer)),
             f"stubble-{conversation_key(self.id)}",
         )
         ledger, shadow = Ledger(store, self.id), Ledger(store, self.id, SHADOW)
@@ -78,6 +92,7 @@ class Conversation:
             ledger, Originals(store, ledger, store_of(self.config, parent) if parent else None), replacer, key
         )
         self._shadow = Pipeline(shadow, Originals(scratch_store(store), shadow), replacer, key)
+        self._injector = Injector(self._live, catalog)
         # The one whose request is waiting for its response.
         self._awaiting = self._shadow if self.mode == "shadow" else self._live
         # Requests are prepared one at a time, but other calls can go on while one waits for its summary.
@@ -121,6 +136,19 @@ class Conversation:
 
     async def acompact(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         return await in_thread(self.compact, request, format)
+
+    def fresh_start(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> dict[str, Any]:
+        """The first message of a new conversation that carries on from this request. No model is called."""
+        with self._preparing, self._lock:
+            live, call = self._live, Call(request, format, None, self._clock())
+            prompt = self._injector.begin(call, pretend=True, chooses=False).prompt
+            return first_message(
+                prompt, live.replacer.for_request(prompt.state.retrieval_tool), live.originals, self.id
+            )
+
+    def ordinary_calls(self, response: Response) -> Response:
+        """The response, or any part of it, with each call through `call_tool` written as a call to the tool itself."""
+        return with_calls_renamed(response, self.catalog.unwrapped) if self.catalog else response
 
     def observe(self, response: Any, prepared: Prepared | None = None) -> None:
         """Learn from a response, as an SDK object or a dict. Name its request if another was prepared since."""
@@ -222,7 +250,11 @@ class Conversation:
             ledger = self._awaiting.ledger
             if self._live.originals.store.backend.exists():
                 ledger.sync()
-            return list(ledger.events)
+            events = list(ledger.events)
+            if ledger is not self._live.ledger and self.catalog:
+                events = sorted([*events, *self._live.ledger.events], key=lambda event: event.at)
+            # A message that got nothing from the catalog has a record too, which would only be noise here.
+            return [event for event in events if not event.injection or event.injection.text]
 
     def savings(self) -> Savings:
         """What the observed calls cost, beside an estimate of their cost without stubble. Print it for a summary."""
@@ -232,14 +264,16 @@ class Conversation:
 
     def _prepare(self, call: Call) -> Prepared:
         if self.mode != "on":
+            call = self._injector.standing_back(call, pretend=False)
             prepared, self._awaiting = stand_back(call, self._live, self._shadow, in_shadow=self.mode == "shadow")
             return prepared
-        draft = self._live.begin(call)
+        draft = self._injector.begin(call)
+        take_over(draft)
         decide(draft, self._summaries)
         return self._live.commit(draft)
 
     def _compact(self, call: Call, summaries: Summaries) -> Prepared:
-        draft = self._live.begin(call)
+        draft = self._injector.begin(call)
         if draft.prompt.envelope.server_history:
             raise InvalidRequest("The provider holds this conversation's history, so it cannot be compacted here.")
         offload_new_results(draft)
@@ -255,8 +289,9 @@ class Conversation:
         with self._preparing, self._lock:
             call = Call(request, format, None, self._clock())
             if self.mode != "on":
+                call = self._injector.standing_back(call, pretend=True)
                 return stand_back(call, self._live, self._shadow, in_shadow=False)[0]
-            draft = self._live.begin(call, pretend=True)
+            draft = self._injector.begin(call, pretend=True, chooses=decides)
             if decides:
                 decide(draft, None)
             return finish(draft)[0]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from cachestake import Marker
+from offload.text import quote
 
 if TYPE_CHECKING:
     from stubble.ledger.calls import CallRecord
@@ -22,13 +23,26 @@ class Edit:
 
 
 @dataclass(frozen=True)
+class Injected:
+    """An entry of the catalog that went into the prompt, and why."""
+
+    name: str
+    kind: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {quote(self.name, 200)}: {self.reason}"
+
+
+@dataclass(frozen=True)
 class Report:
     """Sizes are estimated tokens.
 
     `offloaded` and `masked` hold the references made for this request, and `freed` is the room that they and any cut
     gave. `withheld` is all that the prompt lacks of the caller's history. `cache_hit_rate` and `thinking_dropped` come
     from observed responses: the share of all input that was read from the cache, and the blocks that the provider
-    dropped from the last request.
+    dropped from the last request. `injected` is what came from the catalog with this request. `suggests_fresh_start`
+    says that the history has been cut so often that `Conversation.fresh_start` is the better way on.
     """
 
     tokens: int
@@ -42,6 +56,8 @@ class Report:
     cache_hit_rate: float | None = None
     thinking_dropped: int = 0
     warnings: tuple[str, ...] = ()
+    injected: tuple[Injected, ...] = ()
+    suggests_fresh_start: bool = False
 
     @property
     def pressure(self) -> float:
@@ -58,8 +74,9 @@ class Report:
         facts += [f"{self.freed:,} freed"] if self.freed else []
         facts += [f"cache hit rate {self.cache_hit_rate:.0%}"] if self.cache_hit_rate is not None else []
         facts += [f"{self.thinking_dropped} thinking blocks dropped"] if self.thinking_dropped else []
-        edits = (f"{edit.kind}: {edit.reason}" for edit in self.edits)
-        return "\n".join([", ".join(facts), *edits, *(f"warning: {warning}" for warning in self.warnings)])
+        lines = [f"{edit.kind}: {edit.reason}" for edit in self.edits] + [f"added {each}" for each in self.injected]
+        lines += ["The history has been cut several times. Consider fresh_start."] if self.suggests_fresh_start else []
+        return "\n".join([", ".join(facts), *lines, *(f"warning: {warning}" for warning in self.warnings)])
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,20 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from offload import LimitExceeded
+from offload.json_shape import parse_json
 from offload.text import serialisable
 from stubble.errors import ConfigError
 from stubble.injection.choosing import Match
-from stubble.injection.entries import Entry, Kind, tool_entry
+from stubble.injection.entries import Entry, Kind, tool_entries
 from stubble.injection.files import files_in, read_entries
 from stubble.injection.matching import DEFAULT_MODEL, Score, matcher_for
-from stubble.injection.wording import OWN_TOOLS
+from stubble.injection.wording import CALL_TOOL, OWN_TOOLS
 from stubble.threads import fork_safe_lock
 
 logger = logging.getLogger("stubble")
@@ -53,7 +56,7 @@ class Catalog:
                 raise ConfigError(f"A catalog's {name} must be a whole number, 0 or more, not {size!r:.80}.")
         self.allowance, self.max_entries, self.search_tools_over = allowance, max_entries, search_tools_over
         self.deferred_loading = deferred_loading
-        self.tools = {entry.name: entry for entry in _distinct([tool_entry(tool) for tool in tools or ()])}
+        self.tools = {entry.name: entry for entry in _distinct(list(tool_entries(tools or ())))}
         if taken := self.tools.keys() & OWN_TOOLS:
             raise ConfigError(f"stubble has a tool of its own named {min(taken)!r}. Give yours another name.")
         self.sources: dict[Kind, list[Path]] = {
@@ -85,6 +88,16 @@ class Catalog:
             scores = self._matcher.scores(serialisable(query), entries, close=close)
         matches = [Match(entry, score) for entry, score in zip(entries, scores, strict=True) if score > 0]
         return sorted(matches, key=lambda match: -match.score)
+
+    def unwrapped(self, name: str, arguments: Any) -> tuple[str, Any] | None:
+        """The tool and the arguments that a good call through `call_tool` stands for, and otherwise None."""
+        if name != CALL_TOOL or not isinstance(arguments, dict):
+            return None
+        tool, inner = str(arguments.get("name")), arguments.get("arguments") or {}
+        # Some models write a nested object as a string of JSON.
+        with suppress(ValueError, LimitExceeded):
+            inner = parse_json(inner) if isinstance(inner, str) else inner
+        return (tool, inner) if tool in self.tools and isinstance(inner, dict) else None
 
     def is_pinned(self, entry: Entry) -> bool:
         return not self._pins.isdisjoint([entry.name, *entry.titles])

@@ -1,10 +1,10 @@
 """The things that a catalog holds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from stubble.errors import ConfigError
 
@@ -37,15 +37,26 @@ class Entry:
         return {"name": self.name, "description": self.text, "input_schema": schema.get("json", schema)}
 
 
-def tool_entry(tool: Any) -> Entry:
-    definition = tool.model_dump(mode="json", exclude_none=True) if isinstance(tool, BaseModel) else tool
-    definition = definition.to_dict() if hasattr(definition, "to_dict") else definition
+def tool_entries(tools: Iterable[Any]) -> Iterator[Entry]:
+    """Each definition is copied as plain JSON, which the ledger can store."""
+    for tool in tools:
+        try:
+            definition = to_jsonable_python(tool.to_dict() if hasattr(tool, "to_dict") else tool, exclude_none=True)
+        except ValueError:
+            raise ConfigError(f"A catalog takes the definition of a tool, as JSON, and not {tool!r:.120}.") from None
+        # One tool of Gemini's declares many functions.
+        fields = definition if isinstance(definition, dict) else {}
+        declared = fields.get("functionDeclarations") or fields.get("function_declarations")
+        yield from map(tool_entry, declared or [definition])
+
+
+def tool_entry(definition: Any) -> Entry:
     fields = _fields_of(definition) if isinstance(definition, Mapping) else {}
     name, description = fields.get("name"), fields.get("description") or ""
     schemas = filter(None, map(fields.get, _SCHEMA_FIELDS))
     is_whole = name and isinstance(name, str) and isinstance(description, str)
     if not is_whole or not all(isinstance(schema, Mapping) for schema in schemas):
-        raise ConfigError(f"A tool in a catalog needs a name, a description and a JSON schema, unlike {tool!r:.120}.")
+        raise ConfigError(f"A tool needs a name, a description and a JSON schema, unlike {definition!r:.120}.")
     if fields.get("type") not in (None, "function", "custom") or "format" in fields:
         raise ConfigError(f"The tool {name!r} is not a plain function. Put it in the request, and not in the catalog.")
     return Entry(str(name), "tool", description, definition=definition)

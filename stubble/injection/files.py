@@ -1,12 +1,9 @@
-"""Reading documents, notes and skills into entries."""
+"""Reading documents, notes and skills into entries. The parsers load on first use, since most loops need neither."""
 
 import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-
-import yaml
-from markdown_it import MarkdownIt
 
 from stubble.errors import ConfigError
 from stubble.injection.entries import Entry, Kind
@@ -43,6 +40,8 @@ def _text_of(path: Path) -> str:
 
 
 def _skill(path: Path, text: str) -> Entry:
+    import yaml
+
     if not (front := _FRONT_MATTER.match(text)):
         raise ConfigError(f"{path} must open with front matter: a name and a description between two lines of ---.")
     try:
@@ -76,6 +75,8 @@ def _sections(text: str, file: str, kind: Kind) -> Iterator[Entry]:
 
 def _headings(text: str) -> Iterator[tuple[int, int, int, str]]:
     """Each heading's first line, the line after it, its level and its title."""
+    from markdown_it import MarkdownIt
+
     # To Markdown, the line that closes front matter would underline a heading.
     if front := _FRONT_MATTER.match(text):
         text = "\n" * front[0].count("\n") + text[front.end() :]

@@ -67,14 +67,14 @@ def no_such_skill(name: str, skills: Sequence[Entry]) -> str:
     return harmless(f"There is no skill {quote(name)}. The skills are: {', '.join(skill.name for skill in skills)}.")
 
 
-def found_tools(tools: Sequence[dict[str, Any]]) -> str:
+def found_tools(tools: Sequence[Entry]) -> str:
     """The answer to a search, for a provider that cannot load tools late."""
-    definitions = (harmless(json.dumps(tool, ensure_ascii=False)) for tool in tools)
+    definitions = (harmless(json.dumps(tool.tool, ensure_ascii=False)) for tool in tools)
     return "\n".join([f"Call any of these through {CALL_TOOL}:", *definitions])
 
 
-def loaded_tools(names: Sequence[str]) -> str:
-    return harmless(f"You can now call: {', '.join(names)}.")
+def loaded_tools(tools: Sequence[Entry]) -> str:
+    return harmless(f"You can now call: {', '.join(tool.name for tool in tools)}.")
 
 
 def _framed(entry: Entry, text: str) -> str:

@@ -8,6 +8,7 @@ from cachestake import Pace, Ttl
 from stubble.formats.neutral import Replaced, Usage
 from stubble.ledger.calibration import Calibration
 from stubble.ledger.calls import CallRecord
+from stubble.report import Injected
 
 DecisionKind = Literal["offload", "mask", "compact", "trim"]
 
@@ -63,6 +64,29 @@ class Cut(BaseModel, frozen=True):
     digests: tuple[str, ...] = ()
 
 
+class Injection(BaseModel, frozen=True):
+    """Text from the catalog. It follows a person's message, or it is the result of a call to one of stubble's tools.
+
+    `key` names that message or call. `words` and `reply` are hashes of a person's message and of the reply before it,
+    which find it once the host has removed earlier messages. `tools` are the definitions that a search found.
+    """
+
+    key: str
+    words: str = ""
+    reply: str = ""
+    text: str = ""
+    tools: tuple[dict[str, Any], ...] = ()
+    entries: tuple[Injected, ...] = ()
+
+
+class ToolSet(BaseModel, frozen=True):
+    """`own` are stubble's tools, as first sent. If one is the search, only the `listed` of the catalog's are shown."""
+
+    listed: tuple[str, ...]
+    own: dict[str, dict[str, Any]]
+    deferred_loading: bool
+
+
 class Event(BaseModel, frozen=True):
     """A decision. `anchor` is a hash of the replies that led up to it, so it applies only to a history that has those.
 
@@ -71,7 +95,7 @@ class Event(BaseModel, frozen=True):
     """
 
     at: float
-    kind: Literal[DecisionKind, "provider"]
+    kind: Literal[DecisionKind, "provider", "inject"]
     reason: str
     anchor: str = ""
     freed: int = 0
@@ -79,6 +103,8 @@ class Event(BaseModel, frozen=True):
     cut: Cut | None = None
     invalidated: tuple[str, ...] = ()
     last_reply: str = ""
+    injection: Injection | None = None
+    tool_set: ToolSet | None = None
 
     @property
     def refs(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from stubble.steps.server import with_context_editing
 from stubble.steps.write import added_fields, assemble, place_markers
 
 _MOST_MARKERS = 4
+_CUTS_BEFORE_FRESH_START = 3
 _UNSIZED_REMEMBERED = 64
 _MARKERS_REMEMBERED = 256
 
@@ -55,6 +56,8 @@ def finish(draft: Draft, *, in_shadow: bool = False) -> tuple[Prepared, State]:
         cache_hit_rate=totals.cache_read_tokens / totals.input_tokens if totals.input_tokens else None,
         thinking_dropped=state.thinking_dropped,
         warnings=tuple(draft.warnings),
+        injected=tuple(each for event in draft.events if event.injection for each in event.injection.entries),
+        suggests_fresh_start=sum(bool(event.cut) for event in prompt.events) >= _CUTS_BEFORE_FRESH_START,
     )
     return Prepared(staked.request, report, units, call), state
 

@@ -1,6 +1,7 @@
 """Running the steps on a request, against one ledger."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -88,16 +89,20 @@ class Pipeline:
 
     def _inherit(self, parent_store: Store, history: History) -> None:
         """A fork goes on from its parent's decisions, so that it sends the prefix that its parent has cached."""
-        parent = Ledger(parent_store)
-        try:
-            if parent.is_stored():
-                parent.sync()
-        except StorageError:
-            return
+        parent = ledger_in(parent_store)
         if parent.state.sent and parent.state.sent.opening in ("", history.opening):
             own_totals = {"input_tokens": 0, "cache_read_tokens": 0, "branches": []}
             new_events = [event for event in parent.events if event not in self.ledger.events]
             self.ledger.add(new_events, parent.state.model_copy(update=own_totals))
+
+
+def ledger_in(store: Store) -> Ledger:
+    """Another conversation's ledger, which is empty if it cannot be read."""
+    ledger = Ledger(store)
+    with suppress(StorageError):
+        if ledger.is_stored():
+            ledger.sync()
+    return ledger
 
 
 def scratch_store(store: Store) -> Store:

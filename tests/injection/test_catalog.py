@@ -147,7 +147,7 @@ def test_a_file_cannot_forge_a_stub_or_leave_its_frame():
 
 
 def test_the_libraries_load_only_with_a_catalog():
-    code = "import sys; from stubble import Conversation; print({'bm25s', 'numpy', 'markdown_it'} & set(sys.modules))"
+    code = "import sys; from stubble import Conversation; print({'bm25s', 'numpy', 'yaml'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
