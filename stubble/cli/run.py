@@ -86,21 +86,23 @@ class _Summary(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self.warnings: Counter[str] = Counter()
-        self._requests: Counter[str] = Counter()
+        self._served: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         self.warnings[record.getMessage()] += 1
 
     def add(self, conversation_id: str, report: "Report") -> None:
-        self._requests[conversation_id] += 1
+        self._served.add(conversation_id)
 
     def text(self, pool: "Pool") -> str:
+        from stubble import Savings
+
         lines = [
             f"warning: {warning}" + (f" ({times} times)" if times > 1 else "")
             for warning, times in self.warnings.most_common(_WARNINGS_SHOWN)
         ]
-        if self._requests:
-            lines.append(f"{self._requests.total()} requests.")
+        if self._served:
+            lines.append(str(sum((pool.conversation(each).savings() for each in self._served), Savings())))
         else:
-            lines.append("No request to a model was prepared.")
+            lines.append("No request to a model was prepared, so nothing was saved.")
         return "\n".join(f"stubble: {line}" for line in lines)

@@ -10,14 +10,14 @@ from stubble.formats.gemini_parts import block_of, changed_part, fields_of, imag
 from stubble.formats.neutral import Block, Changes, Envelope, Message, Role, Usage
 from stubble.formats.parts import changed
 from stubble.formats.plain import Json, plain
-from stubble.formats.streams import _EventReader
+from stubble.formats.streams import EventReader
 from stubble.models import ModelFacts
 
 # Results are sent under any of the last three.
 _ROLES: dict[str, Role] = {"model": "assistant", "user": "user", "tool": "user", "function": "user"}
 
 
-class GeminiReader(_EventReader):
+class GeminiReader(EventReader):
     """Any event may carry a running total, and none marks the end. So the usage is given when the stream closes."""
 
     def __init__(self) -> None:

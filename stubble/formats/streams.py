@@ -31,7 +31,7 @@ class JsonReader(Reader):
         return json_objects(self._body)
 
 
-class _EventReader(Reader):
+class EventReader(Reader):
     def __init__(self) -> None:
         self._unfinished_line = bytearray()
 
@@ -51,7 +51,7 @@ class _EventReader(Reader):
     def _on_event(self, event: Json) -> Iterator[Json]: ...
 
 
-class AnthropicReader(_EventReader):
+class AnthropicReader(EventReader):
     """Only calls and summaries are filled in. A call is given when it ends, since a runner may run it at once."""
 
     def __init__(self) -> None:
@@ -83,7 +83,7 @@ class AnthropicReader(_EventReader):
                 yield self._message | {"content": list(self._blocks.values())}
 
 
-class ChatReader(_EventReader):
+class ChatReader(EventReader):
     def __init__(self) -> None:
         super().__init__()
         self._completion: Json = {}
@@ -102,7 +102,7 @@ class ChatReader(_EventReader):
         self._completion |= _given(event)
 
 
-class ResponsesReader(_EventReader):
+class ResponsesReader(EventReader):
     def _on_event(self, event: Json) -> Iterator[Json]:
         if isinstance(response := event.get("response"), dict):
             yield response

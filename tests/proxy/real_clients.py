@@ -29,7 +29,11 @@ _SWITCHED_OFF = [
     ),
 ]
 _CODEX_SETTINGS = "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false\n"
-_GEMINI_SETTINGS = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}
+_GEMINI_SETTINGS = {
+    "privacy": {"usageStatisticsEnabled": False},
+    "general": {"enableAutoUpdate": False},
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+}
 
 
 def needs(client):

@@ -22,7 +22,7 @@ from tests.redis_server import redis_url  # noqa: F401
 
 POST_AND_FAIL = """
 import os, sys, urllib.request
-urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", sys.stdin.buffer.read())
+urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", sys.stdin.buffer.read()).read()
 urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/models")
 print(os.environ["ANTHROPIC_BASE_URL"], *sys.argv[1:])
 sys.exit(3)
@@ -67,7 +67,7 @@ def test_run_relays_to_each_sdks_own_base_url_and_ends_as_the_client_did(server,
     assert (done.returncode, arguments) == (3, ["--budget", "--", "--help"])
     assert [each.path for each in server.received] == ["/a/v1/messages", "/o/v7/models"]
     assert str(config.directory) in server.received[0].body["messages"][-1]["content"][0]["content"]
-    assert "1 request" in done.stderr
+    assert "1 call" in done.stderr
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", urlsplit(origin).port))
 

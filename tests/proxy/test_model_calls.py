@@ -9,7 +9,7 @@ import pytest
 
 from stubble import Conversation
 from stubble.formats.anthropic import Anthropic
-from tests.fakes import Call, FakeAnthropic, Reply, serve
+from tests.fakes import Call, FakeAnthropic, FakeGemini, Reply, serve
 from tests.loop import comparable, lines_of, refs_in
 from tests.proxy.wire import BASH, messages_request, upstream
 
@@ -69,6 +69,37 @@ def test_chat_completions_and_responses_are_prepared_and_observed(start, chat_ap
     for fake, report in ((chat_api, reports[1]), (responses_api, reports[3])):
         assert fake.requests[-1].results[0].startswith("[Bash")
         assert report.cache_hit_rate is not None
+
+
+def test_gemini_calls_are_prepared_counted_and_observed(start):
+    reports, path = [], f"/v1beta/models/{FakeGemini.model}"
+    body = {"contents": [{"role": "user", "parts": [{"text": "Go."}]}]}
+    with serve(FakeGemini([Reply(thinking="Look.", calls=[Call("Bash")])])) as fake:
+        client = start(fake, on_report=lambda _, report: reports.append(report))
+        body["contents"] += fake.turn(client.post(f"{path}:generateContent", json=body).json(), [lines_of(12_000)])
+        count = client.post(f"{path}:countTokens", json=body).json()["totalTokens"]
+        wrapped = {"generateContentRequest": {"model": f"models/{fake.model}", **body}}
+        assert client.post(f"{path}:countTokens", json=wrapped).json()["totalTokens"] == count
+        assert "Done." in client.post(f"{path}:streamGenerateContent?alt=sse", json=body).text
+        client.post(f"{path}:generateContent", json=body)
+    assert not fake.rejections
+    assert refs_in(fake.requests[1].results[0])
+    assert count == fake.requests[1].tokens
+    assert reports[2].cache_hit_rate is not None
+
+
+def test_two_gemini_agents_that_open_alike_and_whose_calls_have_no_ids_stay_apart(start):
+    ids, path = set(), f"/v1beta/models/{FakeGemini.model}:generateContent"
+    with upstream() as server:
+        client = start(server.origin)
+        for signature in ("b25l", "dHdv", "b25l"):
+            contents = [
+                {"role": "user", "parts": [{"text": "Go."}]},
+                {"role": "model", "parts": [{"functionCall": {"name": "ls"}, "thoughtSignature": signature}]},
+                {"role": "user", "parts": [{"functionResponse": {"name": "ls", "response": {"output": "a"}}}]},
+            ]
+            ids.add(client.post(path, json={"contents": contents}).headers["stubble-conversation"])
+    assert len(ids) == 2
 
 
 @pytest.mark.parametrize(

@@ -129,10 +129,11 @@ def test_opencodes_own_inline_settings_are_kept(point):
     assert destination(launch, options["baseURL"] + "/messages") == "https://chosen.example/v1/messages"
 
 
-def test_gemini_takes_the_users_env_file_but_not_a_projects(point):
+def test_gemini_takes_the_users_env_file_but_not_a_projects(point, caplog):
     line = "GOOGLE_GEMINI_BASE_URL=https://own.example"
     launch = point("gemini", files={"~/.gemini/.env": line})
     assert destination(launch, launch.environment["GOOGLE_GEMINI_BASE_URL"]) == "https://own.example"
+    assert "security.auth.selectedType" in caplog.text
     with pytest.raises(ConfigError, match="--upstream"):
         point("gemini", files={".env": line})
 

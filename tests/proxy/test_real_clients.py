@@ -9,7 +9,7 @@ import pytest
 
 from stubble import Config, Conversation
 from tests.cli.command import STUBBLE
-from tests.fakes import Call, FakeAnthropic, FakeResponses, Reply, serve
+from tests.fakes import Call, FakeAnthropic, FakeGemini, FakeResponses, Reply, serve
 from tests.loop import comparable, lines_of
 from tests.proxy.real_clients import Machine, needs
 
@@ -67,7 +67,7 @@ def check_task(fake, machine, key="messages", results=RESULTS):
     last, log = turns[-1], (machine.project / "0.log").read_text().splitlines()
     assert not fake.rejections
     assert log[100] not in last.results[0]
-    assert all(line in last.results[results] for line in log)
+    assert [line for line in log if line not in last.results[results]] == [], last.results[results][:500]
 
     histories = [comparable(request.body[key]) for request in turns]
     edits = sum(later[: len(earlier)] != earlier for earlier, later in itertools.pairwise(histories))
@@ -180,3 +180,22 @@ def test_opencode_finishes_a_long_task_through_the_users_gateway(machine):
         done = machine.run(STUBBLE, "run", "--budget", "70k", "--directory", machine.store, *command)
         assert "Done." in done.stdout
         check_task(fake, machine)
+
+
+@needs("gemini")
+def test_gemini_cli_reads_back_what_was_offloaded(machine):
+    """It shortens its own old results, so the task above would not show what stubble does."""
+
+    def reply(request):
+        if not request.results:
+            return Reply(thinking="Look.", calls=[Call("run_shell_command", {"command": "cat 0.log 1.log"})])
+        path = re.search(r"/\S+\.txt", request.results[0])[0]
+        return Reply(calls=[Call("read_file", {"file_path": path})]) if len(request.results) == 1 else "Done."
+
+    with serve(FakeGemini(reply)) as fake:
+        command = ["gemini", "--skip-trust", "--yolo", "-m", fake.model, "-p", "Read the logs."]
+        assert "Done." in machine.run_through_stubble(fake, *command, STUBBLE_OFFLOAD_OVER="2000").stdout
+    preview, read_back = fake.requests[-1].results
+    assert not fake.rejections
+    assert "log1 line 100 " not in preview
+    assert "log1 line 100 " in read_back

@@ -47,7 +47,10 @@ def _distinguishing_digests(opening: Message, rest: Iterator[Message]) -> Iterat
     seen, turns = [opening], 0
     for message in rest:
         if call := next((block for block in message.blocks if block.kind == "call"), None):
-            yield digest(call.call_id, call.tool, dumps(call.arguments, sort_keys=True))
+            # A Gemini call may have no id, and then goes by its name. Its thought signature is unique instead.
+            signatures = [dumps(each.opaque) for each in message.extras if each.kind == "thinking"]
+            call_id = [call.call_id, *signatures] if call.call_id == call.tool else [call.call_id]
+            yield digest(*call_id, call.tool, dumps(call.arguments, sort_keys=True))
             return
         seen.append(message)
         if (seen[-2].role, message.role) == ("assistant", "user"):

@@ -16,22 +16,21 @@ _OWNER_CHARS = 16
 
 @dataclass(frozen=True)
 class Caller:
-    """What a client says about a request. `parent` is the conversation that started a sub-agent.
-
-    `is_aside` is None for a client that makes side requests under the conversation's id and does not label them.
-    """
+    """`parent` is the conversation that started a sub-agent. An aside is a side request or a compaction."""
 
     conversation: str | None = None
     parent: str | None = None
-    is_aside: bool | None = False
+    is_aside: bool = False
 
 
-def caller_of(headers: Mapping[str, str]) -> Caller:
+def caller_of(headers: Mapping[str, str], body: Json) -> Caller:
+    # Where a coding client does not label its requests, the tools tell: it offers none when it asks for a title.
+    has_no_tools = not body.get("tools")
     if name := headers.get(NAME_HEADER):
         return Caller(name)
     if session := headers.get("x-claude-code-session-id"):
         kind = headers.get("x-claude-code-request-class")
-        is_aside = kind in ("auxiliary", "compaction") if kind else None
+        is_aside = kind in ("auxiliary", "compaction") if kind else has_no_tools and len(body["messages"]) == 1
         if agent := headers.get("x-claude-code-agent-id"):
             parent = headers.get("x-claude-code-parent-agent-id")
             return Caller(f"{session}/{agent}", f"{session}/{parent}" if parent else session, is_aside)
@@ -41,8 +40,8 @@ def caller_of(headers: Mapping[str, str]) -> Caller:
         is_aside = turn.get("request_kind") in ("compaction", "prewarm") or turn.get("thread_source") == "thread_title"
         return Caller(thread, headers.get("x-codex-parent-thread-id"), is_aside)
     if session := headers.get("x-opencode-session-id"):
-        return Caller(session, headers.get("x-opencode-parent-session-id"), None)
-    return Caller()
+        return Caller(session, headers.get("x-opencode-parent-session-id"), has_no_tools)
+    return Caller(is_aside=has_no_tools and headers.get("user-agent", "").startswith("GeminiCLI"))
 
 
 def owner_of(headers: Mapping[str, str], query: Mapping[str, str], body: Json) -> str:

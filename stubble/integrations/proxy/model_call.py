@@ -1,15 +1,13 @@
 """What the proxy sends for a request that holds a prompt, and what it sends next if the provider refuses that."""
 
-import json
 import logging
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from offload import StubbleError
 from stubble.formats import format_named
-from stubble.formats.anthropic_options import BETA_HEADER
 from stubble.formats.plain import Json
 from stubble.formats.refusals import refusal
 from stubble.formats.streams import JsonReader
@@ -18,6 +16,7 @@ from stubble.integrations.intercept.interceptor import RoundTrip
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused
+from stubble.integrations.proxy.bodies import Body
 from stubble.integrations.proxy.callers import caller_of, owner_of
 from stubble.integrations.proxy.compression import Decoder
 from stubble.integrations.proxy.routes import Purpose, Route
@@ -25,16 +24,13 @@ from stubble.threads import in_thread
 
 logger = logging.getLogger("stubble")
 
-# `prepare` takes these for arguments of an SDK. In a body they are ordinary fields, so they are kept away from it.
-_SDK_ARGUMENTS = ("extra_headers", "extra_body", "betas")
-
 
 @dataclass(frozen=True)
 class Rewrite:
     """An uncompressed body to send in place of the client's, and the headers to set with it."""
 
     body: bytes
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str]
 
 
 class ModelCall:
@@ -45,7 +41,7 @@ class ModelCall:
         self._pool, self._links, self._route, self._single_user = pool, links, route, single_user
         self._trip: RoundTrip | None = None
         self._purpose: Purpose = route.purpose
-        self._set_aside: Json = {}
+        self._body: Body
         self._is_prepared = False
         self._was_mended = False
 
@@ -55,13 +51,8 @@ class ModelCall:
 
     def begin(self, headers: Mapping[str, str], query: Mapping[str, str], content: bytes) -> None:
         with _failing_open():
-            body = json.loads(Decoder(headers.get("content-encoding")).decode(content))
-            self._set_aside = {name: body.pop(name) for name in _SDK_ARGUMENTS if name in body}
-            if self._route.model:
-                body["model"] = self._route.model
-            if betas := headers.get(BETA_HEADER):
-                body["extra_headers"] = {BETA_HEADER: betas}
-            self._trip = self._trip_for(headers, query, body)
+            self._body = Body(content, headers, self._route.model)
+            self._trip = self._trip_for(headers, query, self._body.arguments)
         self._prepare()
 
     def try_again(self, status: int, headers: Mapping[str, str], content: bytes) -> bool:
@@ -93,20 +84,19 @@ class ModelCall:
 
     def _trip_for(self, headers: Mapping[str, str], query: Mapping[str, str], body: Json) -> RoundTrip | None:
         """Returns None for a side request that does not hold the conversation's history."""
-        caller, format = caller_of(headers), format_named(self._route.format)
-        if caller.is_aside is not False:
-            envelope = format.envelope(body)
-            has_history = any(format.read(message).role == "assistant" for message in envelope.messages)
-            if not has_history and (caller.is_aside or not envelope.tools):
+        caller, format = caller_of(headers, body), format_named(self._route.format)
+        if caller.is_aside:
+            if all(format.read(message).role != "assistant" for message in format.envelope(body).messages):
                 return None
-        if caller.is_aside and self._purpose == "turn":
             self._purpose = "aside"
         owner = "" if self._single_user else owner_of(headers, query, body)
-        name = caller.conversation or identify(body, self._route.format, self._links, uuid.uuid4().hex, owner)
+        if caller.conversation is None:
+            derived = identify(body, self._route.format, self._links, uuid.uuid4().hex, owner)
+            return RoundTrip(self._pool.conversation(derived), body, self._route.format, self._links)
         conversation = self._pool.conversation(
-            owner + name if caller.conversation else name, parent=caller.parent and owner + caller.parent
+            owner + caller.conversation, parent=caller.parent and owner + caller.parent
         )
-        return RoundTrip(conversation, body, self._route.format, None if caller.conversation else self._links)
+        return RoundTrip(conversation, body, self._route.format, links=None)
 
     def _prepare(self) -> None:
         self.rewrite, self._is_prepared = None, False
@@ -120,16 +110,9 @@ class ModelCall:
                 # These commit nothing, so the next turn finds the conversation as the last one left it.
                 preview = trip.conversation.dry_run if self._purpose == "count" else trip.conversation.apply_decisions
                 body, headers = trip.outgoing(preview(trip.body, trip.format))
-            if ({**body, "extra_headers": headers} if headers else body) != trip.body:
-                self.rewrite = Rewrite(self._encoded(body), headers)
+            if not self._body.is_same(body, headers):
+                self.rewrite = Rewrite(self._body.encode(body), headers)
             self._is_prepared = True
-
-    def _encoded(self, body: Json) -> bytes:
-        if self._route.model:
-            del body["model"]
-        text = json.dumps(body | self._set_aside, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-        # Half of a surrogate pair has no UTF-8 form. This writes it as the JSON escape that it came as.
-        return text.encode(errors="backslashreplace")
 
 
 class Listener:

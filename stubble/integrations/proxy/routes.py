@@ -33,6 +33,8 @@ _ROUTES = {
     r"/responses$": Route("openai-responses", "turn"),
     r"/responses/input_tokens$": Route("openai-responses", "count"),
     r"/responses/compact$": Route("openai-responses", "aside"),
+    r"/models/(?P<model>[^/:]+):(generateContent|streamGenerateContent)$": Route("gemini", "turn"),
+    r"/models/(?P<model>[^/:]+):countTokens$": Route("gemini", "count"),
 }
 
 

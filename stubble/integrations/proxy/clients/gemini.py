@@ -1,5 +1,6 @@
 """Gemini CLI, with an API key. A Google login and Vertex AI use other servers, and do not come through the proxy."""
 
+import logging
 from pathlib import Path
 
 from dotenv import dotenv_values
@@ -8,8 +9,9 @@ from stubble.errors import ConfigError
 from stubble.integrations.proxy.clients.launch import Launch
 from stubble.integrations.proxy.routes import GEMINI
 
+logger = logging.getLogger("stubble")
+
 _BASE_URL = "GOOGLE_GEMINI_BASE_URL"
-_DEFAULTS_PATH = "GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
 
 
 def point(launch: Launch) -> None:
@@ -17,9 +19,10 @@ def point(launch: Launch) -> None:
     base_url = None if launch.upstream else environment.get(_BASE_URL) or _base_url_in_env_file()
     environment[_BASE_URL] = launch.stand_in_for(base_url, GEMINI.choose)
     launch.arguments[:0] = [f"--include-directories={launch.store}"]
-    if environment.get("GEMINI_API_KEY") and _DEFAULTS_PATH not in environment:
-        # With a base URL set, the CLI no longer infers its login from the key. The user's settings outrank this file.
-        environment[_DEFAULTS_PATH] = launch.private_file({"security": {"auth": {"selectedType": "gemini-api-key"}}})
+    settings = Path(environment.get("GEMINI_CLI_HOME") or Path.home(), ".gemini", "settings.json")
+    if not settings.is_file() or b"gemini-api-key" not in settings.read_bytes():
+        # Once it has a base URL, the CLI no longer infers its login from the key, and says only "Invalid auth method".
+        logger.warning('To go through stubble, %s must set security.auth.selectedType to "gemini-api-key".', settings)
 
 
 def _base_url_in_env_file() -> str | None:
