@@ -57,6 +57,20 @@ def test_a_command_written_in_the_reply_has_needs_too():
     assert [need.quote for need in needs[1]] == [source_line(1, 12)]
 
 
+def test_text_observations_are_masked_and_quoting_one_costs_a_round_trip():
+    looks = [(f"cat m{file}.py", source_file(file)) for file in range(40)]
+    comparison = replayed(text_run([*looks, (f"patch <<END\n-{source_line(0, 30)}\nEND", "ok")]), **EAGER)
+    ours = comparison.with_stubble
+    assert (ours.masked > 0, ours.rereads) == (True, 1)
+    assert ours.peak_prompt <= 30_000 < comparison.without_stubble.peak_prompt
+
+
+def test_lines_that_point_to_an_earlier_copy_are_not_read_again():
+    comparison = replayed(agent_run([*reads(1), ("Bash", {"command": "ls"}, "m0.py"), *reads(1), edit_of(0, 30)]))
+    assert comparison.with_stubble.peak_prompt < comparison.without_stubble.peak_prompt
+    assert comparison.with_stubble.rereads == 0
+
+
 def test_the_agents_own_compaction_is_not_an_edit():
     run = agent_run(reads(5))
     summary = Call(99, [{"role": "user", "content": "Summary."}], run.calls[-1].reply, "claude-opus-5-6", restarts=True)
