@@ -150,6 +150,16 @@ class Conversation:
         """The response, or any part of it, with each call through `call_tool` written as a call to the tool itself."""
         return with_calls_renamed(response, self.catalog.unwrapped) if self.catalog else response
 
+    def adopt(self, earlier: "Conversation") -> None:
+        """Go on from what the catalog gave `earlier`. This is for integrations whose ids change in the first turns."""
+        if self.catalog and earlier.id != self.id and not any(e.kind == "inject" for e in self._live.ledger.events):
+            with earlier._lock:
+                if earlier._live.ledger.is_stored():
+                    earlier._live.originals.sync()
+                events = list(earlier._live.ledger.events)
+            with self._lock:
+                self._injector.adopt(events)
+
     def observe(self, response: Any, prepared: Prepared | None = None) -> None:
         """Learn from a response, as an SDK object or a dict. Name its request if another was prepared since."""
         if self.mode == "off" or self._is_own_summary():

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from copy import deepcopy
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +17,7 @@ from stubble.injection.choosing import Match
 from stubble.injection.entries import Entry, Kind, tool_entries
 from stubble.injection.files import files_in, read_entries
 from stubble.injection.matching import DEFAULT_MODEL, Score, matcher_for
-from stubble.injection.wording import CALL_TOOL, OWN_TOOLS
+from stubble.injection.wording import CALL_TOOL, LOAD_SKILL, OWN_TOOLS, SEARCH_TOOLS
 from stubble.threads import fork_safe_lock
 
 logger = logging.getLogger("stubble")
@@ -88,6 +89,11 @@ class Catalog:
             scores = self._matcher.scores(serialisable(query), entries, close=close)
         matches = [Match(entry, score) for entry, score in zip(entries, scores, strict=True) if score > 0]
         return sorted(matches, key=lambda match: -match.score)
+
+    def own_tools(self) -> list[dict[str, Any]]:
+        """The definitions of the tools that stubble may add, for a host that runs only tools that it knows."""
+        names = [SEARCH_TOOLS, CALL_TOOL] * bool(self.tools) + [LOAD_SKILL] * bool(self.sources["skill"])
+        return [deepcopy(OWN_TOOLS[name]) for name in names]
 
     def unwrapped(self, name: str, arguments: Any) -> tuple[str, Any] | None:
         """The tool and the arguments that a good call through `call_tool` stands for, and otherwise None."""

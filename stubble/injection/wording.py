@@ -41,6 +41,8 @@ OWN_TOOLS = {
     ),
 }
 
+# A framework has to give some result for stubble's tools. The answer takes its place on the way to the model.
+PLACEHOLDER = "stubble answers this call in the request that it sends."
 NO_TOOL_FOUND = "No tool matches. Search again with other words."
 BAD_CALL = f"Nothing was called. Give the exact name of a tool that {SEARCH_TOOLS} found, and an object as arguments."
 

@@ -77,6 +77,7 @@ class Injection(BaseModel, frozen=True):
     text: str = ""
     tools: tuple[dict[str, Any], ...] = ()
     entries: tuple[Injected, ...] = ()
+    server_history: bool = False
 
 
 class ToolSet(BaseModel, frozen=True):

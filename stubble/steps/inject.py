@@ -3,7 +3,7 @@
 This runs ahead of the other steps. It makes the caller's request into a larger one, which they take for the caller's.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from stubble.formats import format_named
@@ -72,6 +72,17 @@ class Injector:
             self.pipeline.originals.sync()
         return larger
 
+    def adopt(self, events: Iterable[Event]) -> None:
+        """Take over the injections among another conversation's events, unless this one has its own."""
+        ledger = self.pipeline.ledger
+        if ledger.is_stored():
+            self.pipeline.originals.sync()
+        if not any(event.kind == "inject" for event in ledger.events):
+            # What went into a history that the provider holds cannot be part of this one.
+            if taken := [e for e in events if e.tool_set or (e.injection and not e.injection.server_history)]:
+                ledger.add(taken)
+                self.pipeline.originals.sync()
+
     def _open(self, call: Call) -> Enlargement | None:
         pipeline, ledger, config = self.pipeline, self.pipeline.ledger, self.pipeline.replacer.config
         if (self.catalog or ledger.state.sent is None) and ledger.is_stored():
@@ -124,13 +135,13 @@ class Injector:
 
     def _choose_sections(self, work: Enlargement) -> None:
         messages = [entry for entry in injected.unanswered(work.history) if injected.words_of(entry) is not None]
-        if not (catalog := self.catalog) or not any(catalog.sources.values()) or not messages:
+        if not (catalog := self.catalog) or not messages:
             return
         record = injected.empty_records(work.history, work.held)[messages[-1].position]
         if injected.has_material(messages[-1]) or any(each.key == record.key for each in work.records):
             return
         query = "\n".join(injected.words_of(entry) or "" for entry in messages)
-        chosen = dict(_wanted(catalog, query, self._prompt(work), work))
+        chosen = dict(_wanted(catalog, query, self._prompt(work), work)) if any(catalog.sources.values()) else {}
         # A message that gets nothing is recorded too, so that it never gets anything after it was sent.
         text = wording.reference_material(list(chosen)) if chosen else ""
         entries = tuple(Injected(entry.name, entry.kind, why) for entry, why in chosen.items())
@@ -166,6 +177,7 @@ def _wanted(catalog: Catalog, query: str, prompt: Prompt, work: Enlargement) -> 
 
 def _record(work: Enlargement, injection: Injection, reason_if_empty: str) -> None:
     reason = "; ".join(map(str, injection.entries)) or reason_if_empty
+    injection = injection.model_copy(update={"server_history": work.envelope.continues})
     work.new.append(Event(at=work.call.now, kind="inject", reason=reason, injection=injection))
 
 

@@ -215,11 +215,14 @@ def test_a_conversation_that_is_held_out_still_has_its_catalog(config, sources):
     assert (agent.conversation.mode, agent.sent.count("make unship")) == ("shadow", 1)
 
 
-def test_a_fork_sends_its_parents_prefix(agent, config, sources):
+@pytest.mark.parametrize("only_tools", [False, True])
+def test_a_fork_sends_its_parents_prefix(config, sources, only_tools):
+    sources = {"tools": TOOLS} if only_tools else sources
+    agent = Agent(config, "anthropic", sources)
     agent.chat("How do I do a rollback?")
     agent.conversation = Conversation("fork", config, parent="loop", catalog=Catalog(**sources))
     assert agent.chat("That rollback again?") == []
-    assert not agent.reports[-1].warnings
+    assert not (agent.reports[-1].warnings or agent.edits)
 
 
 def test_a_history_that_the_provider_holds(config, sources, responses_api):
