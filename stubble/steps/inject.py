@@ -77,11 +77,11 @@ class Injector:
         ledger = self.pipeline.ledger
         if ledger.is_stored():
             self.pipeline.originals.sync()
-        if not any(event.kind == "inject" for event in ledger.events):
-            # What went into a history that the provider holds cannot be part of this one.
-            if taken := [e for e in events if e.tool_set or (e.injection and not e.injection.server_history)]:
-                ledger.add(taken)
-                self.pipeline.originals.sync()
+        # What went into a history that the provider holds cannot be part of this one.
+        taken = [each for each in events if each.tool_set or (each.injection and not each.injection.server_history)]
+        if taken and not any(event.kind == "inject" for event in ledger.events):
+            ledger.add(taken)
+            self.pipeline.originals.sync()
 
     def _open(self, call: Call) -> Enlargement | None:
         pipeline, ledger, config = self.pipeline, self.pipeline.ledger, self.pipeline.replacer.config

@@ -222,7 +222,7 @@ def test_a_fork_sends_its_parents_prefix(config, sources, only_tools):
     agent.chat("How do I do a rollback?")
     agent.conversation = Conversation("fork", config, parent="loop", catalog=Catalog(**sources))
     assert agent.chat("That rollback again?") == []
-    assert not (agent.reports[-1].warnings or agent.edits)
+    assert (agent.reports[-1].warnings, agent.edits) == ((), [])
 
 
 def test_a_history_that_the_provider_holds(config, sources, responses_api):
