@@ -6,7 +6,6 @@ message must have the exact shape that some agent writes, and the reply before i
 
 import ast
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -93,7 +92,8 @@ _SWE_TAG_END = re.compile(r"\n</observation(?:_tail)?>$", re.MULTILINE)
 
 
 def _swe_agent(text: str, reply: str) -> ObservedCall | None:
-    if text.startswith("OBSERVATION:\n"):
+    # OpenHands writes its actions as SWE-agent does, for a model that cannot call functions.
+    if text.startswith(("OBSERVATION:\n", "EXECUTION RESULT of [")):
         end = len(text)
     elif closing := (_SWE_TAG_END if _SWE_TAG_START.match(text) else _SWE_PROMPT).search(text):
         end = closing.end()
@@ -106,7 +106,17 @@ def _swe_agent(text: str, reply: str) -> ObservedCall | None:
     return ObservedCall(*action, end)
 
 
-_AGENTS: tuple[Callable[[str, str], ObservedCall | None], ...] = (_mini_swe_agent, _smolagents, _swe_agent)
+_TERMINUS_START = ("New Terminal Output:\n", "Current Terminal Screen:\n", "Current terminal state:\n")
+_KEYSTROKES = re.compile(r'"keystrokes":\s*"((?:[^"\\]|\\.)*)"')
+
+
+def _terminus(text: str, reply: str) -> ObservedCall | None:
+    if text.startswith(_TERMINUS_START) and (typed := _KEYSTROKES.findall(reply)):
+        return ObservedCall("terminal", {"command": "; ".join(keys.removesuffix(r"\n") for keys in typed)}, len(text))
+    return None
+
+
+_AGENTS = (_mini_swe_agent, _smolagents, _swe_agent, _terminus)
 
 _FENCED = re.compile(r"^```[\w+-]*[ \t]*\n(.*?)\n```", re.DOTALL | re.MULTILINE)
 _PARAMETER = re.compile(r"<parameter=(\w+)>(.*)", re.DOTALL)

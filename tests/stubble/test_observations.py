@@ -21,6 +21,7 @@ ERROR = "Call id: c\nError:\nNo such name\nNow let's retry: take care not to rep
 PROMPT = "\n(Open file: n/a)\n(Current directory: /repo)\nbash-$"
 LS = ("bash", {"command": "ls -a"})
 PRINT = ("python", {"command": "print(2)"})
+FUNCTION = "<function=bash>\n<parameter=command>ls -a</parameter>\n</function>"
 VIEW = "<function=str_replace_editor>\n<parameter=command>view</parameter>\n<parameter=path>/a</parameter>\n</function>"
 
 OBSERVATIONS = [
@@ -37,6 +38,8 @@ OBSERVATIONS = [
     ("Observation:\n1\n2", calling(("a", {"n": 1}), ("b", {})), ("a + b", [{"n": 1}, {}]), None, False),
     (f"a.py{PROMPT}", f"Not this:\n```python\nx = 1\n```\n{FENCED}", LS, None, False),
     (f"a.py{PROMPT}", "DISCUSSION\nLook.\n<command>\nls -a\n</command>", LS, None, False),
+    ("EXECUTION RESULT of [bash]:\na.py", FUNCTION, LS, None, False),
+    ("New Terminal Output:\na.py", r'{"commands": [{"keystrokes": "ls -a\n"}]}', ("terminal", LS[1]), None, False),
     ("<observation>\na.py\n</observation>", FENCED, LS, None, False),
     ("OBSERVATION:\n1 x = 1", VIEW, ("str_replace_editor", {"command": "view", "path": "/a"}), None, False),
 ]
