@@ -79,7 +79,9 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
         envelope = replace(
             format_named("openai-responses").envelope(request), server_history=continues, continues=continues
         )
-        return _Trip(conversation, conversation.prepare(request, "openai-responses", envelope=envelope))
+        prepared = conversation.prepare(request, "openai-responses", envelope=envelope)
+        self._pool.report(conversation.id, prepared.report)
+        return _Trip(conversation, prepared)
 
     def _conversation_of(self, run: RunConfig, history: list[Json], continues: bool) -> Conversation:
         if run.group_id:

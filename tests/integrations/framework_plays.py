@@ -1,5 +1,7 @@
 """Tools and scripted models that put an agent framework through the same runs, and what each run must show."""
 
+import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -105,3 +107,36 @@ long_runs = pytest.mark.parametrize(
     [Play(reading_files, check_masked), Play(writing_files, check_arguments_masked), Play(talking, check_trimmed)],
     ids=["results are masked", "arguments are masked", "messages are trimmed"],
 )
+
+standing_back = pytest.mark.parametrize("mode", ["shadow", "off"])
+
+
+def check_unchanged(api: FakeProvider, run: Callable[[], object], run_without_stubble: Callable[[], object]) -> None:
+    """Both runs must send the same, through an oversized result and enough others to be masked."""
+    sent = []
+    for each in (run, run_without_stubble):
+        api.requests.clear()
+        paths = ["huge.log", *(f"{number}.txt" for number in range(4))]
+        api.script = [Reply(calls=[Call("read_file", {"path": path}, id=f"call_{path[0]}")]) for path in paths]
+        each()
+        sent.append([(_without_made_up_ids(request.body), request.betas) for request in api.requests])
+    assert len(sent[0]) == 6
+    assert sent[0] == sent[1]
+
+
+def _without_made_up_ids(body: object) -> str:
+    return re.sub(r"_\d{6}\b", "", json.dumps(body, sort_keys=True))
+
+
+def check_observations_masked(api: FakeProvider, send: Callable[[list[tuple[str, str]]], object]) -> None:
+    """`send` takes a history as pairs of a role and a text. Its outputs are user messages, as in mini-swe-agent."""
+    history = [("user", "Go.")]
+    for number in range(20):
+        output = f"<returncode>0</returncode>\n<output>\n{read_file(f'{number}.txt')}</output>"
+        history += [("assistant", f"```bash\ncat {number}.txt\n```"), ("user", f"{output}\nMind step {number}.")]
+    send([*history, ("assistant", "I have read them."), ("user", "Go on.")])
+    sent = str(api.requests[-1].body)
+    assert "masked, ref=" in sent
+    assert "\\n0.txt says 40 " not in sent
+    assert all(f"Mind step {number}." in sent for number in range(20))
+    assert api.requests[-1].tokens <= BUDGET

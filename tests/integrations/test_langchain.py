@@ -13,7 +13,7 @@ from stubble import AnthropicCompaction, ConfigError
 from stubble.integrations.langchain import StubbleMiddleware
 from tests.integrations import framework_plays as plays
 from tests.integrations.framework_plays import BINDING_BETA, BUDGET, NEEDLE, calling, read_file, write_file
-from tests.integrations.sdk_scripts import ref_in
+from tests.integrations.sdk_scripts import Reports, ref_in
 
 GO = {"messages": [{"role": "user", "content": "Go."}]}
 SYSTEM = "You are careful. " * 200
@@ -218,3 +218,24 @@ def test_bad_arguments_get_an_answer(anthropic_api, middleware):
     answer = agent_of(anthropic_api, middleware).invoke(GO)["messages"][2]
     assert isinstance(answer, ToolMessage)
     assert "read_output takes ref" in answer.text
+
+
+@plays.standing_back
+def test_shadow_and_off_change_nothing_but_the_tool_list(api, config, mode):
+    middleware = StubbleMiddleware(config.replace(budget=BUDGET, mode=mode))
+    bare = agent_of(api, tools=[*middleware.tools, read_file, write_file])
+    plays.check_unchanged(api, lambda: agent_of(api, middleware).invoke(GO), lambda: bare.invoke(GO))
+
+
+def test_each_request_is_reported(anthropic_api, config):
+    anthropic_api.script = plays.reads_back
+    agent_of(anthropic_api, StubbleMiddleware(config, on_report=(reports := Reports()))).invoke(GO, thread("one"))
+    assert reports.ids == ["one"] * 3
+
+
+@pytest.mark.parametrize("content", [str, lambda text: [{"type": "text", "text": text}]], ids=["text", "blocks"])
+def test_observations_in_user_messages_are_masked(anthropic_api, middleware, content):
+    agent = agent_of(anthropic_api, middleware)
+    plays.check_observations_masked(
+        anthropic_api, lambda history: agent.invoke({"messages": [(role, content(text)) for role, text in history]})
+    )

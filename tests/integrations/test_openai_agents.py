@@ -22,7 +22,7 @@ from openai.types.chat import ChatCompletion
 from stubble.integrations.openai_agents import StubbleFilter
 from tests.integrations import framework_plays as plays
 from tests.integrations.framework_plays import BUDGET, NEEDLE, calling, read_file, write_file
-from tests.integrations.sdk_scripts import ref_in
+from tests.integrations.sdk_scripts import Reports, ref_in
 
 
 class ClaudeBehindAGateway(Model):
@@ -183,3 +183,19 @@ def test_the_hooks_observe_usage(responses_api, stubble):
     )
     read, sent = (sum(getattr(each, name) for each in responses_api.requests) for name in ("cache_read", "tokens"))
     assert report.cache_hit_rate == pytest.approx(read / sent)
+
+
+@plays.standing_back
+def test_shadow_and_off_change_nothing(api, config, mode):
+    stubble, base = StubbleFilter(config.replace(budget=BUDGET, mode=mode)), RunConfig(group_id="one")
+    plays.check_unchanged(
+        api,
+        lambda: run(model_of(api), stubble, base),
+        lambda: asyncio.run(Runner.run(agent_of(model_of(api), stubble), "Go.", run_config=base)),
+    )
+
+
+def test_each_request_is_reported(responses_api, config):
+    responses_api.script = plays.reads_back
+    run(model_of(responses_api), StubbleFilter(config, on_report=(reports := Reports())), RunConfig(group_id="one"))
+    assert reports.ids == ["one"] * 3

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 from pydantic_ai import Agent, BinaryContent, CachePoint, ModelMessagesTypeAdapter
-from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, UserPromptPart
+from pydantic_ai.capabilities import Toolset
+from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, TextPart, UserPromptPart
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -11,7 +12,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from stubble.integrations.pydantic_ai import StubbleCapability
 from tests.integrations import framework_plays as plays
 from tests.integrations.framework_plays import BINDING_BETA, BUDGET, NEEDLE, calling, read_file, write_file
-from tests.integrations.sdk_scripts import ref_in
+from tests.integrations.sdk_scripts import Reports, ref_in
 
 # pydantic-ai answers a refusal of stale thinking with a warning and a retry, which would hide a fault.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -164,3 +165,27 @@ def test_a_prompt_that_is_too_long_is_shrunk_and_sent_again(anthropic_api, confi
     anthropic_api.script, anthropic_api.window = plays.talking(), BUDGET
     assert run(agent_of(anthropic_api, StubbleCapability(config))).output == "Done."
     assert len(anthropic_api.rejections) == 1
+
+
+@plays.standing_back
+def test_shadow_and_off_change_nothing_but_the_tool_list(api, config, mode):
+    capability = StubbleCapability(config.replace(budget=BUDGET, mode=mode))
+    bare = agent_of(api, Toolset(capability.get_toolset()))
+    plays.check_unchanged(api, lambda: run(agent_of(api, capability)), lambda: run(bare))
+
+
+def test_each_request_is_reported(anthropic_api, config):
+    anthropic_api.script = plays.reads_back
+    run(agent_of(anthropic_api, StubbleCapability(config, on_report=(reports := Reports()))), conversation_id="one")
+    assert reports.ids == ["one"] * 3
+
+
+def test_observations_in_user_messages_are_masked(anthropic_api, capability):
+    def send(history):
+        messages = [
+            ModelRequest([UserPromptPart(text)]) if role == "user" else ModelResponse([TextPart(text)])
+            for role, text in history
+        ]
+        run(agent_of(anthropic_api, capability), None, message_history=messages)
+
+    plays.check_observations_masked(anthropic_api, send)

@@ -7,17 +7,18 @@ from masking import Describe
 from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import ConfigError
-from stubble.integrations.pool import Pool
+from stubble.integrations.pool import OnReport, Pool
 from stubble.summarizers import AnthropicCompaction, Summarize
 
 
 class FrameworkIntegration:
-    """A `summarizer` opts in to compaction, and `stubs` maps a tool's name or pattern to the fields of its stubs."""
+    """The arguments are those of `Pool`."""
 
     def __init__(
         self,
         config: Config | None = None,
         *,
+        on_report: OnReport | None = None,
         summarizer: Summarize | None = None,
         stubs: Mapping[str, Describe] | None = None,
         clock: Callable[[], float] = time.time,
@@ -27,7 +28,7 @@ class FrameworkIntegration:
                 "AnthropicCompaction needs the exact request, which a framework writes only later. "
                 "Give a function as the summariser."
             )
-        self._pool = Pool(config, summarizer=summarizer, stubs=stubs, clock=clock)
+        self._pool = Pool(config, on_report=on_report, summarizer=summarizer, stubs=stubs, clock=clock)
 
     def conversation(self, conversation_id: str) -> Conversation:
         """For its log, and to read its outputs."""

@@ -154,6 +154,8 @@ def _compared(piece: Piece[Source], block: Json) -> Shown[Source]:
     shown = Shown(piece.source, piece.role)
     if block["type"] == "tool_use" and block["input"] != piece.block["input"]:
         shown.arguments = block["input"]
+    elif block["type"] == "text" and block["text"] != piece.block["text"]:
+        shown.text = block["text"]
     elif block["type"] == "tool_result" and block["content"] != piece.block["content"]:
         shown.text = next(part["text"] for part in block["content"] if part["type"] == "text")
         shown.keeps_images = any(part["type"] == "image" for part in block["content"])

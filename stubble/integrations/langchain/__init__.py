@@ -3,6 +3,7 @@
 from stubble.errors import needs_extra
 
 with needs_extra("langchain"):
+    from stubble.integrations.langchain.deep_agents import DeepAgentsMiddleware
     from stubble.integrations.langchain.middleware import StubbleMiddleware
 
-__all__ = ["StubbleMiddleware"]
+__all__ = ["DeepAgentsMiddleware", "StubbleMiddleware"]

@@ -53,6 +53,8 @@ def carried_back(
             message: BaseMessage = (AIMessage if first.role == "assistant" else HumanMessage)(first.text)
         elif isinstance(message := messages[number], AIMessage):
             message = _reply(message, {each.source[1:]: each for each in kept if each.source})
+        elif not isinstance(message, ToolMessage):
+            message = _with_texts(message, {each.source.item: each.text for each in kept if each.source and each.text})
         elif first.text is not None:
             message = message.model_copy(update={"content": _replaced(message, first.text, first.keeps_images)})
         ttl = next((each.marker for each in kept if each.marker), None)
@@ -151,6 +153,14 @@ def _reply(message: AIMessage, kept: dict[tuple[str, int], Shown[Place]]) -> AIM
     if staying != content:
         update["content"] = staying
     return message.model_copy(update=update) if update else message
+
+
+def _with_texts(message: BaseMessage, texts: dict[int, str]) -> BaseMessage:
+    """A user's message changes only where it holds an observation. `texts` is keyed by the block's index."""
+    if not texts:
+        return message
+    content = [b | {"text": texts[item]} if item in texts else b for item, b in enumerate(_content(message))]
+    return message.model_copy(update={"content": texts[0] if isinstance(message.content, str) else content})
 
 
 def _replaced(message: BaseMessage, text: str, keeps_images: bool) -> str | list[Json]:

@@ -43,13 +43,13 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
         if summarizing.get():
             return handler(request)
         conversation = self._conversation_of(request.state["messages"], request.runtime.execution_info)
-        outgoing, prepared = _prepare(conversation, request)
+        outgoing, prepared = self._prepare(conversation, request)
         try:
             response = handler(outgoing)
         except Exception as error:
             if not conversation.observe_error(error):
                 raise
-            outgoing, prepared = _prepare(conversation, request)
+            outgoing, prepared = self._prepare(conversation, request)
             response = handler(outgoing)
         _observe(conversation, response, prepared)
         return response
@@ -60,13 +60,13 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
         if summarizing.get():
             return await handler(request)
         conversation = await in_thread(self._conversation_of, request.state["messages"], request.runtime.execution_info)
-        outgoing, prepared = await in_thread(_prepare, conversation, request)
+        outgoing, prepared = await in_thread(self._prepare, conversation, request)
         try:
             response = await handler(outgoing)
         except Exception as error:
             if not await in_thread(conversation.observe_error, error):
                 raise
-            outgoing, prepared = await in_thread(_prepare, conversation, request)
+            outgoing, prepared = await in_thread(self._prepare, conversation, request)
             response = await handler(outgoing)
         await in_thread(_observe, conversation, response, prepared)
         return response
@@ -81,14 +81,16 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
         first = next(replies, messages[0] if messages else None)
         return self.conversation(f"{thread or 'langchain'}/{first.id if first else ''}")
 
-
-def _prepare(conversation: Conversation, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], Prepared]:
-    system = [request.system_message] if request.system_message else []
-    messages = [*system, *request.messages]
-    outcome = pieces.prepare(conversation, list(pieces_of(messages)), target_of(request))
-    shown: list[Any] = list(carried_back(messages, outcome.shown, marker_style(request, conversation.config)))
-    outgoing = request.override(system_message=shown[0] if system else None, messages=shown[len(system) :])
-    return with_additions(outgoing, outcome), outcome.prepared
+    def _prepare(self, conversation: Conversation, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], Prepared]:
+        system = [request.system_message] if request.system_message else []
+        messages = [*system, *request.messages]
+        outcome = pieces.prepare(conversation, list(pieces_of(messages)), target_of(request))
+        self._pool.report(conversation.id, outcome.prepared.report)
+        if conversation.mode != "on":
+            return request, outcome.prepared
+        shown: list[Any] = list(carried_back(messages, outcome.shown, marker_style(request, conversation.config)))
+        outgoing = request.override(system_message=shown[0] if system else None, messages=shown[len(system) :])
+        return with_additions(outgoing, outcome), outcome.prepared
 
 
 def _observe(conversation: Conversation, response: ModelResponse[Any], prepared: Prepared) -> None:

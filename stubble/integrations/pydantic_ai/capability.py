@@ -50,7 +50,7 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
     ) -> ModelRequestContext:
         if summarizing.get():
             return request_context
-        return await in_thread(lambda: _prepare(self._conversation_of(ctx), request_context))
+        return await in_thread(lambda: self._prepare(self._conversation_of(ctx), request_context))
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
@@ -68,30 +68,34 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
     def _conversation_of(self, ctx: RunContext[Any]) -> Conversation:
         return self.conversation(ctx.conversation_id or "")
 
-
-def _prepare(conversation: Conversation, request: ModelRequestContext) -> ModelRequestContext:
-    model, parameters = request.model, request.model_request_parameters
-    settings: Json = {**(model.settings or {}), **(request.model_settings or {})}
-    tools = parameters.declared_tool_defs.values()
-    target = Target(
-        model=model.model_name,
-        tools=[pieces.tool(tool.name, tool.description, tool.parameters_json_schema) for tool in tools],
-        max_tokens=settings.get("max_tokens"),
-        anthropic=_anthropic_settings(settings) if model.system == "anthropic" else None,
-        server_history=any(settings.get(name) for name in _SERVER_HISTORY),
-    )
-    history = list(pieces_of(parameters.instruction_parts or (), request.messages))
-    outcome = pieces.prepare(conversation, history, target)
-    facts = model_facts(model.model_name, conversation.config.models)
-    # A model class that ignores a CachePoint would send the prompt that holds it as an empty message.
-    takes_breakpoints = facts.takes_breakpoints and bool(model.profile.get("openai_supports_prompt_cache_breakpoints"))
-    takes_markers = target.anthropic is not None or takes_breakpoints
-    additions = {} if target.anthropic is None else _anthropic_additions(settings, outcome)
-    return replace(
-        request,
-        messages=list(carried_back(request.messages, outcome.shown, takes_markers=takes_markers)),
-        model_settings=cast(ModelSettings, {**(request.model_settings or {}), **additions}),
-    )
+    def _prepare(self, conversation: Conversation, request: ModelRequestContext) -> ModelRequestContext:
+        model, parameters = request.model, request.model_request_parameters
+        settings: Json = {**(model.settings or {}), **(request.model_settings or {})}
+        tools = parameters.declared_tool_defs.values()
+        target = Target(
+            model=model.model_name,
+            tools=[pieces.tool(tool.name, tool.description, tool.parameters_json_schema) for tool in tools],
+            max_tokens=settings.get("max_tokens"),
+            anthropic=_anthropic_settings(settings) if model.system == "anthropic" else None,
+            server_history=any(settings.get(name) for name in _SERVER_HISTORY),
+        )
+        history = list(pieces_of(parameters.instruction_parts or (), request.messages))
+        outcome = pieces.prepare(conversation, history, target)
+        self._pool.report(conversation.id, outcome.prepared.report)
+        if conversation.mode != "on":
+            return request
+        facts = model_facts(model.model_name, conversation.config.models)
+        # A model class that ignores a CachePoint would send the prompt that holds it as an empty message.
+        takes_breakpoints = facts.takes_breakpoints and bool(
+            model.profile.get("openai_supports_prompt_cache_breakpoints")
+        )
+        takes_markers = target.anthropic is not None or takes_breakpoints
+        additions = {} if target.anthropic is None else _anthropic_additions(settings, outcome)
+        return replace(
+            request,
+            messages=list(carried_back(request.messages, outcome.shown, takes_markers=takes_markers)),
+            model_settings=cast(ModelSettings, {**(request.model_settings or {}), **additions}),
+        )
 
 
 def _anthropic_settings(settings: Json) -> Json:

@@ -123,6 +123,8 @@ def _opaque(part: object) -> Json:
 
 
 def _changed(part: Any, shown: Shown[Place]) -> Any:
+    if shown.text is not None and isinstance(part, UserPromptPart):
+        return replace(part, content=shown.text)
     if shown.text is not None and not part.tool_kind:
         files = [file for file in part.files if shown.keeps_images or not _is_image(file)]
         return replace(part, content=[shown.text, *files] if files else shown.text)
