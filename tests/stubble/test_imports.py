@@ -11,10 +11,11 @@ ROOT = Path(__file__).parents[2]
 HEAVY = {
     *("bm25s", "fastembed", "numpy", "yaml"),
     *("agents", "anthropic", "botocore", "claude_agent_sdk", "langchain", "langchain_core", "matplotlib", "mcp"),
-    *("openai", "pydantic_ai", "redis", "rich", "starlette", "tiktoken", "typer", "uvicorn"),
+    *("litellm", "openai", "pydantic_ai", "redis", "rich", "starlette", "tiktoken", "typer", "uvicorn"),
 }
 EXTRAS = {
     "langchain": "import stubble.integrations.langchain",
+    "litellm": "import stubble.integrations.litellm",
     "mcp": "import stubble.integrations.mcp",
     "openai": "import stubble.integrations.openai",
     "openai-agents": "import stubble.integrations.openai_agents",

@@ -1,0 +1,195 @@
+"""The callback, and the wrappers that do for LiteLLM's SDK what a callback cannot.
+
+LiteLLM lets a callback change an async call, once the model behind an alias is chosen. That is enough for its proxy
+server. It has no such hook for a sync call, and none that sends a call again, so `install` also wraps its functions.
+"""
+
+import inspect
+import logging
+import uuid
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any
+
+import litellm
+from litellm.integrations.custom_logger import CustomLogger
+
+from offload import tool_definition
+from stubble.errors import ConfigError, ContextOverflow, InvalidRequest
+from stubble.formats import FormatName, format_named
+from stubble.formats.plain import Json, plain
+from stubble.integrations.intercept.interceptor import Interceptor, Response, RoundTrip
+from stubble.integrations.litellm.arguments import envelope_of, request_in, unnamed, with_request
+from stubble.integrations.litellm.streams import watch
+from stubble.summarizers import summarizing
+from stubble.threads import in_thread
+
+logger = logging.getLogger("stubble")
+
+_SDK_FORMATS: dict[str, FormatName] = {
+    "completion": "openai-chat",
+    "acompletion": "openai-chat",
+    "responses": "openai-responses",
+    "aresponses": "openai-responses",
+}
+_FORMATS: dict[str, FormatName] = {**_SDK_FORMATS, "anthropic_messages": "anthropic"}
+
+# LiteLLM calls its own functions to retry a request or to translate it. By then the request is prepared.
+_in_prepared_call = ContextVar("in_prepared_call", default=False)
+
+
+class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
+    """One of these serves every model and conversation in a process."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        CustomLogger.__init__(self)
+        self._trips: dict[str, RoundTrip] = {}
+        self._replaced: dict[str, Callable[..., Any]] = {}
+
+    def install(self) -> None:
+        """Send `litellm.completion`, `litellm.responses` and their async forms through stubble, from now on."""
+        if any(isinstance(each, StubbleCallback) for each in litellm.callbacks):
+            raise ConfigError("A StubbleCallback is already among LiteLLM's callbacks. Uninstall it first.")
+        litellm.callbacks.append(self)
+        for name, format in _SDK_FORMATS.items():
+            function = self._replaced[name] = getattr(litellm, name)
+            wrap = self._wrap_async if inspect.iscoroutinefunction(function) else self._wrap
+            setattr(litellm, name, wraps(function)(wrap(function, format)))
+
+    def uninstall(self) -> None:
+        litellm.logging_callback_manager.remove_callback_from_all_lists(self)
+        while self._replaced:
+            setattr(litellm, *self._replaced.popitem())
+
+    def tool(self, format: FormatName = "openai-chat") -> Json:
+        """The definition of `read_output`."""
+        return format_named(format).tool(tool_definition())
+
+    async def async_pre_call_deployment_hook(self, kwargs: Json, call_type: Any) -> Json | None:
+        format, log = _FORMATS.get(getattr(call_type, "value", "")), kwargs["litellm_logging_obj"]
+        earlier = self._trips.get(log.litellm_call_id)
+        # The same call in another format is LiteLLM's translation of a request that is already prepared.
+        if format is None or _passes_through(kwargs) or (earlier and earlier.format != format):
+            return None
+        trip, outgoing = await in_thread(self._prepare, {"model": log.model, **kwargs}, format)
+        if trip:
+            self._remember(log, trip)
+        return outgoing if "model" in kwargs else {name: outgoing[name] for name in outgoing.keys() - {"model"}}
+
+    async def async_post_call_success_deployment_hook(self, request_data: Json, response: Any, call_type: Any) -> None:
+        if trip := self._trip_of(request_data, call_type):
+            await in_thread(trip.learn, [plain(response)])
+
+    async def async_post_call_failure_deployment_hook(
+        self, request_data: Json, exception: Exception, call_type: Any, fallback_depth: int | None = None
+    ) -> None:
+        if trip := self._trip_of(request_data, call_type):
+            await in_thread(trip.conversation.observe_error, exception)
+
+    def log_success_event(self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any) -> None:
+        """LiteLLM adds up a stream's usage only for its loggers, which it calls in the background."""
+        if kwargs.get("stream") and (trip := self._trips.pop(kwargs["litellm_call_id"], None)):
+            trip.learn([plain(response_obj)])
+
+    async def async_log_success_event(self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any) -> None:
+        await in_thread(self.log_success_event, kwargs, response_obj, start_time, end_time)
+
+    def log_pre_api_call(self, model: str, messages: Any, kwargs: Json) -> None:
+        is_sync = kwargs.get("call_type") in ("completion", "responses")
+        if is_sync and not self._replaced and kwargs.get("litellm_call_id") not in self._trips:
+            warnings.warn("stubble cannot see LiteLLM's sync calls until you call its install().", stacklevel=1)
+
+    def _wrap(self, function: Callable[..., Any], format: FormatName) -> Callable[..., Any]:
+        def call(*positional: Any, **keywords: Any) -> Any:
+            if _passes_through(keywords):
+                return function(*positional, **keywords)
+            arguments, nonce = _by_name(function, positional, keywords), uuid.uuid4().hex
+            trip, outgoing = self._prepare(arguments, format, nonce)
+            with _prepared_call():
+                try:
+                    result = function(**outgoing)
+                except Exception as error:
+                    if trip is None or not trip.conversation.observe_error(error):
+                        raise
+                    trip, outgoing = self._prepare(arguments, format, nonce)
+                    result = function(**outgoing)
+            return self._learn(trip, result)
+
+        return call
+
+    def _wrap_async(self, function: Callable[..., Any], format: FormatName) -> Callable[..., Any]:
+        async def call(*positional: Any, **keywords: Any) -> Any:
+            if _passes_through(keywords):
+                return await function(*positional, **keywords)
+            arguments, nonce = _by_name(function, positional, keywords), uuid.uuid4().hex
+            trip, outgoing = await in_thread(self._prepare, arguments, format, nonce)
+            with _prepared_call():
+                try:
+                    result = await function(**outgoing)
+                except Exception as error:
+                    if trip is None or not await in_thread(trip.conversation.observe_error, error):
+                        raise
+                    trip, outgoing = await in_thread(self._prepare, arguments, format, nonce)
+                    result = await function(**outgoing)
+            return await in_thread(self._learn, trip, result)
+
+        return call
+
+    def _prepare(self, arguments: Json, format: FormatName, nonce: str = "") -> tuple[RoundTrip | None, Json]:
+        """The round trip and the arguments to send. A request that stubble cannot read is left for LiteLLM to judge."""
+        arguments, name = unnamed(arguments)
+        try:
+            trip = self._begin(request_in(arguments), format, name, nonce or uuid.uuid4().hex)
+            trip.envelope = envelope_of(arguments, format)
+            request, headers, report = trip.prepare()
+        except InvalidRequest as error:
+            logger.warning("A request goes to LiteLLM unchanged. %s", error)
+            return None, arguments
+        except ContextOverflow as error:
+            # This is the error that LiteLLM's fallbacks, and the agents built on it, know how to handle.
+            raise litellm.ContextWindowExceededError(str(error), arguments["model"], "stubble") from error
+        self.pool.report(trip.conversation.id, report)
+        return trip, with_request(arguments, request, headers)
+
+    def _learn(self, trip: RoundTrip | None, result: Any) -> Any:
+        if trip and hasattr(result, "logging_obj"):
+            self._remember(result.logging_obj, trip)
+            watch(result, lambda response_id: self._links.add(response_id, trip.conversation.id))
+        elif trip:
+            trip.learn([plain(result)])
+        return result
+
+    def _remember(self, log: Any, trip: RoundTrip) -> None:
+        """Keep the trip for as long as LiteLLM keeps its own record of the call, however the call ends."""
+        self._trips[log.litellm_call_id] = trip
+        weakref.finalize(log, self._trips.pop, log.litellm_call_id, None)
+
+    def _trip_of(self, arguments: Json, call_type: Any) -> RoundTrip | None:
+        trip = self._trips.get(getattr(arguments.get("litellm_logging_obj"), "litellm_call_id", ""))
+        return trip if trip and trip.format == _FORMATS.get(getattr(call_type, "value", "")) else None
+
+    def _format_of(self, response: Response) -> FormatName:
+        return "openai-responses" if hasattr(response, "output") else "openai-chat"
+
+
+def _passes_through(keywords: Json) -> bool:
+    """Given `fallbacks`, LiteLLM makes a call for each model in turn, and it is those that are prepared."""
+    return _in_prepared_call.get() or bool(summarizing.get()) or bool(keywords.get("fallbacks"))
+
+
+def _by_name(function: Callable[..., Any], positional: tuple[Any, ...], keywords: Json) -> Json:
+    return dict(**inspect.signature(function).bind_partial(*positional).arguments, **keywords)
+
+
+@contextmanager
+def _prepared_call() -> Iterator[None]:
+    token = _in_prepared_call.set(True)
+    try:
+        yield
+    finally:
+        _in_prepared_call.reset(token)
