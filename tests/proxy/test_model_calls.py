@@ -169,6 +169,24 @@ def test_a_compaction_gets_the_decisions_so_far_and_a_count_is_of_what_would_be_
     assert count == second != compaction
 
 
+def test_codexs_compaction_gets_the_decisions_so_far(start):
+    def request(calls):
+        items = [{"role": "user", "content": "Go."}]
+        for call_id in calls:
+            items.append({"type": "function_call", "call_id": call_id, "name": "shell", "arguments": "{}"})
+            items.append({"type": "function_call_output", "call_id": call_id, "output": lines_of(12_000, call_id)})
+        return {"model": "gpt-6.2-sol", "input": items}
+
+    thread, compaction = {"thread-id": "thread"}, {"x-codex-turn-metadata": '{"request_kind": "compaction"}'}
+    with upstream() as server:
+        client = start(server.origin)
+        client.post("/v1/responses", json=request("a"), headers=thread)
+        client.post("/v1/responses", json=request("ab"), headers=thread | compaction)
+        client.post("/v1/responses/compact", json=request("ab"), headers=thread)
+    (ref,), *later = (refs_in(each.body) for each in server.received)
+    assert later == [[ref], [ref]]
+
+
 def test_a_fork_goes_on_from_its_parents_prompt_and_so_does_a_new_proxy(start):
     with upstream() as server:
         client, headers = start(server.origin), SESSION | {"x-api-key": "key"}
@@ -225,7 +243,7 @@ def test_after_any_other_refusal_the_clients_own_bytes_are_sent(start, caplog, i
         reply = start(server.origin).post("/v1/messages", content=content)
     assert reply.status_code == 200 if is_ours else (reply.status_code, reply.content) == (400, b"No.")
     assert [each.content == content for each in server.received] == [False, True]
-    assert "sent unchanged" in caplog.text
+    assert ("sent unchanged" in caplog.text) == is_ours
 
 
 @pytest.mark.parametrize("status", [401, 429, 529])

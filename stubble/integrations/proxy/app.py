@@ -134,7 +134,7 @@ async def _send_on(response: httpx2.Response, chunks: AsyncIterator[bytes], call
     if call and call.conversation_id:
         headers.append((NAME_HEADER.encode(), quote(call.conversation_id, safe="/:", errors="replace").encode()))
     await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
-    listener = call.listener(response.headers) if call and response.is_success else None
+    listener = call.accepted(response.headers) if call and response.is_success else None
     # Each chunk is learnt before it is sent on, because the client may hang up or ask again as soon as it has the last.
     length, is_last = response.headers.get("content-length"), False
     async for chunk in chunks:

@@ -44,6 +44,7 @@ class ModelCall:
         self._body: Body
         self._is_prepared = False
         self._was_mended = False
+        self._refused_with: int | None = None
 
     @property
     def conversation_id(self) -> str | None:
@@ -72,12 +73,15 @@ class ModelCall:
         # The client's own request is the longer one. For any other error, only sending it shows who was at fault.
         if refused is None or is_too_long:
             return False
-        logger.warning("The provider answered %d to a request that stubble changed, so it was sent unchanged.", status)
-        self.rewrite, self._is_prepared = None, False
+        self.rewrite, self._is_prepared, self._refused_with = None, False, status
         return True
 
-    def listener(self, headers: Mapping[str, str]) -> "Listener | None":
-        """For a successful reply. Returns None if its usage says nothing about the prompt that stubble prepared."""
+    def accepted(self, headers: Mapping[str, str]) -> "Listener | None":
+        """Takes a successful reply's headers. Returns None if its usage is not that of a turn that was prepared."""
+        if self._refused_with:
+            logger.warning(
+                "The provider answered %d to stubble's changes, so a request was sent unchanged.", self._refused_with
+            )
         if self._trip is None or not self._is_prepared or self._purpose != "turn":
             return None
         return Listener(self._trip, headers)
