@@ -17,7 +17,7 @@ _CAREFUL_READS = PRESETS["careful"]["offload_reads_over"]
 _THRESHOLDS = ((2000, 0), (2000, 6000), (4000, 0), (8000, 0), (8000, _CAREFUL_READS), (16_000, 0))
 _TTLS = ("auto", "5m", "1h")
 _NAME_ALLOWANCES = (0, 200)
-_COMBINATIONS_TRIED = 6
+_COMBINATIONS_TRIED = 5
 _HELD_OUT_EVERY = 3
 
 
