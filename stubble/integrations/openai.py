@@ -21,6 +21,7 @@ from stubble.integrations.intercept.interceptor import (
     header,
     named,
 )
+from stubble.integrations.intercept.ordinary_calls import with_ordinary_calls
 from stubble.integrations.intercept.tap import awatch, watch
 from stubble.report import Report
 from stubble.summarizers import summarizing
@@ -142,7 +143,7 @@ def _unnamed(client: OpenAI | AsyncOpenAI, options: Options) -> tuple[Options, s
 def _prepare(options: Options, trip: RoundTrip) -> tuple[Options, Report]:
     body, headers, report = trip.prepare()
     changes = {"json_data": body, "extra_json": None, "headers": {**(options.headers or {}), **headers}}
-    return options.model_copy(update=changes), report
+    return with_ordinary_calls(options.model_copy(update=changes), trip.conversation), report
 
 
 def _http_response(result: Any) -> Any:

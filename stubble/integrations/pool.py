@@ -8,6 +8,7 @@ from functools import lru_cache
 from masking import Describe
 from stubble.config import Config
 from stubble.conversation import Conversation
+from stubble.injection.catalog import Catalog
 from stubble.report import Report
 from stubble.summarizers import Summarizer
 
@@ -20,7 +21,8 @@ class Pool:
     """Keeps the `size` conversations used last. All that must last is in the store, so dropping one is harmless.
 
     `stubs` maps a tool's name or pattern to its fields, as `Conversation.register_stub` does. `on_report` is called
-    with a conversation's id and the report of each request that was prepared for it.
+    with a conversation's id and the report of each request that was prepared for it. Every conversation draws on
+    the `catalog`.
     """
 
     def __init__(
@@ -30,10 +32,12 @@ class Pool:
         on_report: OnReport | None = None,
         summarizer: Summarizer | None = None,
         stubs: Mapping[str, Describe] | None = None,
+        catalog: Catalog | None = None,
         clock: Callable[[], float] = time.time,
         size: int = 256,
     ) -> None:
         self.config = config or Config()
+        self.catalog = catalog
         self.clock = clock
         self._on_report = on_report
         self._summarizer = summarizer
@@ -55,7 +59,12 @@ class Pool:
 
     def _open(self, conversation_id: str, parent: str | None) -> Conversation:
         conversation = Conversation(
-            conversation_id, self.config, clock=self.clock, summarizer=self._summarizer, parent=parent
+            conversation_id,
+            self.config,
+            clock=self.clock,
+            summarizer=self._summarizer,
+            parent=parent,
+            catalog=self.catalog,
         )
         for tool, describe in self._stubs.items():
             conversation.register_stub(tool, describe)

@@ -11,7 +11,14 @@ from offload import tool_definition
 from stubble.formats import FormatName
 from stubble.formats.anthropic_options import BETA_HEADER
 from stubble.formats.plain import Json
-from stubble.integrations.anthropic.runner import AsyncReadOutput, OpenCalls, ReadOutput, last_conversation
+from stubble.integrations.anthropic.runner import (
+    AsyncCatalogTool,
+    AsyncReadOutput,
+    CatalogTool,
+    OpenCalls,
+    ReadOutput,
+    last_conversation,
+)
 from stubble.integrations.intercept.interceptor import (
     NAME_HEADER,
     REFUSAL_STATUSES,
@@ -43,6 +50,13 @@ class StubbleMiddleware(Interceptor, Middleware):
 
     def async_runnable_tool(self) -> AsyncReadOutput:
         return AsyncReadOutput(self._open_calls)
+
+    def catalog_tools(self) -> list[CatalogTool]:
+        """The tools that the catalog adds, for `tool_runner`, which warns of a call to any that it does not know."""
+        return [CatalogTool(tool) for tool in self.catalog.own_tools()] if self.catalog else []
+
+    def async_catalog_tools(self) -> list[AsyncCatalogTool]:
+        return [AsyncCatalogTool(tool) for tool in self.catalog.own_tools()] if self.catalog else []
 
     def handle(self, request: APIRequest, call_next: CallNext) -> APIResponse[Any]:
         if not _asks_for_a_reply(request):

@@ -1,4 +1,4 @@
-"""`read_output` as a tool that Anthropic's tool runner can run."""
+"""stubble's tools in the form that Anthropic's tool runner can run."""
 
 import threading
 from collections import OrderedDict
@@ -18,6 +18,7 @@ from cachestake.adapters.blocks import blocks_of
 from offload import tool_definition
 from offload.query import TOOL_NAME
 from stubble.formats.plain import Json
+from stubble.injection.wording import PLACEHOLDER
 from stubble.integrations.pool import Pool
 from stubble.threads import in_thread
 
@@ -83,6 +84,30 @@ class AsyncReadOutput(BetaAsyncBuiltinFunctionTool):
 
     async def call(self, input: object) -> BetaFunctionToolResultType:
         return await in_thread(self._calls.answer, input)
+
+
+class CatalogTool(BetaBuiltinFunctionTool):
+    """One of the tools that a catalog adds. `prepare` writes the real result."""
+
+    def __init__(self, definition: Json) -> None:
+        self._definition = definition
+
+    def to_dict(self) -> BetaToolParam:
+        return cast(BetaToolParam, self._definition)
+
+    def call(self, input: object) -> BetaFunctionToolResultType:
+        return PLACEHOLDER
+
+
+class AsyncCatalogTool(BetaAsyncBuiltinFunctionTool):
+    def __init__(self, definition: Json) -> None:
+        self._definition = definition
+
+    def to_dict(self) -> BetaToolParam:
+        return cast(BetaToolParam, self._definition)
+
+    async def call(self, input: object) -> BetaFunctionToolResultType:
+        return PLACEHOLDER
 
 
 def _blocks(messages: Iterable[Json], kind: str) -> list[Json]:

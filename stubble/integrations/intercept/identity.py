@@ -1,6 +1,6 @@
 """Telling from a request alone which conversation it belongs to, the same way in every process."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from stubble.errors import reading
@@ -18,23 +18,33 @@ def identify(request: Mapping[str, Any], format_name: FormatName, links: Links, 
 
     The id starts with `owner`, so a request can never be traced to the conversation of another owner.
     """
+    return chosen_id(ids_so_far(request, format_name, links, nonce, owner), links)
+
+
+def chosen_id(ids: Sequence[str], links: Links) -> str:
+    return next(filter(links.is_pinned, ids[:-1]), ids[-1])
+
+
+def ids_so_far(
+    request: Mapping[str, Any], format_name: FormatName, links: Links, nonce: str, owner: str = "", salt: str = ""
+) -> list[str]:
+    """The ids that the conversation has had since its first reply, oldest first. `salt` goes into derived ones."""
     with reading("The request"):
         format = format_named(format_name)
         envelope, server = format.envelope(request), format.server_context
         if envelope.previous_response:
-            return owner + links.conversation_id(envelope.previous_response).removeprefix(owner)
+            return [owner + links.conversation_id(envelope.previous_response).removeprefix(owner)]
         if envelope.server_conversation:
-            return owner + envelope.server_conversation
+            return [owner + envelope.server_conversation]
         history = envelope.messages
         if history and server and (summary := server.summary_id(plain(history[0]))):
-            return owner + links.conversation_id(summary).removeprefix(owner)
+            return [owner + links.conversation_id(summary).removeprefix(owner)]
         messages = (format.read(plain(message)) for message in history)
         # A system prompt may hold the time, or anything else that changes from call to call.
         dialogue = (message for message in messages if message.role != "system")
         opening = next(dialogue, Message("user", ()))
         digests = list(_distinguishing_digests(opening, dialogue)) or [digest(nonce)]
-    *earlier, latest = (f"{owner}{digest(*_texts([opening]))}~{each}" for each in digests)
-    return next(filter(links.is_pinned, earlier), latest)
+    return [f"{owner}{salt}{digest(*_texts([opening]))}~{each}" for each in digests]
 
 
 def cache_key(conversation_id: str) -> str:

@@ -13,9 +13,10 @@ from stubble.conversation import Conversation
 from stubble.errors import InvalidRequest
 from stubble.formats import FormatName, format_named
 from stubble.formats.neutral import Envelope
-from stubble.formats.plain import Json
+from stubble.formats.plain import Json, digest
 from stubble.formats.streams import JsonReader, Reader
-from stubble.integrations.intercept.identity import cache_key, identify
+from stubble.injection.catalog import Catalog
+from stubble.integrations.intercept.identity import cache_key, chosen_id, identify, ids_so_far
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import OnReport, Pool
 from stubble.report import Prepared, Report
@@ -107,6 +108,7 @@ class Interceptor(ABC):
     on_report: OnReport | None = None
     summarizer: Summarizer | None = None
     stubs: Mapping[str, Describe] | None = None
+    catalog: Catalog | None = None
     clock: Callable[[], float] = time.time
     size: int = 256
 
@@ -116,6 +118,7 @@ class Interceptor(ABC):
             on_report=self._on_report,
             summarizer=self.summarizer,
             stubs=self.stubs,
+            catalog=self.catalog,
             clock=self.clock,
             size=self.size,
         )
@@ -136,8 +139,24 @@ class Interceptor(ABC):
     def _format_of(self, response: Response) -> FormatName: ...
 
     def _begin(self, body: Json, format: FormatName, name: str | None, nonce: str) -> RoundTrip:
+        if name is None and self.catalog:
+            return RoundTrip(self._traced(body, format, nonce, self.catalog), body, format, self._links)
         conversation_id = identify(body, format, self._links, nonce) if name is None else name
         return RoundTrip(self.pool.conversation(conversation_id), body, format, self._links)
+
+    def _traced(self, body: Json, format: FormatName, nonce: str, catalog: Catalog) -> Conversation:
+        """A derived id changes during the first turns, and what the catalog added by then must be sent again."""
+        # Two users who open alike must not get each other's memory.
+        salt = digest(*(str(path) for paths in catalog.sources.values() for path in paths))
+        ids = ids_so_far(body, format, self._links, nonce, salt=f"{salt}-")
+        conversation = self.pool.conversation(chosen_id(ids, self._links))
+        # Nothing in a later request names the first. Any first request with the same words was given the same.
+        opening = digest(ids[0].partition("~")[0], *catalog.tools)
+        if ids[0].endswith(digest(nonce)):
+            self._links.add(opening, conversation.id)
+        else:
+            conversation.adopt(self.pool.conversation(ids[-2] if ids[1:] else self._links.conversation_id(opening)))
+        return conversation
 
     def _on_report(self, conversation_id: str, report: Report) -> None:
         """`on_report` is looked up each time, because a program may set it after it made this object."""

@@ -1,0 +1,95 @@
+import asyncio
+import json
+
+import anthropic
+import openai
+import pytest
+
+from stubble import Catalog
+from stubble.integrations.anthropic import StubbleMiddleware
+from stubble.integrations.openai import StubbleWrapper
+from tests.fakes import serve
+from tests.injection import play
+from tests.injection.agent import DeferringAnthropic
+from tests.injection.play import FIRST, SECOND, refund_order
+from tests.loop import dumped
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def run_tool(name, arguments):
+    return refund_order(**json.loads(arguments)) if name == "refund_order" else ""
+
+
+@pytest.mark.parametrize("thread", [{}, {"thread": False}], ids=["thread", "whole history"])
+def test_anthropics_tool_runner(config, sources, thread):
+    refund = anthropic.beta_tool(refund_order)
+    middleware = StubbleMiddleware(config, catalog=Catalog(**sources | {"tools": [refund, *sources["tools"][1:]]}))
+    with serve(DeferringAnthropic(play.script(by_name=False))) as api:
+        client = anthropic.Anthropic(base_url=api.base_url, api_key="unused", middleware=[middleware])
+        settings = {"model": api.model, "max_tokens": 1000, "tools": [refund, *middleware.catalog_tools()], **thread}
+        history = [{"role": "user", "content": FIRST}]
+        reply = client.beta.messages.tool_runner(messages=history, **settings).until_done()
+        history += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": SECOND}]
+        client.beta.messages.tool_runner(messages=history, **settings).until_done()
+    play.check(api, by_name=False)
+
+
+@pytest.mark.parametrize("way", ["create", "stream", "async stream"])
+def test_chat_completions_show_ordinary_calls(config, sources, chat_api, way):
+    chat_api.script, history = play.script(by_name=True), [{"role": "user", "content": FIRST}]
+    access, request = {"base_url": chat_api.base_url, "api_key": "unused"}, {"model": chat_api.model}
+
+    async def ask_async(wrapper):
+        async with wrapper.wrap(openai.AsyncOpenAI(**access)) as client:
+            stream = client.chat.completions.stream(messages=history, **request)
+            async with stream as events:
+                return await events.get_final_completion()
+
+    def ask():
+        # Each request goes through another worker.
+        wrapper = StubbleWrapper(config, catalog=Catalog(**sources))
+        completions = wrapper.wrap(openai.OpenAI(**access)).chat.completions
+        if way == "stream":
+            with completions.stream(messages=history, **request) as events:
+                return events.get_final_completion()
+        return completions.create(messages=history, **request) if way == "create" else asyncio.run(ask_async(wrapper))
+
+    for number in range(4):
+        message = ask().choices[0].message
+        calls = [(call.id, call.function.name, call.function.arguments) for call in message.tool_calls or ()]
+        written = [{"id": id_, "type": "function", "function": {"name": n, "arguments": a}} for id_, n, a in calls]
+        history += [{"role": "assistant", "content": message.content} | ({"tool_calls": written} if calls else {})]
+        history += [{"role": "tool", "tool_call_id": id_, "content": run_tool(*call)} for id_, *call in calls]
+        history += [{"role": "user", "content": SECOND}] * (number == 0)
+    play.check(chat_api, by_name=True)
+    assert "call_tool" not in dumped(history)
+
+
+@pytest.mark.parametrize(("model", "by_name"), [("gpt-6.2-sol", False), ("gpt-5", True)])
+def test_responses_that_the_provider_holds(config, sources, responses_api, model, by_name):
+    responses_api.script = play.script(by_name=by_name)
+    wrapper = StubbleWrapper(config, catalog=Catalog(**sources))
+    client = wrapper.wrap(openai.OpenAI(base_url=responses_api.base_url, api_key="unused"))
+    response = client.responses.create(model=model, input=FIRST)
+    for _ in range(3):
+        calls = [item for item in response.output if item.type == "function_call"]
+        results = [
+            {"type": "function_call_output", "call_id": call.call_id, "output": run_tool(call.name, call.arguments)}
+            for call in calls
+        ]
+        response = client.responses.create(model=model, input=results or SECOND, previous_response_id=response.id)
+    play.check(responses_api, by_name=False)
+
+
+def test_users_who_open_alike_keep_their_own_memory(config, tmp_path, chat_api):
+    clients, history = {}, [{"role": "user", "content": "My parrot?"}]
+    for name in ("Polly", "Kiwi"):
+        (tmp_path / f"{name}.md").write_text(f"The parrot is {name}.")
+        wrapper = StubbleWrapper(config, catalog=Catalog(memory=tmp_path / f"{name}.md"))
+        clients[name] = wrapper.wrap(openai.OpenAI(base_url=chat_api.base_url, api_key="unused"))
+    for _ in range(2):
+        for name, client in clients.items():
+            client.chat.completions.create(model=chat_api.model, messages=history)
+            assert [each for each in clients if each in dumped(chat_api.requests[-1].body)] == [name]
+        history += [{"role": "assistant", "content": "Done."}, {"role": "user", "content": "Thanks."}]
