@@ -10,7 +10,7 @@ from stubble.cli.store_options import StoreDirectory, config_for
 
 
 def clean(
-    conversation: Annotated[str | None, typer.Argument(metavar="ID", help="Remove this conversation.")] = None,
+    conversation: Annotated[str | None, typer.Argument(metavar="ID", help="Its id, or the start of that.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Remove every conversation in the directory.")] = False,
     directory: StoreDirectory = None,
 ) -> None:
@@ -18,16 +18,19 @@ def clean(
 
     Without an id or --all, only those that are past the caps on age and total size.
     """
-    from stubble.stores import directory_of, store_of
+    from stubble.ledger.stored import find_conversation
+    from stubble.stores import directory_of
 
     if everything and conversation is not None:
         raise typer.BadParameter("it cannot be given with a conversation's id.", param_hint="--all")
     config = config_for(directory)
     folders = directory_of(config)
     if conversation is not None:
-        removed = int(store_of(config, conversation).backend.remove())
-        if not removed:
+        found = find_conversation(conversation, config)
+        if not (removed := int(found.backend.remove())):
             raise StubbleError(f"There is no conversation {quote(conversation)} to remove.")
+        if found.name != conversation:
+            typer.echo(f"{quote(conversation)} stood for {quote(found.name, 200)}.", err=True)
     elif everything:
         removed = sum(FolderBackend(folders, folder).remove() for folder in folders.folders())
     else:

@@ -2,61 +2,71 @@
 
 import json
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from offload import StubbleError
-from offload.text import printable, quote
-from stubble.cli.store_options import StoreDirectory, config_for
+from offload.text import printable
+from stubble.cli.store_options import AsJson, StoreDirectory, config_for, in_utc
 
 if TYPE_CHECKING:
     from stubble.ledger.records import Event
 
 
 def log(
-    conversation: Annotated[str, typer.Argument(metavar="ID", help="The conversation's id.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the entries as a JSON array.")] = False,
+    conversation: Annotated[str, typer.Argument(metavar="ID", help="The conversation's id, or the start of it.")],
+    call: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Show one call: its size, cache hit, markers and what stood replaced."),
+    ] = None,
+    as_json: AsJson = False,
     directory: StoreDirectory = None,
 ) -> None:
     """List what was replaced in a conversation.
 
     Each entry says when, why, and what the model saw in its place.
     """
-    from stubble.conversation import Conversation
-    from stubble.stores import store_of
+    from stubble.cli.log_call import call_entry, call_heading
+    from stubble.ledger.stored import find_conversation
 
-    config = config_for(directory)
-    if not store_of(config, conversation).backend.exists():
-        place = "the Redis store" if config.redis_url else config.directory
-        raise StubbleError(f"There is no conversation {quote(conversation)} in {place}.")
-    entries = [_entry(event) for event in Conversation(conversation, config).log()]
+    contents = find_conversation(conversation, config_for(directory)).contents()
+    if call is not None:
+        entry = call_entry(contents, call)
+        lines = [*call_heading(entry), *_replaced_lines(entry)]
+        print(json.dumps(entry, indent=2) if as_json else "\n".join(lines))
+        return
+    entries = [_entry(event, mode) for mode, events in contents.events.items() for event in events]
+    entries.sort(key=lambda entry: entry["at"])
     if as_json:
         print(json.dumps(entries, indent=2))
     else:
         print("\n\n".join("\n".join(_lines(entry)) for entry in entries) or "Nothing has been replaced.")
 
 
-def _entry(event: "Event") -> dict[str, Any]:
-    replaced = [{"origin": each.origin, "refs": each.refs, "shown": each.shown} for each in event.replacements]
-    if event.cut:
-        replaced.append({"origin": "earlier messages", "refs": [event.cut.ref], "shown": event.cut.note})
+def _entry(event: "Event", mode: str) -> dict[str, Any]:
+    from stubble.cli.log_call import replaced
+
     return {
-        "at": datetime.fromtimestamp(event.at, UTC).isoformat(timespec="seconds"),
+        "at": in_utc(event.at),
+        "mode": mode,
         "kind": event.kind,
         "reason": event.reason,
         "tokens_freed": event.freed,
         "thinking_invalidated": len(event.invalidated),
-        "replaced": replaced,
+        "replaced": [*map(replaced, event.replacements), *([replaced(event.cut)] if event.cut else [])],
     }
 
 
 def _lines(entry: dict[str, Any]) -> Iterator[str]:
     freed = f"; freed {entry['tokens_freed']:,} tokens" if entry["tokens_freed"] else ""
     thinking = f"; thinking blocks given up: {entry['thinking_invalidated']}" if entry["thinking_invalidated"] else ""
-    yield printable(f"{entry['at']}  {entry['kind']}: {entry['reason']}{freed}{thinking}")
+    kind = f"{entry['kind']} (in shadow mode, so not really done)" if entry["mode"] == "shadow" else entry["kind"]
+    yield printable(f"{entry['at']}  {kind}: {entry['reason']}{freed}{thinking}")
+    yield from _replaced_lines(entry)
+
+
+def _replaced_lines(entry: dict[str, Any]) -> Iterator[str]:
     for each in entry["replaced"]:
         yield printable(f"  {each['origin']} (ref={', '.join(each['refs'])})")
         # The bar keeps a tool's output from passing for an entry.

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from offload import Output, OutputEvicted, PageSize, Query, Store, answer
+from offload import Backend, Output, OutputEvicted, PageSize, Query, Store, answer
 from offload.text import printable, to_bytes
 from stubble.cli.store_options import StoreDirectory, config_for
 
@@ -25,14 +25,21 @@ def show(
 
     Gives one page, as read_output does, or with --raw the whole original.
     """
-    from stubble.stores import owner_of, store_of
+    from offload.backends.read_only import ReadOnlyFolder
+    from stubble.ledger.stored import match_conversation
+    from stubble.stores import backend_to_read, owner_of
 
     selection = {"lines": lines, "grep": grep, "context": context, "offset": offset, "query": query}
     if raw and any(value is not None for value in selection.values()):
         raise typer.BadParameter("it writes the whole output, so no part can be selected.", param_hint="--raw")
     config = config_for(directory)
-    store = Store(owner_of(ref, config)) if conversation is None else store_of(config, conversation)
-    output = store.get(ref)
+    backend: Backend
+    if conversation is None:
+        backend = owner_of(ref, config, ReadOnlyFolder)
+    else:
+        found = match_conversation(conversation, config)
+        backend = found.backend if found else backend_to_read(config, conversation)
+    output = Store(backend).get(ref)
     if raw:
         _write_original(output)
     else:

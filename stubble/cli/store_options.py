@@ -1,5 +1,6 @@
-"""The option that every command on the store takes."""
+"""What the commands on the store have in common."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,11 @@ if TYPE_CHECKING:
 StoreDirectory = Annotated[
     Path | None, typer.Option("--directory", metavar="PATH", help="The store's directory, if not that of the settings.")
 ]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def in_utc(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")
 
 
 def config_for(directory: Path | None) -> "Config":

@@ -30,8 +30,15 @@ class CallRecord(BaseModel, frozen=True):
     # The `holdout` setting at the time, and whether it put this conversation in shadow mode.
     holdout: float = 0
     held_out: bool = False
+    # The hash of the parent's id, for a sub-agent. It is held out with its parent, so the two are compared as one.
+    parent_key: str = ""
     edited: Side
     whole: Side
+    # The size of the model's last reply and of what followed it.
+    latest_tokens: int = 0
+    # The size of all that stubble has taken out, and the tokens that the estimates above count for a unit.
+    withheld_units: int = 0
+    scale: float = 1
     # Whether this call changed history that had already been sent.
     rewrites: bool = False
     # The TTL of the last marker in the edited prompt, and in the caller's own request if that had any.
@@ -45,6 +52,8 @@ class CallRecord(BaseModel, frozen=True):
     # The ledger's first `events` had been decided. Those in `lapsed` did not apply to this history.
     events: int = 0
     lapsed: tuple[int, ...] = ()
+    # If this call made a cut, the keys of the replacements in the messages that stayed.
+    outlasting_cut: tuple[str, ...] | None = None
     # What only stubble made necessary: the retrieval tool's definition, the calls and results of the latest exchange
     # that read something back, and a summary's input. With `only_reads_back`, the whole call was made for that.
     tool_tokens: int = 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from offload import StorageError, Store
 from offload.backends import Shelf
 from offload.store import load, save
-from offload.text import from_bytes, to_bytes
+from offload.text import to_bytes
 from stubble.ledger.calls import CallRecord
 from stubble.ledger.records import Cut, Event, Replacement, State
 
@@ -61,17 +61,8 @@ class Ledger:
 
     def calls(self) -> list[CallRecord]:
         """Every answered call, oldest first. Those of every mode are in one list."""
-
-        def read(shelf: Shelf, epoch: str) -> list[CallRecord | None]:
-            return [load(shelf, f"call:{number}", CallRecord) for number in range(_count_of_calls(shelf))]
-
-        stored = self._store.transact(read) if self._store.backend.exists() else []
-        return [*filter(None, stored), *self._unsaved_calls]
-
-    def stored_id(self) -> str | None:
-        """The conversation's id. A store of format version 1 holds only a hash of it, until it is next used."""
-        data = self._store.transact(lambda shelf, epoch: shelf.get("id")) if self._store.backend.exists() else None
-        return from_bytes(data) if data else None
+        stored = self._store.transact(lambda shelf, epoch: stored_calls(shelf)) if self._store.backend.exists() else []
+        return [*stored, *self._unsaved_calls]
 
     def is_stored(self) -> bool:
         try:
@@ -129,6 +120,10 @@ class Ledger:
         self.by_shown.update((replacement.shown, replacement) for replacement in event.replacements)
         if event.cut:
             self.by_note[event.cut.note] = event.cut
+
+
+def stored_calls(shelf: Shelf) -> list[CallRecord]:
+    return [call for number in range(_count_of_calls(shelf)) if (call := load(shelf, f"call:{number}", CallRecord))]
 
 
 def _count_of_calls(shelf: Shelf) -> int:

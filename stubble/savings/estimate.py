@@ -14,16 +14,21 @@ from stubble.savings.prices import Cost, cost_of
 from stubble.savings.totals import Caching, Savings, Tally
 
 _CACHED_BY_MARKERS = ("claude", "nova")
+_MOST_ERROR = 3
 
 
 class _Unedited(NamedTuple):
-    """A prompt as it would have been without stubble. Its first `cached` tokens are in the cache afterwards."""
+    """A prompt as it would have been without stubble. Its first `cached` tokens are in the cache afterwards.
+
+    `withheld_scale` is how many tokens a unit of what stubble took out has proved to be worth.
+    """
 
     call: CallRecord
     tokens: int
     read: int
     cached: int
-    read_back_so_far: int = 0
+    read_back_so_far: int
+    withheld_scale: float
 
 
 def savings_by_call(calls: Sequence[CallRecord], models: Mapping[str, Mapping[str, Any]]) -> list[Savings]:
@@ -57,7 +62,8 @@ def _compare(calls: Sequence[CallRecord], all_facts: Mapping[str, ModelFacts], d
         yield Savings(
             on=Tally(1, spent, baseline, spent, frozenset([caching])),
             read_backs=int(call.read_back_tokens > 0),
-            over_window=int(facts.known and call.whole.tokens > _largest_prompt(facts)),
+            summaries=int(call.summary_tokens > 0),
+            over_window=int(_is_over_window(call, facts)),
             unpriced_models=unpriced,
         )
 
@@ -83,31 +89,58 @@ def _unedited(call: CallRecord, before: _Unedited | None, facts: ModelFacts, lif
     earlier_read_backs = _read_backs_still_held(call, before)
     is_retry = call.whole.repeated >= call.whole.tokens
     read_backs = earlier_read_backs + (0 if is_retry else call.read_back_tokens)
-    tokens, repeated = call.input_tokens, call.whole.repeated
+    tokens, repeated, withheld_scale = call.input_tokens, call.whole.repeated, call.scale
     if call.mode == "on":
-        cleared_before = before.call.cleared_tokens if before else 0
-        # A rewrite makes the provider's figures say more about what was taken out than about what is new.
-        if _rewrites(call, before):
-            tokens = call.whole.tokens + cleared_before
-        else:
-            tokens += call.whole.tokens - call.edited.tokens + call.cleared_tokens
-        tokens = max(0, tokens - call.tool_tokens - read_backs)
-        repeated = max(0, repeated + cleared_before - call.tool_tokens - earlier_read_backs) if repeated else 0
-    if before and before.call.mode != call.mode and before.call.model == call.model:
-        repeated = before.tokens  # Each mode knows only its own last request.
+        overcount = _overcount(call, before)
+        whole = _whole_tokens(call, before) - overcount
+        withheld_scale = _withheld_scale(call, whole)
+        tokens = max(0, whole - call.tool_tokens - read_backs)
+        repeated = repeated and repeated + _cleared(before) - overcount - call.tool_tokens - earlier_read_backs
+    if takes_over := _takes_over(call, before):
+        repeated = tokens - call.latest_tokens
 
     was_kept = not call.edited.repeated and 2 * call.cache_read > call.input_tokens
-    is_alive = before is None or call.at - before.call.at <= lifetime or was_kept
-    read = repeated if is_alive else 0
+    read = repeated if before is None or call.at - before.call.at <= lifetime or was_kept else 0
     if before and before.call.past_callers_marker:
         read = min(read, before.cached)
-    elif call.mode == "on" and not _rewrites(call, before):
+    elif call.mode == "on" and not takes_over and not _rewrites(call, before):
         read += _unexpected_reads(call, facts)
-    cached = max(0, tokens - call.past_callers_marker)
-    read = max(0, min(read, cached))
-    if facts.known and (excess := min(call.whole.tokens, tokens) - _largest_prompt(facts)) > 0:
-        return _Unedited(call, tokens - excess, max(0, read - excess), max(0, cached - excess), read_backs)
-    return _Unedited(call, tokens, read, cached, read_backs)
+    cached = tokens - call.past_callers_marker
+    # A prompt larger than the window would have been refused, so the caller would have dropped its oldest part.
+    excess = max(0, tokens - _largest_prompt(facts)) if _is_over_window(call, facts) else 0
+    tokens, read, cached = (max(0, size - excess) for size in (tokens, min(read, cached), cached))
+    return _Unedited(call, tokens, read, cached, read_backs, withheld_scale)
+
+
+def _whole_tokens(call: CallRecord, before: _Unedited | None) -> int:
+    """The provider's figure corrects the estimate of what is new. After a rewrite it cannot tell new from removed."""
+    if _rewrites(call, before):
+        return call.whole.tokens + _cleared(before)
+    return call.input_tokens + call.cleared_tokens + call.whole.tokens - call.edited.tokens
+
+
+def _overcount(call: CallRecord, before: _Unedited | None) -> int:
+    """The estimates count old content at today's rate. The drop in the provider's figure showed its real size."""
+    if before is None:
+        return 0
+    return round((call.scale - before.withheld_scale) * min(call.withheld_units, before.call.withheld_units))
+
+
+def _withheld_scale(call: CallRecord, whole_tokens: int) -> float:
+    scale = (whole_tokens - call.input_tokens - call.cleared_tokens) / max(1, call.withheld_units)
+    # A figure far off has another cause, such as a server tool that read the prompt again.
+    return scale if call.scale / _MOST_ERROR <= scale <= call.scale * _MOST_ERROR else call.scale
+
+
+def _takes_over(call: CallRecord, before: _Unedited | None) -> bool:
+    """Whether the request before this one went in another mode, or without stubble, and left the history cached."""
+    if before is None:
+        return call.mode == "on" and call.rewrites and call.cache_read > 0
+    return before.call.mode != call.mode and before.call.model == call.model
+
+
+def _cleared(before: _Unedited | None) -> int:
+    return before.call.cleared_tokens if before else 0
 
 
 def _read_backs_still_held(call: CallRecord, before: _Unedited | None) -> int:
@@ -118,7 +151,7 @@ def _read_backs_still_held(call: CallRecord, before: _Unedited | None) -> int:
 
 
 def _rewrites(call: CallRecord, before: _Unedited | None) -> bool:
-    return call.rewrites or call.cleared_tokens > (before.call.cleared_tokens if before else 0)
+    return call.rewrites or call.cleared_tokens > _cleared(before)
 
 
 def _unexpected_reads(call: CallRecord, facts: ModelFacts) -> int:
@@ -164,6 +197,10 @@ def _missed_unexpectedly(call: CallRecord, facts: ModelFacts) -> bool:
 def _priced(facts: ModelFacts, tokens: int, read: int, cached: int, ttl: Ttl | None) -> Cost:
     read, cached = (each if each >= facts.min_cacheable else 0 for each in (read, cached))
     return cost_of(facts, tokens, read, cached - read, cached - read if ttl == "1h" else 0)
+
+
+def _is_over_window(call: CallRecord, facts: ModelFacts) -> bool:
+    return facts.known and call.whole.tokens > _largest_prompt(facts)
 
 
 def _largest_prompt(facts: ModelFacts) -> int:

@@ -57,6 +57,7 @@ class Savings(_Addable):
     on: Tally = field(default_factory=Tally)
     shadow: Tally = field(default_factory=Tally)
     read_backs: int = 0
+    summaries: int = 0
     over_window: int = 0
     unpriced_models: frozenset[str] = frozenset()
 
@@ -67,12 +68,12 @@ class Savings(_Addable):
     @property
     def spent_usd(self) -> float | None:
         """From the usage that the provider reported."""
-        return _dollars(self.on.spent + self.shadow.spent)
+        return dollars_of(self.on.spent + self.shadow.spent)
 
     @property
     def baseline_usd(self) -> float | None:
         """An estimate of the same calls without stubble."""
-        return _dollars(self.on.baseline + self.shadow.baseline)
+        return dollars_of(self.on.baseline + self.shadow.baseline)
 
     @property
     def saved_usd(self) -> float | None:
@@ -92,6 +93,16 @@ class Savings(_Addable):
     def baseline_tokens(self) -> int:
         return self.on.baseline.tokens + self.shadow.baseline.tokens
 
+    def as_json(self) -> dict[str, Any]:
+        counts = ("calls", "spent_tokens", "baseline_tokens", "read_backs", "summaries", "over_window")
+        dollars = ("spent_usd", "baseline_usd", "saved_usd", "would_save_usd")
+        return {name: getattr(self, name) for name in (*counts, *dollars)} | {
+            "shadow_calls": self.shadow.calls,
+            "would_save_tokens": self.shadow.baseline.tokens - self.shadow.with_stubble.tokens,
+            "baseline_caching": sorted(self.on.caching | self.shadow.caching),
+            "unpriced_models": sorted(self.unpriced_models),
+        }
+
     def __str__(self) -> str:
         if not self.calls:
             return "No calls are recorded yet. A call counts once stubble has seen the usage in its response."
@@ -110,7 +121,10 @@ class Savings(_Addable):
         yield _row("Spent", tally.spent, "measured from the provider's usage")
         yield _row("Without stubble", tally.baseline, f"estimated, with {_caching(tally)}")
         if self.read_backs:
-            yield f"  {counted(self.read_backs, 'read-back')} of stored output counted against stubble."
+            yield f"  On {counted(self.read_backs, 'call')} the model read something back. That counts against stubble."
+        if self.summaries:
+            summaries = counted(self.summaries, "summary", "summaries")
+            yield f"  What was spent includes the input of {summaries}, estimated where no usage was reported."
         if self.over_window:
             yield f"  On {counted(self.over_window, 'call')} the whole history would not have fitted the window."
             yield "  The estimate stops at a full window. An agent that would have compacted sooner saved less."
@@ -131,12 +145,12 @@ def in_dollars(amount: float) -> str:
     return f"{'-' if amount < 0 else ''}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}"
 
 
-def _dollars(cost: Cost) -> float | None:
+def dollars_of(cost: Cost) -> float | None:
     return None if cost.tokens and cost.tokens == cost.unpriced_tokens else cost.usd
 
 
 def _saved(tally: Tally) -> float | None:
-    return None if _dollars(tally.spent) is None else tally.baseline.usd - tally.with_stubble.usd
+    return None if dollars_of(tally.spent) is None else tally.baseline.usd - tally.with_stubble.usd
 
 
 def _verdict(tally: Tally, gain: str, loss: str) -> str:
@@ -151,7 +165,7 @@ def _verdict(tally: Tally, gain: str, loss: str) -> str:
 
 
 def _row(label: str, cost: Cost, source: str) -> str:
-    price = "" if _dollars(cost) is None else in_dollars(cost.usd)
+    price = "" if dollars_of(cost) is None else in_dollars(cost.usd)
     return f"  {label:<16}{price:>9}{cost.tokens:>14,} tokens  {source}"
 
 

@@ -1,15 +1,17 @@
 """Noting the sizes of a call with and without stubble, from which savings are worked out later."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 
 from cachestake import Marker, Ttl
+from offload.backends.directory import conversation_key
 from stubble.config import Config
 from stubble.formats.neutral import Usage
 from stubble.formats.plain import dumps
 from stubble.ledger.calls import CallRecord, Side
+from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import State
 from stubble.prompt.cache import cache_of
-from stubble.prompt.history import Entry, Slot
+from stubble.prompt.history import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.report import Prepared
 from stubble.steps.draft import Draft
@@ -28,14 +30,19 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
         for row, slot in read_backs
     )
     callers_ttl, unmarked_units = _callers_last_marker(prompt, markers)
-    whole_tokens = round(room.calibration.tokens(prompt.whole_units)) + _taken_out(prompt, prompt.history.entries)
+    own_texts = _own_texts(prompt)
+    taken_out = _taken_out(prompt.ledger, own_texts)
+    whole_tokens = round(room.calibration.tokens(prompt.whole_units)) + taken_out
     return CallRecord(
         at=prompt.now,
         model=prompt.envelope.model,
         opening="" if prompt.envelope.server_history else prompt.history.opening,
         mode="shadow" if prompt.ledger.is_shadow else "on",
         edited=Side(tokens=round(room.tokens), repeated=_cached_tokens(draft)),
-        whole=Side(tokens=whole_tokens, repeated=_repeated_tokens(draft.opening)),
+        whole=Side(tokens=whole_tokens, repeated=_repeated_tokens(draft.opening, own_texts)),
+        latest_tokens=round(room.scale * draft.opening.view.latest_units),
+        withheld_units=round(prompt.whole_units - room.units + taken_out / room.scale),
+        scale=room.scale,
         rewrites=bool(draft.edits),
         ttl=markers[-1].ttl if markers else None,
         callers_ttl=callers_ttl,
@@ -44,25 +51,32 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
         cache_seconds=prompt.envelope.cache_seconds or prompt.facts.cache_seconds,
         events=len(prompt.events),
         lapsed=prompt.view.lapsed,
+        outlasting_cut=_replaced_keys(prompt) if any(event.cut for event in draft.events) else None,
         tool_tokens=round(room.scale * meter.count(dumps(tool))) if tool else 0,
         read_back_tokens=round(room.scale * read_back_units),
         only_reads_back=bool(latest) and len(read_backs) == len(latest),
-        summary_tokens=draft.summary_usage.billed_tokens,
+        summary_tokens=_summary_tokens(draft),
         summary_cache_read=draft.summary_usage.cache_read,
     )
 
 
 def answered_call(
-    prepared: Prepared | None, state: State, usage: Usage, config: Config, *, held_out: bool
+    prepared: Prepared | None, state: State, usage: Usage, config: Config, *, held_out: bool, parent: str | None = None
 ) -> CallRecord | None:
     """The record of the request that a response answers, which is the last one unless `prepared` names another."""
     call = prepared.call if prepared else state.sent.call if state.sent else None
     if not call or not usage.billed_tokens:
         return None
-    update = {"held_out": held_out, "holdout": config.holdout if config.mode == "on" else 0}
+    update: dict[str, object] = {"held_out": held_out, "parent_key": conversation_key(parent) if parent else ""}
+    update["holdout"] = config.holdout if config.mode == "on" else 0
     if config.clearing == "server" and call.mode == "on":
         update["cleared_tokens"] = sum(edit.get("cleared_input_tokens") or 0 for edit in usage.applied_edits)
     return call.with_usage(usage).model_copy(update=update)
+
+
+def _replaced_keys(prompt: Prompt) -> tuple[str, ...]:
+    decisions = (prompt.view.decision(key) for row in prompt.rows if row.entry for key in row.entry.keys)
+    return tuple(decision.key for decision in decisions if decision and decision.refs)
 
 
 def _is_read_back(draft: Draft, slot: Slot) -> bool:
@@ -97,7 +111,7 @@ def _cached_tokens(draft: Draft) -> int:
     return round(prompt.room.calibration.tokens(prompt.room.head_units + prompt.view.ends[prompt.rows_cached - 1]))
 
 
-def _repeated_tokens(opening: Prompt) -> int:
+def _repeated_tokens(opening: Prompt, own_texts: Mapping[str, int]) -> int:
     """`opening` is the prompt before this call's edits, so any difference from the last request is the caller's."""
     if opening.envelope.continues:
         return round(opening.room.calibration.last_tokens)
@@ -107,26 +121,45 @@ def _repeated_tokens(opening: Prompt) -> int:
     first_new = rows[0].position if rows else len(entries)
     new_units = sum(entry.parsed.units for entry in entries[first_new:])
     tokens = opening.room.calibration.tokens(opening.whole_units - new_units)
-    return round(tokens) + _taken_out(opening, entries[:first_new])
+    return round(tokens) + _taken_out(opening.ledger, {text for text, at in own_texts.items() if at < first_new})
 
 
-def _taken_out(prompt: Prompt, entries: Sequence[Entry]) -> int:
-    """The tokens that these messages lack because the caller kept stubble's previews, stubs or notes in its history.
+def _own_texts(prompt: Prompt) -> dict[str, int]:
+    """stubble's previews, stubs and notes that the caller keeps in its history, each with its message's position.
 
     That happens with a tool hook, and when the prepared history is fed back.
     """
-    if not prompt.history.is_fed_back:
+    shown, notes = prompt.ledger.by_shown, prompt.ledger.by_note
+    return {
+        block.text: entry.position
+        for entry in (prompt.history.entries if shown or notes else ())
+        for block in entry.parsed.message.blocks
+        if block.text in shown or block.text in notes
+    }
+
+
+def _taken_out(ledger: Ledger, own_texts: Collection[str]) -> int:
+    """The tokens that these previews, stubs and notes stand for."""
+    if not own_texts:
         return 0
-    ledger = prompt.ledger
-    texts = {block.text for entry in entries for block in entry.parsed.message.blocks}
-    present = {ref for text in texts if text in ledger.by_shown for ref in ledger.by_shown[text].refs}
+    present = {ref for text in own_texts if text in ledger.by_shown for ref in ledger.by_shown[text].refs}
     # A cut's note stands for everything that was decided up to it.
-    cuts = (number for number, event in enumerate(ledger.events) if event.cut and event.cut.note in texts)
+    cuts = (number for number, event in enumerate(ledger.events) if event.cut and event.cut.note in own_texts)
     last_cut = max(cuts, default=-1)
     return sum(
         event.freed
         for number, event in enumerate(ledger.events)
         if number <= last_cut or not present.isdisjoint(event.refs)
+    )
+
+
+def _summary_tokens(draft: Draft) -> int:
+    """A summariser that is a function reports no usage, so its input is estimated as what it was given to read."""
+    room, count = draft.prompt.room, draft.prompt.history.meter.count
+    return draft.summary_usage.billed_tokens + sum(
+        event.freed + round(room.scale * count(event.cut.summary + draft.prompt.config.summary_instructions))
+        for event in draft.events
+        if event.kind == "compact" and event.cut and not event.cut.signed
     )
 
 

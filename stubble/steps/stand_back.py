@@ -18,8 +18,10 @@ from stubble.formats.plain import Json
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import DEFAULT_BUDGET, limits
 from stubble.report import Prepared, Report
+from stubble.steps.draft import Draft
 from stubble.steps.finish import finish
 from stubble.steps.pipeline import Call, Pipeline, decide
+from stubble.steps.write import has_signed_summary
 
 logger = logging.getLogger("stubble")
 
@@ -37,24 +39,36 @@ def stand_back(call: Call, live: Pipeline, shadow: Pipeline, *, in_shadow: bool)
     # The request is read here and sent as well, and an iterator can be read only once.
     request = {name: list(value) if isinstance(value, Iterator) else value for name, value in call.request.items()}
     call, config = replace(call, request=request), live.replacer.config
+    try:
+        if draft := _with_earlier_edits(call, live):
+            if (unedited := _unedited_request(draft.prompt)) is None:
+                draft.warn(KEEPS_DECISIONS)
+                return live.commit(draft) if in_shadow else finish(draft)[0], live
+            request = unedited
+        if in_shadow:
+            return replace(_follow(call, shadow), request=request), shadow
+    except StubbleError as error:
+        logger.warning(warning := f"stubble could not follow this request, and sends it as it is. {error}")
+        # The response must not be taken for the answer to the request before this one.
+        if sent := (state := shadow.ledger.state).sent:
+            shadow.ledger.add(state=state.model_copy(update={"sent": sent.model_copy(update={"call": None})}))
+        return untouched(request, config, warning), shadow if in_shadow else live
+    return untouched(request, config), live
+
+
+def _with_earlier_edits(call: Call, live: Pipeline) -> Draft | None:
+    """None if stubble has never edited this conversation."""
     if live.ledger.is_stored():
         live.originals.sync()
-    if live.ledger.events:
-        draft = live.begin(call, pretend=True)
-        if (unedited := _unedited_request(draft.prompt)) is None:
-            draft.warn(KEEPS_DECISIONS)
-            return live.commit(draft) if in_shadow else finish(draft)[0], live
-        request = unedited
-    if not in_shadow:
-        return untouched(request, config), live
-    try:
-        draft = shadow.begin(call, pretend=True)
-        with suppress(ContextOverflow):
-            decide(draft, None)
-        return replace(shadow.commit(draft, in_shadow=True), request=request), shadow
-    except StubbleError as error:
-        logger.warning(warning := f"Shadow mode could not follow this request. {error}")
-        return untouched(request, config, warning), shadow
+    return live.begin(call, pretend=True) if live.ledger.events else None
+
+
+def _follow(call: Call, shadow: Pipeline) -> Prepared:
+    """Decide as mode "on" would, but store no output and trim in place of summarising."""
+    draft = shadow.begin(call, pretend=True)
+    with suppress(ContextOverflow):
+        decide(draft, None)
+    return shadow.commit(draft, in_shadow=True)
 
 
 def untouched(request: Mapping[str, Any], config: Config, *warnings: str) -> Prepared:
@@ -72,6 +86,8 @@ def _unedited_request(prompt: Prompt) -> Json | None:
     size_in_bytes = prompt.head.size_in_bytes + sum(entry.parsed.size_in_bytes for entry in prompt.history.entries)
     fits = room.at_most(prompt.whole_units) <= window and size_in_bytes <= room.limits.request_bytes
     if not fits or rules.strips or rules.preserves or rules.preserves_unless_forced:
+        return None
+    if not is_replaced and has_signed_summary(prompt):  # The caller fed it back, and it needs stubble's beta header.
         return None
     thinks = any(entry.parsed.message.has("thinking") for entry in prompt.history.entries)
     return prompt.format.dropping_thinking(request) if thinks and rules.asks_to_drop else request

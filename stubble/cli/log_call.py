@@ -1,0 +1,77 @@
+"""`stubble log ID --call N`: one call, as the model saw it and as the provider billed it."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from offload import StubbleError
+from offload.text import counted, quote
+from stubble.cli.store_options import in_utc
+from stubble.ledger.records import Cut, Replacement
+from stubble.ledger.stored import Contents
+
+
+def call_entry(contents: Contents, number: int) -> dict[str, Any]:
+    """`number` counts from 1."""
+    if number > len(contents.calls):
+        raise StubbleError(f"There is no call {number}. The conversation has {counted(len(contents.calls), 'call')}.")
+    call = contents.calls[number - 1]
+    return {
+        "call": number,
+        "calls": len(contents.calls),
+        "at": in_utc(call.at),
+        "model": call.model,
+        "mode": call.mode,
+        "input_tokens": call.input_tokens,
+        "cache_read_tokens": call.cache_read,
+        "cache_write_tokens": call.cache_write,
+        "output_tokens": call.output_tokens,
+        "edited_tokens": call.edited.tokens,
+        "unedited_tokens": call.whole.tokens,
+        "markers": [asdict(marker) for marker in call.markers],
+        "replaced": [replaced(each) for each in _standing(contents, number)],
+    }
+
+
+def replaced(each: Replacement | Cut) -> dict[str, Any]:
+    if isinstance(each, Cut):
+        return {"origin": "earlier messages", "refs": [each.ref], "shown": each.note}
+    return {"origin": each.origin, "refs": each.refs, "shown": each.shown}
+
+
+def call_heading(entry: dict[str, Any]) -> Iterator[str]:
+    tokens, read, written = entry["input_tokens"], entry["cache_read_tokens"], entry["cache_write_tokens"]
+    yield f"Call {entry['call']} of {entry['calls']}, at {entry['at']}, to {quote(entry['model'])}"
+    yield f"Input: {tokens:,} tokens, of which {read:,} ({read / tokens:.0%}) read from the cache, {written:,} written"
+    if entry["mode"] == "shadow":
+        yield "Shadow mode sent the request untouched. The rest is what stubble would have sent."
+        yield f"With stubble: about {entry['edited_tokens']:,} tokens"
+    else:
+        yield f"Unedited: about {max(0, tokens + entry['unedited_tokens'] - entry['edited_tokens']):,} tokens"
+    yield f"Markers: {', '.join(map(_marker, entry['markers'])) or 'none'}"
+    yield f"Replaced: {len(entry['replaced']) or 'nothing'}"
+
+
+def _marker(marker: dict[str, Any]) -> str:
+    place = f"message {marker['index']}" if marker["section"] == "messages" else marker["section"]
+    return f"{place} ({marker['ttl']}, {marker['reason']})"
+
+
+def _standing(contents: Contents, number: int) -> list[Replacement | Cut]:
+    """A later replacement takes the place of an earlier one, and a cut takes away those in its messages."""
+    call = contents.calls[number - 1]
+    earlier = [each for each in contents.calls[:number] if each.mode == call.mode]
+    cuts: list[Cut] = []
+    standing: dict[tuple[str, tuple[str, ...]], Replacement] = {}
+    for index, event in enumerate(contents.events[call.mode][: call.events]):
+        if index in call.lapsed:
+            continue
+        for each in event.replacements:
+            # A tool hook's preview has no key of its own, so the stub that replaces it is matched by its reference.
+            standing.pop(("hook", each.refs), None)
+            standing[each.key, each.refs if each.key == "hook" else ()] = each
+        if event.cut:
+            cuts = [event.cut]
+            kept = next(made_by.outlasting_cut for made_by in earlier if made_by.events > index)
+            standing = {key: each for key, each in standing.items() if kept is None or each.key in kept}
+    return [*cuts, *standing.values()]

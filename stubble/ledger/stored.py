@@ -1,0 +1,108 @@
+"""The conversations in a store, for the commands that look at them. Looking does not renew a conversation's age."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count, takewhile
+from typing import NamedTuple, TypeVar
+
+from offload import Backend, NewerFormat, StorageError, Store, StubbleError
+from offload.backends import Shelf
+from offload.backends.directory import conversation_key
+from offload.store import load
+from offload.text import from_bytes, quote
+from stubble.config import Config
+from stubble.ledger.calls import CallRecord
+from stubble.ledger.ledger import SHADOW, stored_calls
+from stubble.ledger.records import Event, State
+from stubble.stores import backend_to_read, backends_to_read
+
+logger = logging.getLogger("stubble")
+
+T = TypeVar("T")
+
+_CANDIDATES_SHOWN = 10
+
+
+class Contents(NamedTuple):
+    """`events` holds what was decided in each mode."""
+
+    calls: list[CallRecord]
+    events: dict[str, list[Event]]
+    last_used: float | None
+
+
+@dataclass(frozen=True)
+class StoredConversation:
+    """`key` is the hash of the id. A store of format version 1 holds only that, until the conversation next goes on."""
+
+    key: str
+    id: str | None
+    backend: Backend
+
+    @property
+    def folder_name(self) -> str:
+        return f"c-{self.key}"
+
+    @property
+    def name(self) -> str:
+        return self.id or self.folder_name
+
+    def calls(self) -> list[CallRecord]:
+        return _read(self.backend, stored_calls)
+
+    def contents(self) -> Contents:
+        return _read(self.backend, _contents)
+
+
+def stored_conversations(config: Config) -> Iterator[StoredConversation]:
+    """One that cannot be read is left out with a warning, so that it does not hide the others."""
+    for key, backend in backends_to_read(config).items():
+        try:
+            if _read(backend, _is_conversation):
+                stored_id = _read(backend, lambda shelf: shelf.get("id"))
+                yield StoredConversation(key, from_bytes(stored_id) if stored_id else None, backend)
+        except (NewerFormat, StorageError) as error:
+            logger.warning("The conversation c-%s is left out. %s", key, error)
+
+
+def find_conversation(typed: str, config: Config) -> StoredConversation:
+    """By its id, by its folder's name, or by a start of its `name` that no other conversation shares."""
+    if found := match_conversation(typed, config):
+        return found
+    place = "the Redis store" if config.redis_url else config.directory
+    raise StubbleError(f"There is no conversation {quote(typed)} in {place}. `stubble list` shows those there are.")
+
+
+def match_conversation(typed: str, config: Config) -> StoredConversation | None:
+    """`find_conversation`, but None if nothing matches."""
+    if (backend := backend_to_read(config, typed)).exists():
+        return StoredConversation(conversation_key(typed), typed, backend)
+    # An empty id is more likely an unset shell variable than a wish to match everything.
+    everything = stored_conversations(config) if typed else ()
+    matches = [each for each in everything if each.name.startswith(typed) or each.folder_name == typed]
+    if len(matches) > 1:
+        names = sorted(quote(each.name, 200) for each in matches)
+        more = [f"and {len(names) - _CANDIDATES_SHOWN} more"] if len(names) > _CANDIDATES_SHOWN else []
+        heading = f"{quote(typed)} is the start of {len(names)} ids. Give more of the one that you mean:"
+        raise StubbleError("\n  ".join([heading, *names[:_CANDIDATES_SHOWN], *more]))
+    return next(iter(matches), None)
+
+
+def _read(backend: Backend, work: Callable[[Shelf], T]) -> T:
+    return Store(backend).transact(lambda shelf, epoch: work(shelf))
+
+
+def _is_conversation(shelf: Shelf) -> bool:
+    """The SDK integrations keep their links in stores of the same kind, which hold no ledger and no outputs."""
+    return any(shelf.get(f"{prefix}state") for prefix in ("", SHADOW)) or bool(shelf.file_names())
+
+
+def _contents(shelf: Shelf) -> Contents:
+    events, times = dict[str, list[Event]](), list[float]()
+    for mode, prefix in (("on", ""), ("shadow", SHADOW)):
+        keys = takewhile(shelf.get, (f"{prefix}event:{number}" for number in count()))
+        events[mode] = [event for key in keys if (event := load(shelf, key, Event))]
+        state = load(shelf, f"{prefix}state", State)
+        times += [each.at for each in (*events[mode], state.sent if state else None) if each]
+    return Contents(stored_calls(shelf), events, max(times, default=None))

@@ -1,0 +1,31 @@
+"""The savings of the conversations in a store."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from stubble.config import Config
+from stubble.ledger.stored import StoredConversation, stored_conversations
+from stubble.savings.estimate import savings_by_call
+from stubble.savings.holdout import PricedCall
+from stubble.savings.totals import Savings
+
+
+def savings_in_store(config: Config, since: float = -math.inf) -> Savings:
+    """`since` is a Unix time."""
+    return total_of(priced_calls(stored_conversations(config), config, since))
+
+
+def priced_calls(
+    conversations: Iterable[StoredConversation], config: Config, since: float = -math.inf
+) -> list[PricedCall]:
+    """Oldest first. Calls from before `since` are priced and then left out, since they decide what was cached."""
+    priced = []
+    for conversation in conversations:
+        calls = conversation.calls()
+        pairs = zip(calls, savings_by_call(calls, config.models), strict=True)
+        priced += [PricedCall(conversation.key, call, savings) for call, savings in pairs if call.at >= since]
+    return sorted(priced, key=lambda call: call.record.at)
+
+
+def total_of(calls: Sequence[PricedCall]) -> Savings:
+    return sum((call.savings for call in calls), Savings())
