@@ -107,18 +107,23 @@ class View:
         is_cut = cut is not None and slot.position < cut.upto and slot.position not in cut.kept
         return not is_cut and slot.position >= self._history.last_compaction and not self.replacement(slot)
 
-    def shows(self, content: str) -> bool:
-        return any(
-            isinstance(each, Slot) and self.is_shown_whole(each) for each in self._history.by_content.get(content, ())
-        )
+    def shows(self, content: str, before: Slot) -> bool:
+        """Whether a result with this content is shown whole, ahead of another."""
+        results = (each for each in self._history.by_content.get(content, ()) if isinstance(each, Slot))
+        place = before.position, before.index
+        return any((each.position, each.index) < place and self.is_shown_whole(each) for each in results)
 
     def _drop_dangling_pointers(self) -> None:
         """A result is shown whole again once any text that it points at has left the prompt, whoever took it out."""
         pointers = [(key, each) for key, each in self._pointers.items() if self._decisions.get(key) is each]
-        dangling = [key for key, each in pointers if not all(map(self.shows, each.sources))]
+        dangling = [key for key, each in pointers if not self._has_its_sources(key, each)]
         self.pointers = len(pointers) - len(dangling)
         for key in dangling:
             del self._decisions[key]
+
+    def _has_its_sources(self, key: str, pointers: Replacement) -> bool:
+        slot = next((each for each in self._history.by_content.get(pointers.content, ()) if each.key == key), None)
+        return isinstance(slot, Slot) and all(self.shows(source, slot) for source in pointers.sources)
 
     def _outlasts_compaction(self, row: Row) -> bool:
         return self._history.meter.format.reads_input_before_compaction and row.role != "assistant" and not row.slots
@@ -145,8 +150,11 @@ class View:
     def _by_present_key(self, event: Event) -> Iterator[tuple[str, Replacement]]:
         """Each replacement with the key that its result has now. Of equal results, each takes one replacement."""
         taken: set[str] = set()
+        # Where calls have no ids, a result that was fetched again equals the one that was masked. It has to be shown.
+        history = self._history
+        last = history.replies.get(event.last_reply, 0) if event.last_reply else len(history.entries)
         for replacement in event.replacements:
-            keys = [each.key for each in self._history.by_content.get(replacement.content, ())]
+            keys = [each.key for each in history.by_content.get(replacement.content, ()) if each.position <= last]
             key = replacement.key
             if key not in keys:
                 key = next((each for each in keys if each not in taken), key)

@@ -48,7 +48,7 @@ def mask_orphaned_pointers(draft: Draft) -> None:
     stubs = []
     for slot in (slot for row in prompt.rows[prompt.first_editable(forced=True) :] for slot in row.slots):
         fed_back = None if prompt.view.replacement(slot) else prompt.ledger.by_shown.get(slot.block.text)
-        if fed_back and not all(map(prompt.view.shows, fed_back.sources)):
+        if fed_back and not all(prompt.view.shows(source, slot) for source in fed_back.sources):
             stubs.append(draft.replacer.plan(prompt, slot).stub(draft.replacer, {}, with_fragments=False))
     if stubs:
         draft.record("mask", "the lines that these pointed at have left the prompt", list(filter(None, stubs)))
@@ -66,12 +66,28 @@ def _repeats(draft: Draft, slot: Slot) -> tuple[Lines, list[Repeat[Slot]]] | Non
         is_new = source.exchange == slot.exchange or not prompt.state.sent
         if is_new and prompt.room.scale * draft.replacer.count(source.block.text) > threshold_for(draft, source):
             return None
-        return Lines.of(source.block.text)
+        return None if _has_namesake(prompt, source, slot) else Lines.of(source.block.text)
 
     lines = prompt.history.index_lines_through(slot)
     runs = prompt.history.repeat_index.repeats(lines, visible_lines)
     repeats = [run for run in runs if sum(map(len, lines.texts[run.start : run.end])) >= _SHORTEST_REPEAT_CHARS]
+    # The output of several files can hold a line's number twice, and a range then names no one place.
+    numbers = ((run, run.source_lines.numbers, run.source_lines.numbers[run.source_start]) for run in repeats)
+    repeats = [run for run, all_numbers, first in numbers if first is None or all_numbers.count(first) == 1]
     return (lines, repeats) if repeats else None
+
+
+def _has_namesake(prompt: Prompt, source: Slot, slot: Slot) -> bool:
+    """Where calls have no ids, or share one, the words that name a source may fit another result as well."""
+    earlier = (each for entry in prompt.history.entries[: slot.position + 1] for each in entry.slots)
+    return any(
+        each.block.call_id == source.block.call_id
+        and each is not slot
+        and each.block.text != source.block.text
+        and prompt.view.is_shown_whole(each)
+        and masking.origin(each.result) == masking.origin(source.result)
+        for each in earlier
+    )
 
 
 def _asks_again(prompt: Prompt, slot: Slot) -> bool:
