@@ -62,7 +62,8 @@ def plan_forced_batch(
     items, old, in_use = prompt.items, _old(prompt, policy.keep), paths_in_use(prompt.items)
     enough = min(enough, limit)
     ladder = _idle_parts(prompt, policy, target)
-    ladder += [_Rung(enough, "arguments", [i]) for i in old if items[i].path in in_use]
+    # What the agent wrote is the text that its next edit of that file will quote, however much later that comes.
+    ladder += [_Rung(enough, "arguments", [i]) for i in sorted(old, key=lambda i: items[i].path in in_use)]
     ladder += [_Rung(enough, "results", [i]) for i in reversed(_spared(prompt, policy))]
     reason = f"pressure {prompt.tokens / prompt.budget:.0%} leaves no room"
     batch = _climb(prompt, ladder, reason)
@@ -85,12 +86,11 @@ def settled_prefix(prompt: Prompt) -> float:
 
 def _idle_parts(prompt: Prompt, policy: Policy, level: float) -> list[_Rung]:
     """All that the agent is not working with. Each rung goes whole, since the rewrite is paid for in any case."""
-    idle, old, in_use = _idle(prompt, policy), _old(prompt, policy.keep), paths_in_use(prompt.items)
+    idle, old = _idle(prompt, policy), _old(prompt, policy.keep)
     return [
         _Rung(0, "results", idle),
         _Rung(level, "fragments", idle),
         _Rung(level, "replaced_text", old),
-        _Rung(level, "arguments", [i for i in old if prompt.items[i].path not in in_use]),
     ]
 
 
