@@ -105,7 +105,9 @@ def test_every_call_is_answered_and_few_edit_the_history(start, config, format, 
     url, reports = start(), Reports()
     answered = loop(sender(url, format, config.replace(budget=budget), reports), format)
     edits, refused = sum(report.edited for _, report in reports), len(reports) - answered
-    print(f"\n{format}, budget {budget}: {processed(url):,} tokens processed, {edits} edits, {refused} sent again")
+    offloaded = sum(len(report.offloaded) for _, report in reports)
+    print(f"\n{format}, budget {budget}: {processed(url):,} tokens processed, {edits} edits,", end=" ")
+    print(f"{offloaded} results offloaded, {refused} calls sent again")
     assert answered == CALLS
     assert 0 < edits <= CALLS / 4
     # Without a budget, it takes one refusal to learn the window.

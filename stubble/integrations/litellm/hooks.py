@@ -71,7 +71,7 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
         return format_named(format).tool(tool_definition())
 
     async def async_pre_call_deployment_hook(self, kwargs: Json, call_type: Any) -> Json | None:
-        format, log = _FORMATS.get(getattr(call_type, "value", "")), kwargs["litellm_logging_obj"]
+        format, log = _format_called(call_type), kwargs["litellm_logging_obj"]
         earlier = self._trips.get(log.litellm_call_id)
         # The same call in another format is LiteLLM's translation of a request that is already prepared.
         if format is None or _passes_through(kwargs) or (earlier and earlier.format != format):
@@ -82,13 +82,13 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
         return outgoing if "model" in kwargs else {name: outgoing[name] for name in outgoing.keys() - {"model"}}
 
     async def async_post_call_success_deployment_hook(self, request_data: Json, response: Any, call_type: Any) -> None:
-        if trip := self._trip_of(request_data, call_type):
+        if trip := self._trip_of(request_data, _format_called(call_type)):
             await in_thread(trip.learn, [plain(response)])
 
     async def async_post_call_failure_deployment_hook(
         self, request_data: Json, exception: Exception, call_type: Any, fallback_depth: int | None = None
     ) -> None:
-        if trip := self._trip_of(request_data, call_type):
+        if trip := self._trip_of(request_data, _format_called(call_type)):
             await in_thread(trip.conversation.observe_error, exception)
 
     def log_success_event(self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any) -> None:
@@ -106,7 +106,8 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
 
     def _wrap(self, function: Callable[..., Any], format: FormatName) -> Callable[..., Any]:
         def call(*positional: Any, **keywords: Any) -> Any:
-            if _passes_through(keywords):
+            # For a sync call with `fallbacks`, newer versions of LiteLLM have run the async hook already.
+            if _passes_through(keywords) or self._trip_of(keywords, format):
                 return function(*positional, **keywords)
             arguments, nonce = _by_name(function, positional, keywords), uuid.uuid4().hex
             trip, outgoing = self._prepare(arguments, format, nonce)
@@ -169,12 +170,16 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
         self._trips[log.litellm_call_id] = trip
         weakref.finalize(log, self._trips.pop, log.litellm_call_id, None)
 
-    def _trip_of(self, arguments: Json, call_type: Any) -> RoundTrip | None:
+    def _trip_of(self, arguments: Json, format: FormatName | None) -> RoundTrip | None:
         trip = self._trips.get(getattr(arguments.get("litellm_logging_obj"), "litellm_call_id", ""))
-        return trip if trip and trip.format == _FORMATS.get(getattr(call_type, "value", "")) else None
+        return trip if trip and trip.format == format else None
 
     def _format_of(self, response: Response) -> FormatName:
         return "openai-responses" if hasattr(response, "output") else "openai-chat"
+
+
+def _format_called(call_type: Any) -> FormatName | None:
+    return _FORMATS.get(call_type.value) if call_type else None
 
 
 def _passes_through(keywords: Json) -> bool:
