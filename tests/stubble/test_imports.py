@@ -9,7 +9,7 @@ import stubble
 
 ROOT = Path(__file__).parents[2]
 HEAVY = {
-    *("bm25s", "fastembed", "numpy", "yaml"),
+    *("bm25s", "fastembed", "numpy", "opentelemetry", "yaml"),
     *("agents", "anthropic", "botocore", "claude_agent_sdk", "langchain", "langchain_core", "matplotlib", "mcp"),
     *("litellm", "openai", "pydantic_ai", "redis", "rich", "starlette", "tiktoken", "typer", "uvicorn"),
 }
@@ -19,7 +19,9 @@ EXTRAS = {
     "mcp": "import stubble.integrations.mcp",
     "openai": "import stubble.integrations.openai",
     "openai-agents": "import stubble.integrations.openai_agents",
+    "otel": "import stubble.integrations.otel",
     "plot": "import stubble.replay.plot",
+    "proxy": "import stubble.integrations.proxy.app",
     "pydantic-ai": "import stubble.integrations.pydantic_ai",
     "redis": "stubble.Conversation('id', stubble.Config(redis_url='unix://unused'))",
 }
@@ -74,7 +76,7 @@ for statement in {list(EXTRAS.values())!r}:
     commands = [line.partition("Install it with: ")[2] for line in run(code).splitlines()]
     assert commands == [f'pip install "stubble[{extra}]"' for extra in EXTRAS]
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["optional-dependencies"]
-    assert declared.keys() == {*EXTRAS, "claude-agent-sdk", "embeddings", "proxy", "all"}
+    assert declared.keys() == {*EXTRAS, "claude-agent-sdk", "embeddings", "all"}
 
 
 def test_every_public_error_is_a_stubble_error_and_other_names_are_missing():
