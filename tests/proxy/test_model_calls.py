@@ -286,3 +286,11 @@ def test_fields_and_text_that_stubble_does_not_know_arrive_as_they_were(start):
     assert refs_in(sent.body)
     assert {name: sent.body[name] for name in odd} == odd
     assert "x-smuggled" not in sent.headers
+
+
+def test_mode_off_sends_the_clients_bytes_and_stores_nothing(start, config):
+    content = json.dumps(messages_request(), indent=1).encode()
+    with upstream() as server:
+        start(server.origin, mode="off").post("/v1/messages", content=content)
+    assert server.received[0].content == content
+    assert not files_in(config)

@@ -28,7 +28,7 @@ class Links:
     """Each period of `max_age_days` writes to new stores, so old links expire as an idle conversation does."""
 
     def __init__(self, config: Config, clock: Callable[[], float]) -> None:
-        self._clock = clock
+        self._config, self._clock = config, clock
         self._period_seconds = directory_of(config).max_age_seconds
         self._store_named = lru_cache(2 * _SHARDS)(partial(store_of, config))
         self._recent: OrderedDict[str, str] = OrderedDict()
@@ -58,6 +58,9 @@ class Links:
             if len(self._recent) > _KEPT_IN_MEMORY:
                 self._recent.popitem(last=False)
         try:
+            # Mode "off" stores nothing, except to keep within reach what was stored before it was switched off.
+            if self._config.mode == "off" and not store_of(self._config, conversation_id).backend.exists():
+                return
             self._store(key).transact(lambda shelf, epoch: shelf.set(key, to_bytes(conversation_id)))
         except StorageError as error:
             logger.warning("Only this process will know what belongs to conversation %s. %s", conversation_id, error)
