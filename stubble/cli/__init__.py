@@ -11,17 +11,20 @@ from offload.text import printable
 from stubble.cli.clean import clean
 from stubble.cli.demo import demo
 from stubble.cli.hook import hook, hook_settings
+from stubble.cli.listing import list_conversations
 from stubble.cli.log import log
 from stubble.cli.mcp import mcp
 from stubble.cli.proxy import proxy
 from stubble.cli.replay import replay
 from stubble.cli.run import run_client
+from stubble.cli.savings import savings
 from stubble.cli.show import show
 from stubble.cli.tune import tune
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("run", context_settings={"allow_interspersed_args": False})(run_client)
-for command in (proxy, demo, replay, tune, show, log, clean, hook, hook_settings, mcp):
+app.command("list")(list_conversations)
+for command in (savings, proxy, demo, replay, tune, show, log, clean, hook, hook_settings, mcp):
     app.command()(command)
 
 

@@ -29,8 +29,8 @@ def list_conversations(as_json: AsJson = False, directory: StoreDirectory = None
         print(json.dumps(dated, indent=2))
     elif rows:
         print(_COLUMNS.format("LAST USED", "MODE", "CALLS", "SPENT", "SAVED", "ID"), *map(_line, rows), sep="\n")
-        if any(row["shadow_calls"] for row in rows):
-            print("An amount in brackets is what stubble would have saved in shadow mode.")
+        if any(row["mode"] == "shadow" for row in rows):
+            print("* In shadow mode, so this is what stubble would have saved.")
     else:
         print("No conversations are stored.")
 
@@ -51,7 +51,7 @@ def _line(row: dict[str, Any]) -> str:
         spent = "no price"
     elif row["calls"]:
         spent = in_dollars(row["spent_usd"])
-        saved = f"({in_dollars(row['would_save_usd'])})" if row["mode"] == "shadow" else in_dollars(row["saved_usd"])
+        saved = f"*{in_dollars(row['would_save_usd'])}" if row["mode"] == "shadow" else in_dollars(row["saved_usd"])
     last_used = "-" if row["last_used"] is None else f"{datetime.fromtimestamp(row['last_used']):%Y-%m-%d %H:%M}"
     # An id with a line break in it must not pass for two rows.
     name = printable(row["id"]).replace("\n", "\\n")

@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import sys
+import time
 from collections import Counter
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
@@ -87,6 +88,7 @@ class _Summary(logging.Handler):
         super().__init__(logging.WARNING)
         self.warnings: Counter[str] = Counter()
         self._served: set[str] = set()
+        self._started = time.time()
 
     def emit(self, record: logging.LogRecord) -> None:
         self.warnings[record.getMessage()] += 1
@@ -95,14 +97,25 @@ class _Summary(logging.Handler):
         self._served.add(conversation_id)
 
     def text(self, pool: "Pool") -> str:
-        from stubble import Savings
-
         lines = [
             f"warning: {warning}" + (f" ({times} times)" if times > 1 else "")
             for warning, times in self.warnings.most_common(_WARNINGS_SHOWN)
         ]
         if self._served:
-            lines.append(str(sum((pool.conversation(each).savings() for each in self._served), Savings())))
+            lines.append(self._savings(pool))
         else:
             lines.append("No request to a model was prepared, so nothing was saved.")
         return "\n".join(f"stubble: {line}" for line in lines)
+
+    def _savings(self, pool: "Pool") -> str:
+        """Of this run's calls alone, since a client may have resumed an earlier conversation."""
+        from stubble.ledger.stored import conversation_with_id
+        from stubble.savings.stored import priced_calls, total_of
+
+        try:
+            served = {each: conversation_with_id(each, pool.config) for each in self._served}
+            total = total_of(priced_calls(filter(None, served.values()), pool.config, since=self._started))
+            total = sum((pool.conversation(each).savings() for each, stored in served.items() if not stored), total)
+        except StubbleError as error:
+            return f"The savings cannot be read. {error}"
+        return f"{total}\n`stubble savings` adds up every run.".removeprefix("stubble ")

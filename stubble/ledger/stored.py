@@ -66,6 +66,11 @@ def stored_conversations(config: Config) -> Iterator[StoredConversation]:
             logger.warning("The conversation c-%s is left out. %s", key, error)
 
 
+def conversation_with_id(conversation_id: str, config: Config) -> StoredConversation | None:
+    backend = backend_to_read(config, conversation_id)
+    return StoredConversation(conversation_key(conversation_id), conversation_id, backend) if backend.exists() else None
+
+
 def find_conversation(typed: str, config: Config) -> StoredConversation:
     """By its id, by its folder's name, or by a start of its `name` that no other conversation shares."""
     if found := match_conversation(typed, config):
@@ -76,8 +81,8 @@ def find_conversation(typed: str, config: Config) -> StoredConversation:
 
 def match_conversation(typed: str, config: Config) -> StoredConversation | None:
     """`find_conversation`, but None if nothing matches."""
-    if (backend := backend_to_read(config, typed)).exists():
-        return StoredConversation(conversation_key(typed), typed, backend)
+    if exact := conversation_with_id(typed, config):
+        return exact
     # An empty id is more likely an unset shell variable than a wish to match everything.
     everything = stored_conversations(config) if typed else ()
     matches = [each for each in everything if each.name.startswith(typed) or each.folder_name == typed]

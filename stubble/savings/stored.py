@@ -4,15 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 
 from stubble.config import Config
-from stubble.ledger.stored import StoredConversation, stored_conversations
+from stubble.ledger.stored import StoredConversation
 from stubble.savings.estimate import savings_by_call
 from stubble.savings.holdout import PricedCall
 from stubble.savings.totals import Savings
-
-
-def savings_in_store(config: Config, since: float = -math.inf) -> Savings:
-    """`since` is a Unix time."""
-    return total_of(priced_calls(stored_conversations(config), config, since))
 
 
 def priced_calls(
