@@ -74,7 +74,7 @@ class Conversation:
         self.id = conversation_id
         self.config = config or Config()
         self.catalog = catalog
-        self._clock = clock
+        self._clock, self._parent = clock, parent
         if not isinstance(catalog, Catalog | None):
             raise ConfigError(f"catalog must be a stubble.Catalog, not {catalog!r:.80}.")
         # The model can call a tool only while it sees the definition, so what a search finds is never taken out.
@@ -169,7 +169,9 @@ class Conversation:
                 state, edits = ledger.state, feedback.provider_edits(usage, ledger.state)
                 events = [Event(at=self._clock(), kind="provider", reason=edits)] if edits else []
                 ledger.add(events, feedback.after_response(state, usage, prepared.units if prepared else None))
-                if record := answered_call(prepared, state, usage, self.config, held_out=self._held_out):
+                if record := answered_call(
+                    prepared, state, usage, self.config, held_out=self._held_out, parent=self._parent
+                ):
                     ledger.add_call(record)
                     watch_response(Watched(self.id, self.mode), record)
 

@@ -90,8 +90,10 @@ class Pipeline:
     def _inherit(self, parent_store: Store, history: History) -> None:
         """A fork goes on from its parent's decisions, so that it sends the prefix that its parent has cached."""
         parent = ledger_in(parent_store)
-        if parent.state.sent and parent.state.sent.opening in ("", history.opening):
-            own_totals = {"input_tokens": 0, "cache_read_tokens": 0, "branches": []}
+        # The parent's last call may have been a side request, such as one for a title.
+        requests = (parent.state.sent, *(branch.sent for branch in parent.state.branches))
+        if any(sent and sent.opening in ("", history.opening) for sent in requests):
+            own_totals = {"input_tokens": 0, "cache_read_tokens": 0}
             new_events = [event for event in parent.events if event not in self.ledger.events]
             self.ledger.add(new_events, parent.state.model_copy(update=own_totals))
 
