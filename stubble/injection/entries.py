@@ -34,7 +34,7 @@ class Entry:
         """A tool's name, description and `input_schema`, whichever provider it was written for."""
         fields = _fields_of(self.definition)
         schema = next(filter(None, map(fields.get, _SCHEMA_FIELDS)), {"type": "object", "properties": {}})
-        return {"name": self.name, "description": self.text, "input_schema": schema.get("json", schema)}
+        return {"name": self.name, "description": self.text or self.name, "input_schema": schema.get("json", schema)}
 
 
 def tool_entries(tools: Iterable[Any]) -> Iterator[Entry]:
