@@ -69,7 +69,8 @@ class _Anthropic(Additions):
     def with_answer(self, message: Json, index: int, text: str, loads: Sequence[str]) -> Json:
         content = list(message["content"])
         result = {name: value for name, value in content[index].items() if name not in ("is_error", "status")}
-        content[index] = result | {"content": [{"type": "tool_reference", "tool_name": n} for n in loads] or text}
+        references = [{"type": "tool_reference", "tool_name": name} for name in loads]
+        content[index] = result | {"content": references or [{"type": "text", "text": text}]}
         return {**message, "content": content}
 
     def takes_tools(self, *, continues: bool) -> bool:

@@ -1,25 +1,28 @@
 """An input filter for the OpenAI Agents SDK, with its retrieval tool and the hooks that observe usage."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import aclosing
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from uuid import uuid4
 
 from offload import tool_definition
 from stubble.conversation import Conversation
-from stubble.errors import needs_extra
+from stubble.errors import ConfigError, needs_extra
 from stubble.formats import format_named
 from stubble.formats.plain import Json, plain
+from stubble.injection.wording import PLACEHOLDER
 from stubble.integrations.frameworks.base import FrameworkIntegration
+from stubble.integrations.frameworks.pieces import withheld_tools
 from stubble.report import Prepared
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
 
 with needs_extra("openai-agents"):
-    from agents import Agent, FunctionTool, ModelResponse, RunConfig, RunHooks, ToolOutputImage, ToolOutputText
+    from agents import Agent, FunctionTool, Model, ModelResponse, RunConfig, RunHooks, ToolOutputImage, ToolOutputText
     from agents.models import get_default_model
     from agents.run_config import CallModelData, ModelInputData
 
@@ -32,6 +35,8 @@ class _Trip(NamedTuple):
 
     conversation: Conversation
     prepared: Prepared
+    withheld: frozenset[str]
+    is_first_unnamed: bool
 
 
 # The SDK tells neither tools nor hooks what the filter saw, but it starts them from the task that ran the filter.
@@ -43,9 +48,18 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
 
     @cached_property
     def tool(self) -> FunctionTool:
-        definition = tool_definition()
-        name, description, schema = definition["name"], definition["description"], definition["input_schema"]
-        return FunctionTool(name, description, schema, _read_output, strict_json_schema=False)
+        return _function_tool(tool_definition(), _read_output)
+
+    @cached_property
+    def catalog_tools(self) -> list[FunctionTool]:
+        """The tools that the catalog adds. Give them to each agent as well."""
+        return [_function_tool(definition, _placeholder) for definition in self._catalog_definitions()]
+
+    def wrap(self, model: Model) -> Model:
+        """A copy of the model for a catalog of tools or skills, since a filter cannot change which tools are sent."""
+        wrapped: Model = object.__new__(type(type(model).__name__, (_WithCatalog, type(model)), {}))
+        vars(wrapped).update(vars(model))
+        return wrapped
 
     def run_config(self, base: RunConfig | None = None) -> RunConfig:
         """`base` with the filter, which runs after any that it has. Its `group_id` names the conversation."""
@@ -55,6 +69,8 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
         if not summarizing.get() and (trip := _trip.get()):
             await in_thread(trip.conversation.observe, _observed(response), trip.prepared)
+            if trip.is_first_unnamed and self._pool.catalog and (id_ := _first_reply_id(plain(response.output))):
+                await in_thread(lambda: self.conversation(f"openai-agents/{id_}").adopt(trip.conversation))
 
     async def _filter(self, run: RunConfig, data: CallModelData[Any]) -> ModelInputData:
         given = run.call_model_input_filter(data) if run.call_model_input_filter else data.model_data
@@ -66,6 +82,8 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
         return ModelInputData(trip.prepared.request["input"], given.instructions)
 
     def _prepare(self, run: RunConfig, agent: Agent[Any], given: ModelInputData) -> _Trip:
+        if self.catalog_tools and not isinstance(run.model or agent.model, _WithCatalog):
+            raise ConfigError("A catalog of tools or skills needs Agent(model=stubble.wrap(model)).")
         history: list[Json] = [item if isinstance(item, dict) else plain(item) for item in given.input]  # type: ignore[misc]
         continues = _answers_absent_calls(history)
         conversation = self._conversation_of(run, history, continues)
@@ -81,7 +99,8 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
         )
         prepared = conversation.prepare(request, "openai-responses", envelope=envelope)
         self._pool.report(conversation.id, prepared.report)
-        return _Trip(conversation, prepared)
+        is_first_unnamed = not (run.group_id or continues or _first_reply_id(history))
+        return _Trip(conversation, prepared, withheld_tools(request, prepared.request), is_first_unnamed)
 
     def _conversation_of(self, run: RunConfig, history: list[Json], continues: bool) -> Conversation:
         if run.group_id:
@@ -89,6 +108,42 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
         if continues and (trip := _trip.get()):
             return trip.conversation
         return self.conversation(f"openai-agents/{_first_reply_id(history) or uuid4()}")
+
+
+class _WithCatalog:
+    """Comes ahead of a model's class. It leaves out the tools that wait to be found, and gives back ordinary calls."""
+
+    async def get_response(
+        self, system_instructions: Any, input: Any, model_settings: Any, tools: list[Any], *rest: Any, **named: Any
+    ) -> Any:
+        given = system_instructions, input, model_settings, _offered(tools)
+        response = await cast(Any, super()).get_response(*given, *rest, **named)
+        return replace(response, output=_ordinary(response.output))
+
+    async def stream_response(
+        self, system_instructions: Any, input: Any, model_settings: Any, tools: list[Any], *rest: Any, **named: Any
+    ) -> AsyncIterator[Any]:
+        given = system_instructions, input, model_settings, _offered(tools)
+        async with aclosing(cast(Any, super()).stream_response(*given, *rest, **named)) as events:
+            async for event in events:
+                yield _ordinary(event)
+
+
+def _offered(tools: list[Any]) -> list[Any]:
+    return [tool for tool in tools if tool.name not in trip.withheld] if (trip := _trip.get()) else tools
+
+
+def _ordinary(value: Any) -> Any:
+    return trip.conversation.ordinary_calls(value) if (trip := _trip.get()) else value
+
+
+def _function_tool(definition: Json, function: Callable[[Any, str], Awaitable[Any]]) -> FunctionTool:
+    name, description, schema = definition["name"], definition["description"], definition["input_schema"]
+    return FunctionTool(name, description, schema, function, strict_json_schema=False)
+
+
+async def _placeholder(context: object, arguments: str) -> str:
+    return PLACEHOLDER
 
 
 async def _read_output(context: object, arguments: str) -> str | list[ToolOutputText | ToolOutputImage]:

@@ -7,6 +7,8 @@ from masking import Describe
 from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import ConfigError
+from stubble.formats.plain import Json
+from stubble.injection.catalog import Catalog
 from stubble.integrations.pool import OnReport, Pool
 from stubble.summarizers import AnthropicCompaction, Summarize
 
@@ -21,6 +23,7 @@ class FrameworkIntegration:
         on_report: OnReport | None = None,
         summarizer: Summarize | None = None,
         stubs: Mapping[str, Describe] | None = None,
+        catalog: Catalog | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         if isinstance(summarizer, AnthropicCompaction):
@@ -28,8 +31,12 @@ class FrameworkIntegration:
                 "AnthropicCompaction needs the exact request, which a framework writes only later. "
                 "Give a function as the summariser."
             )
-        self._pool = Pool(config, on_report=on_report, summarizer=summarizer, stubs=stubs, clock=clock)
+        self._pool = Pool(config, on_report=on_report, summarizer=summarizer, stubs=stubs, catalog=catalog, clock=clock)
 
     def conversation(self, conversation_id: str) -> Conversation:
         """For its log, and to read its outputs."""
         return self._pool.conversation(conversation_id)
+
+    def _catalog_definitions(self) -> list[Json]:
+        """A framework refuses a call to a tool that it does not know, so it is given those that a catalog adds."""
+        return self._pool.catalog.own_tools() if self._pool.catalog else []

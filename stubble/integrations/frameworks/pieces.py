@@ -37,7 +37,10 @@ class Piece(NamedTuple, Generic[Source]):
 
 @dataclass(slots=True)
 class Shown(Generic[Source]):
-    """A piece that stays, with whatever changed in it. Without a `source` it is a message of stubble's own."""
+    """A piece that stays, with whatever changed in it. Without a `source` it is a message of stubble's own.
+
+    `tool` is the new name of a call that goes through `call_tool`, and of its result.
+    """
 
     source: Source | None
     role: Role
@@ -45,6 +48,7 @@ class Shown(Generic[Source]):
     keeps_images: bool = True
     arguments: Any = None
     marker: Ttl | None = None
+    tool: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,13 +64,17 @@ class Target:
 
 @dataclass(frozen=True)
 class Outcome(Generic[Source]):
-    """`betas` and `body` are the headers and fields to add, if the request goes to Anthropic's own API."""
+    """`betas` and `body` are the headers and fields to add, if the request goes to Anthropic's own API.
+
+    `withheld` names the tools that are to be left out of the request, since the model finds them in a catalog.
+    """
 
     prepared: Prepared
     shown: list[Shown[Source]]
     tools_marker: Ttl | None = None
     betas: list[str] = field(default_factory=list)
     body: Json = field(default_factory=dict)
+    withheld: frozenset[str] = frozenset()
 
 
 def prepare(conversation: Conversation, pieces: Sequence[Piece[Source]], target: Target) -> Outcome[Source]:
@@ -95,7 +103,12 @@ def prepare(conversation: Conversation, pieces: Sequence[Piece[Source]], target:
         tools_marker=next((marker.ttl for marker in own_markers if marker.section == "tools"), None),
         betas=sent["extra_headers"][BETA_HEADER].split(",") if "extra_headers" in sent else [],
         body={name: value for name, value in sent["extra_body"].items() if value != settings.get(name)},
+        withheld=withheld_tools(request, sent),
     )
+
+
+def withheld_tools(request: Json, sent: Json) -> frozenset[str]:
+    return frozenset(tool["name"] for tool in request["tools"]) - {tool["name"] for tool in sent.get("tools", ())}
 
 
 def text(value: str) -> Json:
@@ -136,11 +149,16 @@ def tool(name: str, description: str | None, schema: Json | None) -> Json:
 
 def _shown(messages: Sequence[Json], pieces: Sequence[Piece[Source]]) -> Iterator[Shown[Source]]:
     last_input: Shown[Source] | None = None
+    renamed: dict[str, str | None] = {}
     for message in messages:
         for block in message["content"]:
             if _NUMBER in block:
                 piece = pieces[block[_NUMBER]]
                 shown, was_marked = _compared(piece, block), "cache_control" in piece.block
+                if block["type"] == "tool_use":
+                    shown.tool = renamed[block["id"]] = block["name"] if block["name"] != piece.block["name"] else None
+                elif block["type"] == "tool_result":
+                    shown.tool = renamed.get(block["tool_use_id"])
             else:
                 shown, was_marked = Shown(None, message["role"], block["text"]), False
             # Frameworks drop a marker that is set on a reply, so it goes on the input ahead of that.

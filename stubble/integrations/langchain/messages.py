@@ -57,6 +57,8 @@ def carried_back(
             message = _with_texts(message, {each.source.item: each.text for each in kept if each.source and each.text})
         elif first.text is not None:
             message = message.model_copy(update={"content": _replaced(message, first.text, first.keeps_images)})
+        if first.tool and isinstance(message, ToolMessage):
+            message = message.model_copy(update={"name": first.tool})
         ttl = next((each.marker for each in kept if each.marker), None)
         yield _marked(message, style(ttl)) if ttl and style else message
 
@@ -147,8 +149,11 @@ def _reply(message: AIMessage, kept: dict[tuple[str, int], Shown[Place]]) -> AIM
     calls = list(message.tool_calls)
     for item, call in enumerate(message.tool_calls):
         if (arguments := kept["tool_calls", item].arguments) is not None:
-            calls[item] = {**call, "args": arguments}
-            staying = [b | _ECHOES[b["type"]](arguments) if _is_echo(b, call["id"]) else b for b in staying]
+            name = kept["tool_calls", item].tool or call["name"]
+            calls[item] = {**call, "name": name, "args": arguments}
+            staying = [
+                b | {"name": name} | _ECHOES[b["type"]](arguments) if _is_echo(b, call["id"]) else b for b in staying
+            ]
             update["tool_calls"] = calls
     if staying != content:
         update["content"] = staying

@@ -1,6 +1,7 @@
 """Middleware for LangChain's `create_agent`."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,8 @@ from offload import tool_definition
 from stubble.conversation import Conversation
 from stubble.formats.claude import with_server_changes
 from stubble.formats.neutral import Usage
+from stubble.formats.plain import Json
+from stubble.injection.wording import PLACEHOLDER
 from stubble.integrations.frameworks import pieces
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.langchain.messages import carried_back, pieces_of
@@ -33,9 +36,8 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
             images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
             return [{"type": "text", "text": text}, *images] if images else text
 
-        definition = tool_definition()
-        name, description, schema = definition["name"], definition["description"], definition["input_schema"]
-        return [StructuredTool(name=name, description=description, args_schema=schema, func=read)]
+        own = [_tool(definition, lambda **_: PLACEHOLDER) for definition in self._catalog_definitions()]
+        return [_tool(tool_definition(), read), *own]
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -51,8 +53,7 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
                 raise
             outgoing, prepared = self._prepare(conversation, request)
             response = handler(outgoing)
-        _observe(conversation, response, prepared)
-        return response
+        return self._finish(conversation, request, response, prepared)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -68,8 +69,18 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
                 raise
             outgoing, prepared = await in_thread(self._prepare, conversation, request)
             response = await handler(outgoing)
-        await in_thread(_observe, conversation, response, prepared)
-        return response
+        return await in_thread(self._finish, conversation, request, response, prepared)
+
+    def _finish(
+        self, conversation: Conversation, request: ModelRequest[Any], response: ModelResponse[Any], prepared: Prepared
+    ) -> ModelResponse[Any]:
+        _observe(conversation, response, prepared)
+        if not conversation.catalog:
+            return response
+        # Without a thread, the first reply gives the conversation its lasting id.
+        messages = [*request.state["messages"], *response.result]
+        self._conversation_of(messages, request.runtime.execution_info).adopt(conversation)
+        return replace(response, result=conversation.ordinary_calls(response.result))
 
     def _conversation_of(self, messages: Sequence[BaseMessage], execution: ExecutionInfo | None) -> Conversation:
         thread = execution.thread_id if execution else None
@@ -86,11 +97,16 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
         messages = [*system, *request.messages]
         outcome = pieces.prepare(conversation, list(pieces_of(messages)), target_of(request))
         self._pool.report(conversation.id, outcome.prepared.report)
-        if conversation.mode != "on":
+        if conversation.mode != "on" and not conversation.catalog:
             return request, outcome.prepared
         shown: list[Any] = list(carried_back(messages, outcome.shown, marker_style(request, conversation.config)))
         outgoing = request.override(system_message=shown[0] if system else None, messages=shown[len(system) :])
         return with_additions(outgoing, outcome), outcome.prepared
+
+
+def _tool(definition: Json, function: Callable[..., object]) -> BaseTool:
+    name, description, schema = definition["name"], definition["description"], definition["input_schema"]
+    return StructuredTool(name=name, description=description, args_schema=schema, func=function)
 
 
 def _observe(conversation: Conversation, response: ModelResponse[Any], prepared: Prepared) -> None:

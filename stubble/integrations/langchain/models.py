@@ -43,15 +43,17 @@ def marker_style(request: ModelRequest[Any], config: Config) -> MarkerStyle | No
 
 
 def with_additions(request: ModelRequest[Any], outcome: Outcome[Any]) -> ModelRequest[Any]:
-    settings, tools = dict(request.model_settings), list(request.tools)
+    settings = dict(request.model_settings)
+    named = ((tool, tool.name if isinstance(tool, BaseTool) else _tool(tool, 0)["name"]) for tool in request.tools)
+    tools = [tool for tool, name in named if name not in outcome.withheld]
     if outcome.body:
         # The model's own `thinking` would win over a plain setting.
         settings["extra_body"] = (_setting(request, "extra_body") or {}) | outcome.body
     if outcome.betas:
         # A header would replace the betas that ChatAnthropic works out for itself, so all go in its list.
         headers = _setting(request, "extra_headers") or {}
-        named = [*_betas_in(_setting(request, "default_headers") or {}), *_betas_in(headers)]
-        settings["betas"] = list(dict.fromkeys([*(_setting(request, "betas") or ()), *named, *outcome.betas]))
+        given = [*_betas_in(_setting(request, "default_headers") or {}), *_betas_in(headers)]
+        settings["betas"] = list(dict.fromkeys([*(_setting(request, "betas") or ()), *given, *outcome.betas]))
         settings["extra_headers"] = {name: value for name, value in headers.items() if name.lower() != _BETA_HEADER}
     if outcome.tools_marker and _package(request) == "anthropic":
         tools[-1] = _marked(tools[-1], {"cache_control": control(outcome.tools_marker)})

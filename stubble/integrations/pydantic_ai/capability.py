@@ -1,9 +1,18 @@
 """A capability for pydantic-ai's `Agent`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
-from pydantic_ai import BinaryContent, FunctionToolset, ModelResponse, NativeToolCallPart, RunContext, Tool
+from pydantic_ai import (
+    BinaryContent,
+    FunctionToolset,
+    ModelResponse,
+    NativeToolCallPart,
+    RunContext,
+    Tool,
+    ToolCallPart,
+)
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import RetryModelRequest
 from pydantic_ai.models import ModelRequestContext
@@ -13,7 +22,10 @@ from offload import tool_definition
 from stubble.conversation import Conversation
 from stubble.formats.claude import with_server_changes
 from stubble.formats.neutral import Usage
+from stubble.formats.openai_shared import read_arguments
 from stubble.formats.plain import Json
+from stubble.injection.catalog import Catalog
+from stubble.injection.wording import PLACEHOLDER
 from stubble.integrations.frameworks import pieces
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.frameworks.pieces import Outcome, Target
@@ -41,9 +53,8 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
             text, images = await in_thread(lambda: self._conversation_of(ctx).read_page(arguments))
             return [text, *map(BinaryContent.from_data_uri, images)] if images else text
 
-        definition = tool_definition()
-        name, description, schema = definition["name"], definition["description"], definition["input_schema"]
-        return FunctionToolset([Tool.from_schema(read, name, description, schema, takes_ctx=True)], id="stubble")
+        own = [_tool(definition, lambda ctx, /, **_: PLACEHOLDER) for definition in self._catalog_definitions()]
+        return FunctionToolset([_tool(tool_definition(), read), *own], id="stubble")
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -57,7 +68,8 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
     ) -> ModelResponse:
         if not summarizing.get():
             await in_thread(lambda: self._conversation_of(ctx).observe(_observed(response)))
-        return response
+        catalog = self._pool.catalog
+        return replace(response, parts=[_ordinary(part, catalog) for part in response.parts]) if catalog else response
 
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
@@ -82,7 +94,7 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
         history = list(pieces_of(parameters.instruction_parts or (), request.messages))
         outcome = pieces.prepare(conversation, history, target)
         self._pool.report(conversation.id, outcome.prepared.report)
-        if conversation.mode != "on":
+        if conversation.mode != "on" and not conversation.catalog:
             return request
         facts = model_facts(model.model_name, conversation.config.models)
         # A model class that ignores a CachePoint would send the prompt that holds it as an empty message.
@@ -91,11 +103,24 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
         )
         takes_markers = target.anthropic is not None or takes_breakpoints
         additions = {} if target.anthropic is None else _anthropic_additions(settings, outcome)
+        offered = [tool for tool in parameters.function_tools if tool.name not in outcome.withheld]
         return replace(
             request,
             messages=list(carried_back(request.messages, outcome.shown, takes_markers=takes_markers)),
+            model_request_parameters=replace(parameters, function_tools=offered) if outcome.withheld else parameters,
             model_settings=cast(ModelSettings, {**(request.model_settings or {}), **additions}),
         )
+
+
+def _tool(definition: Json, function: Callable[..., object]) -> Tool[Any]:
+    name, description, schema = definition["name"], definition["description"], definition["input_schema"]
+    return Tool.from_schema(function, name, description, schema, takes_ctx=True)
+
+
+def _ordinary(part: Any, catalog: Catalog) -> Any:
+    """A call through `call_tool` becomes a call to the tool itself, so the agent validates and approves it as usual."""
+    call = isinstance(part, ToolCallPart) and catalog.unwrapped(part.tool_name, read_arguments(part.args))
+    return replace(part, tool_name=call[0], args=call[1]) if call else part
 
 
 def _anthropic_settings(settings: Json) -> Json:

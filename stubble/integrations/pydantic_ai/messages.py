@@ -123,6 +123,7 @@ def _opaque(part: object) -> Json:
 
 
 def _changed(part: Any, shown: Shown[Place]) -> Any:
+    part = replace(part, tool_name=shown.tool) if shown.tool else part
     if shown.text is not None and isinstance(part, UserPromptPart):
         return replace(part, content=shown.text)
     if shown.text is not None and not part.tool_kind:
