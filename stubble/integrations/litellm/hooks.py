@@ -163,6 +163,7 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
             watch(result, lambda response_id: self._links.add(response_id, trip.conversation.id))
         elif trip:
             trip.learn([plain(result)])
+            return trip.conversation.ordinary_calls(result)
         return result
 
     def _remember(self, log: Any, trip: RoundTrip) -> None:
