@@ -7,7 +7,7 @@ the trails change, and a decision then finds its result by a hash of that result
 
 import re
 from collections import deque
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, takewhile
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 from masking import Result
 from stubble.errors import reading
 from stubble.formats.neutral import Block
-from stubble.formats.plain import digest, dumps, plain
+from stubble.formats.plain import Json, digest, dumps, plain
 from stubble.observations import ObservedCall, observed_call
 from stubble.prompt.measure import Meter, ParsedMessage
 from stubble.prompt.repeats import LONGEST_INDEXED_CHARS, SHORTEST_RUN, Lines, RepeatIndex
@@ -103,7 +103,11 @@ class History:
         self.trails = {"": 0}
         self.replies: dict[str, int] = {}
         self.by_content: dict[str, list[Slot | Call]] = {}
+        self.by_call_id: dict[str, list[Slot]] = {}
         self.last_compaction = 0
+        self.revision = 0  # It goes up with every change other than growth.
+        self.plain_messages: list[Json] = []
+        self._snapshots: list[Json] = []
         self.repeat_index = RepeatIndex[Slot]()
         self._unindexed: deque[Slot] = deque()
         self._removed_since_indexing = 0
@@ -141,33 +145,38 @@ class History:
                 return lines
         return Lines.of(last.block.text)
 
-    def update(self, messages: Iterable[Any], asked: Sequence[Block] = (), own_texts: Container[str] = ()) -> None:
+    def update(self, messages: Sequence[Any], asked: Sequence[Block] = (), own_texts: Container[str] = ()) -> None:
         """Catch up with the caller's messages.
 
         `asked` are the calls of a reply that only the provider holds, and `own_texts` are stubble's stubs and previews.
         """
-        all_parsed = []
-        same = len(self.entries)
-        for position, message in enumerate(messages):
+        # Comparing with copies notices an edit in place, and is quick because the copies share their strings.
+        known = len(self.entries) if messages[: len(self.entries)] == self._snapshots else 0
+        plain_messages, all_parsed, same = list(messages[:known]), [], len(self.entries)
+        for position, message in enumerate(messages[known:], known):
             entry = self.entries[position] if position < len(self.entries) else None
-            # Comparing with a copy notices an edit in place, and is quick because the copy shares its strings.
-            if entry and message == entry.parsed.snapshot:
-                entry.parsed.wire = message
-                all_parsed.append(entry.parsed)
-                continue
-            all_parsed.append(self._read(position, message, entry.parsed if entry else None))
-            if entry and all_parsed[-1].digest != entry.parsed.digest:
+            is_same = entry and message == entry.parsed.snapshot
+            parsed = (
+                entry.parsed if entry and is_same else self._read(position, message, entry.parsed if entry else None)
+            )
+            all_parsed.append(parsed)
+            plain_messages.append(message if is_same or message == parsed.snapshot else parsed.outgoing())
+            if entry and parsed.digest != entry.parsed.digest:
                 same = min(same, position)
-            elif entry and all_parsed[-1] is not entry.parsed:
-                entry.parsed, entry.memo = all_parsed[-1], None
-        self._truncate(min(same, len(all_parsed)))
-        for parsed in all_parsed[len(self.entries) :]:
+            elif entry and parsed is not entry.parsed:
+                entry.parsed, entry.memo, self._snapshots[position] = parsed, None, parsed.snapshot
+                self.revision += 1
+        self._truncate(min(same, len(messages)))
+        for parsed in all_parsed[len(self.entries) - known :]:
             self._append(parsed, asked, own_texts)
+        self.plain_messages = plain_messages
 
     def _truncate(self, length: int) -> None:
         if (removed := len(self.entries) - length) > 0:
-            del self.entries[length:]
+            del self.entries[length:], self._snapshots[length:]
+            self.revision += 1
             self.trails, self.replies, self.by_content, self.last_compaction = {"": 0}, {}, {}, 0
+            self.by_call_id = {}
             for entry in self.entries:
                 self._index(entry)
             # Removed results may stay in the index of repeats for a while, since none of them counts as shown.
@@ -183,14 +192,13 @@ class History:
         self.replies.setdefault(entry.reply, entry.position)
         for each in chain[Slot | Call](entry.calls, entry.slots):
             self.by_content.setdefault(each.content, []).append(each)
+        for slot in entry.slots:
+            self.by_call_id.setdefault(slot.block.call_id, []).append(slot)
 
     def _read(self, position: int, message: Any, known: ParsedMessage | None) -> ParsedMessage:
         with reading(f"Message {position}"):
             snapshot = plain(message)
-            parsed = known if known and snapshot == known.snapshot else self.meter.parse(snapshot)
-        if message == snapshot:
-            parsed.wire = message
-        return parsed
+            return known if known and snapshot == known.snapshot else self.meter.parse(snapshot)
 
     def _append(self, parsed: ParsedMessage, asked: Sequence[Block], own_texts: Container[str]) -> None:
         last = self.entries[-1] if self.entries else Entry(parsed, -1, "", "", 0)
@@ -205,6 +213,7 @@ class History:
             entry.reply = digest(*said) if said else last.reply
             entry.exchange += last.parsed.message.role != "assistant"
         self.entries.append(entry)
+        self._snapshots.append(parsed.snapshot)
         for index, (block, block_digest) in enumerate(blocks):
             if block.kind == "call":
                 key = digest(entry.trail, block_digest, str(len(entry.calls)))
@@ -222,6 +231,8 @@ class History:
             *(key for slot in entry.slots for key in (slot.key, slot.loose_key)),
             *(block_digest for block, block_digest in blocks if block.kind == "thinking"),
         )
+        # A history that turns out to be fed back changes which decisions apply.
+        self.revision += entry.fed_back != last.fed_back
         unseen = sum(parsed.block_units[slot.index] for slot in entry.slots if slot.by_program)
         entry.units_so_far = last.units_so_far + parsed.units - unseen
         self._index(entry)

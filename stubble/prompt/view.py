@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
 from operator import attrgetter
-from typing import NamedTuple
 
 from offload.text import serialisable
 from stubble.formats.neutral import REMOVAL, Block, Change, Role
-from stubble.formats.plain import plain
+from stubble.formats.plain import Json, plain
 from stubble.ledger.records import Cut, Event, Replacement
-from stubble.prompt.history import Entry, History, Slot
+from stubble.prompt.history import Call, Entry, History, Slot
 from stubble.prompt.measure import ParsedMessage
 from stubble.prompt.relocate import locate
 
@@ -38,16 +37,8 @@ class Row:
     by_program: bool = False
 
 
-class _Memo(NamedTuple):
-    """An entry's row, and what it was made from."""
-
-    decisions: dict[str, Replacement]
-    inputs: tuple[object, ...]
-    row: Row | None
-
-
 class View:
-    """Most requests bring no new decision, and a view then takes over the rows of the `earlier` one.
+    """Most requests bring no new decision, and a view then only adds the new messages to the `earlier` one's rows.
 
     `start` is the row of the provider's last compaction block. What the provider ignores before it has no size.
     `finished` counts the rows without a reply that the caller has only begun. `last_reply` is the last row of the
@@ -57,32 +48,92 @@ class View:
     def __init__(
         self, history: History, events: Sequence[Event], *, stripping: bool, earlier: "View | None" = None
     ) -> None:
-        self._history = history
-        self._stripping = stripping
+        self._history, self._events, self._stripping = history, tuple(events), stripping
+        self._revision, self._length = history.revision, len(history.entries)
         self._decisions: dict[str, Replacement] = {}
         self._pointers: dict[str, Replacement] = {}
+        self._awaited: set[str] = set()  # What a decision names, but the history does not hold.
+        self._has_unplaced_cut = False
+        self._hidden_texts: list[str] | None = None
         self.cut: Cut | None = None
         self.lapsed: tuple[int, ...] = ()  # The events that were decided on another history.
-        self._decide(events)
-        self._drop_dangling_pointers()
-        if earlier and (earlier._decisions, earlier.cut, earlier._stripping) == (self._decisions, self.cut, stripping):
-            self._decisions = earlier._decisions
-        self.rows = list(filter(None, self._rows()))
-        self.start = max((index for index, row in enumerate(self.rows) if row.compacts), default=0)
-        ignored = [row.units * self._outlasts_compaction(row) for row in self.rows[: self.start]]
-        self.ends = list(accumulate(chain(ignored, map(attrgetter("units"), self.rows[self.start :]))))
-        self.size_in_bytes = sum(map(attrgetter("parsed.size_in_bytes"), self.rows))
-        self.units = self.ends[-1] if self.ends else 0
+        self.start = self.size_in_bytes = self.pointers = 0
+        # Each of these has an item for each row.
+        self.rows: list[Row] = []
+        self.ends: list[int] = []
+        self.digests: list[str] = []
+        # And these list the rows of one kind.
+        self.marked: list[int] = []
+        self.by_program: list[int] = []
+        self._rewritten: list[int] = []
+        if earlier and earlier._goes_on_in(self):
+            vars(self).update(vars(earlier), _length=len(history.entries))
+            self._add(list(filter(None, map(self._row, history.entries[earlier._length :]))))
+        else:
+            self._decide(events)
+            self._drop_dangling_pointers()
+            rows = list(filter(None, self._rows()))
+            self.start = max((index for index, row in enumerate(rows) if row.compacts), default=0)
+            self._add(rows)
         rows = self.rows
+        self.units = self.ends[-1] if self.ends else 0
         self.finished = next((n + 1 for n in reversed(range(len(rows))) if rows[n].role != "assistant"), 0)
         replies = (n for n in reversed(range(self.finished)) if rows[n].role == "assistant" and rows[n].entry)
         self.last_reply = next(replies, -1)
         self.latest_units = sum(row.units for row in rows[max(0, self.last_reply) :])
 
-    def shared_with(self, digests: Sequence[str]) -> int:
+    def shared_with(self, digests: list[str]) -> int:
         """How many rows at the start have these digests."""
-        pairs = enumerate(zip(self.rows, digests, strict=False))
-        return next((n for n, (row, each) in pairs if row.parsed.digest != each), min(len(self.rows), len(digests)))
+        both = min(len(self.digests), len(digests))
+        if self.digests[:both] == digests[:both]:
+            return both
+        return next(index for index in range(both) if self.digests[index] != digests[index])
+
+    def outgoing(self) -> list[Json]:
+        """The rows as messages. Those that stubble has not changed are the caller's own objects."""
+        own = self._history.plain_messages
+        is_one_to_one = self.cut is None and len(own) == len(self.rows)
+        messages = own[:] if is_one_to_one else [own[row.position] if row.entry else {} for row in self.rows]
+        for index in self._rewritten:
+            messages[index] = self.rows[index].parsed.outgoing()
+        return messages
+
+    def hidden_texts(self) -> list[str]:
+        """The results and arguments in the caller's history that the model cannot see."""
+        if self._hidden_texts is None:
+            self._hidden_texts, cut_at = [], self.cut.upto if self.cut else 0
+            for entry in self._history.entries if self._decisions or self.cut else ():
+                is_cut = entry.position < cut_at
+                self._hidden_texts += [slot.block.text for slot in entry.slots if is_cut or self.replacement(slot)]
+                for call in entry.calls:
+                    if (is_cut or self.decision(call.key)) and isinstance(arguments := call.block.arguments, dict):
+                        self._hidden_texts += [value for value in arguments.values() if isinstance(value, str)]
+        return self._hidden_texts
+
+    def _goes_on_in(self, later: "View") -> bool:
+        """Whether the history has only grown, in a way that cannot change which decisions apply."""
+        history = self._history
+        if history is not later._history or self._revision != history.revision or self._stripping != later._stripping:
+            return False
+        new = (
+            each.content
+            for entry in history.entries[self._length :]
+            for each in chain[Slot | Call](entry.slots, entry.calls)
+        )
+        is_settled = not self.lapsed and not self._has_unplaced_cut and history.last_compaction < max(1, self._length)
+        return is_settled and self._length > 0 and self._events == later._events and self._awaited.isdisjoint(new)
+
+    def _add(self, rows: list[Row]) -> None:
+        """This makes new lists, since the old ones may belong to an earlier view."""
+        numbered = list(enumerate(rows, len(self.rows)))
+        units = (row.units * (index >= self.start or self._outlasts_compaction(row)) for index, row in numbered)
+        self.ends = self.ends + list(accumulate(units, initial=self.ends[-1] if self.ends else 0))[1:]
+        self.rows, self.digests = self.rows + rows, self.digests + [row.parsed.digest for row in rows]
+        self.size_in_bytes += sum(row.parsed.size_in_bytes for row in rows)
+        self.marked = self.marked + [index for index, row in numbered if row.parsed.marked]
+        self.by_program = self.by_program + [index for index, row in numbered if row.by_program]
+        rewritten = (index for index, row in numbered if not row.entry or row.parsed is not row.entry.parsed)
+        self._rewritten = [*self._rewritten, *rewritten]
 
     @property
     def has_made_pointers(self) -> bool:
@@ -146,6 +197,7 @@ class View:
             self.lapsed += () if holds else (number,)
             cuts += [event.cut] if holds and event.cut else []
         self.cut = next(filter(None, (locate(cut, history) for cut in reversed(cuts))), None)
+        self._has_unplaced_cut = bool(cuts) and (self.cut is None or self.cut.ref != cuts[-1].ref)
 
     def _by_present_key(self, event: Event) -> Iterator[tuple[str, Replacement]]:
         """Each replacement with the key that its result has now. Of equal results, each takes one replacement."""
@@ -157,6 +209,7 @@ class View:
             keys = [each.key for each in history.by_content.get(replacement.content, ()) if each.position <= last]
             key = replacement.key
             if key not in keys:
+                self._awaited.add(replacement.content)
                 key = next((each for each in keys if each not in taken), key)
             taken.add(key)
             yield key, replacement
@@ -175,12 +228,11 @@ class View:
                 yield self._row(entries[position], words_only=position in words)
 
     def _row(self, entry: Entry, *, words_only: bool = False) -> Row | None:
-        memo: _Memo | None = entry.memo
-        if memo is None or memo.decisions is not self._decisions:
-            inputs = (words_only, self._stripping, *map(self._decisions.get, entry.keys))
-            row = memo.row if memo and memo.inputs == inputs else self._render(entry, words_only)
-            memo = entry.memo = _Memo(self._decisions, inputs, row)
-        return memo.row
+        inputs = (words_only, self._stripping, *map(self._decisions.get, entry.keys))
+        if entry.memo is None or entry.memo[0] != inputs:
+            entry.memo = inputs, self._render(entry, words_only)
+        row: Row | None = entry.memo[1]
+        return row
 
     def _render(self, entry: Entry, words_only: bool) -> Row | None:
         parsed, meter = entry.parsed, self._history.meter

@@ -79,10 +79,9 @@ def _repeats(draft: Draft, slot: Slot) -> tuple[Lines, list[Repeat[Slot]]] | Non
 
 def _has_namesake(prompt: Prompt, source: Slot, slot: Slot) -> bool:
     """Where calls have no ids, or share one, the words that name a source may fit another result as well."""
-    earlier = (each for entry in prompt.history.entries[: slot.position + 1] for each in entry.slots)
+    earlier = (each for each in prompt.history.by_call_id[source.block.call_id] if each.position <= slot.position)
     return any(
-        each.block.call_id == source.block.call_id
-        and each is not slot
+        each is not slot
         and each.block.text != source.block.text
         and prompt.view.is_shown_whole(each)
         and masking.origin(each.result) == masking.origin(source.result)

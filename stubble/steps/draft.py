@@ -47,7 +47,7 @@ class Draft:
         event = Event(at=before.now, kind=kind, reason=reason, replacements=tuple(replacements), cut=cut)
         event = event.model_copy(update=anchors)
         after = before.after(event).view
-        changed = after.shared_with([row.parsed.digest for row in before.rows])
+        changed = after.shared_with(before.view.digests)
         # Thinking behind the provider's own signed summary stays valid, up to the note that stubble adds.
         if cut and cut.signed:
             changed = max(

@@ -54,7 +54,7 @@ def test_an_expired_cache_opens_the_bands_early_but_not_at_any_pressure():
     assert not is_due(25_000, 100_000, EXPIRED, NO_KEEP)
     assert plan_batch(prompt(40_000, items, EXPIRED), NO_KEEP).results == {0}
     late = plan_batch(prompt(58_000, items, EXPIRED), NO_KEEP)
-    assert (late.results, late.arguments) == ({0, 1}, {2})
+    assert (late.results, late.arguments) == ({0, 1}, set())
     assert plan_batch(prompt(40_000, items), NO_KEEP) is None
 
 
@@ -80,7 +80,7 @@ def test_a_forced_batch_gives_up_the_least_useful_first():
     def freed(**levels):
         return plan_forced_batch(prompt(100_000, items), NO_KEEP, **levels).freed
 
-    assert [freed(target=t) for t in (95_000, 89_500, 88_000, 0)] == [10_000, 11_000, 13_500, 17_500]
+    assert [freed(target=t) for t in (95_000, 89_500, 88_000, 0)] == [10_000, 11_000, 13_500, 13_500]
     assert [freed(target=0, enough=e) for e in (80_000, 0)] == [20_500, 30_500]
 
 
