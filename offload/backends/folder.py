@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sqlite3
+import threading
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,38 @@ _PARTIAL_FILE = ".partial"
 _DAMAGED_SCHEMA = re.compile("no such|no column|syntax error|unrecognized token|not decode|unsupported file format")
 
 
+class _Connection(threading.local):
+    """Opening an index takes longer than a transaction, and a thread tends to serve one conversation at a time."""
+
+    cache: diskcache.Cache | None = None
+    file = (0, 0)
+
+    @contextlib.contextmanager
+    def to(self, cache: diskcache.Cache, database: Path) -> Iterator[None]:
+        status = database.stat()
+        # An open connection would go on writing to a file that has been deleted or replaced.
+        if (self.cache, self.file) != (cache, file := (status.st_dev, status.st_ino)):
+            self.close()
+        self.cache, self.file = cache, file
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+        if os.name == "nt":  # Windows cannot delete a file that is open.
+            self.close()
+
+    def close(self) -> None:
+        if self.cache is not None:
+            self.cache.close()
+        self.cache = None
+
+
+_CONNECTION = _Connection()
+
+
 class FolderBackend:
-    """Holds no file open between transactions, so any number of conversations can be alive at once."""
+    """A thread keeps only the index that it used last open, so any number of conversations can be alive at once."""
 
     def __init__(self, directory: Directory, folder: Path) -> None:
         self._directory = directory
@@ -80,7 +111,7 @@ class FolderBackend:
         if cache is None or opening:
             cache = self._cache = self._open()
         shelf = _FolderShelf(cache, self.folder)
-        with contextlib.closing(cache), contextlib.ExitStack() as transaction:
+        with _CONNECTION.to(cache, self._database), contextlib.ExitStack() as transaction:
             with _unreadable_as_damage():
                 transaction.enter_context(cache.transact())
             result = work(shelf)
