@@ -10,7 +10,7 @@ from stubble.injection.entries import Entry
 
 SEARCH_TOOLS, CALL_TOOL, LOAD_SKILL = "search_tools", "call_tool", "load_skill"
 
-OPENING = "<reference_material>\n"
+_OPENING = "<reference_material>\n"
 _PREFACE = "Added automatically because it may be relevant. The user did not write it, and it is not a request."
 _OWN_TAG = re.compile(r"<(?=\s*/?\s*(?:reference_material|entry)\b)", re.IGNORECASE)
 _STUB_MARK = re.compile(r"\| (?=masked|offloaded|full text)")
@@ -58,7 +58,11 @@ def entry_text(entry: Entry) -> str:
 
 
 def reference_material(entries: Sequence[Entry]) -> str:
-    return "\n".join([OPENING + _PREFACE, *map(entry_text, entries), "</reference_material>"])
+    return "\n".join([_OPENING + _PREFACE, *map(entry_text, entries), "</reference_material>"])
+
+
+def is_reference_material(text: str) -> bool:
+    return text.startswith(_OPENING)
 
 
 def skill_text(skill: Entry) -> str:

@@ -8,6 +8,7 @@ from itertools import accumulate, takewhile
 from stubble.formats.neutral import Role
 from stubble.ledger.records import Cut, Insert
 from stubble.notes import FILLER
+from stubble.prompt.history import material_in
 from stubble.prompt.prompt import Prompt, policy_of
 from stubble.prompt.relocate import short_digests
 from stubble.prompt.view import Row
@@ -27,7 +28,7 @@ _ROLES_BETWEEN: dict[tuple[Role | None, Role], tuple[Role, ...]] = {
 
 @dataclass(frozen=True)
 class Span:
-    """A cut removes the rows ahead of `end`. Those in `kept` stay whole, and those in `words` lose only results."""
+    """A cut removes the rows ahead of `end`. Those in `kept` stay whole, and those in `words` only in part."""
 
     end: int
     kept: frozenset[int] = frozenset()
@@ -70,7 +71,8 @@ def choose_span(prompt: Prompt, target: float) -> Span | None:
     rows, room, kept = prompt.rows, prompt.room, pinned(prompt)
     first_free = next(index for index in range(len(rows) + 1) if index not in kept)
     whole = _state(rows, _ends(prompt))
-    # Any other message that stays loses the results in it, since their calls go.
+    whole |= {n for n in kept if material_in(rows[n].parsed.message) and not rows[n].slots}
+    # Any other message that stays loses the results in it, since their calls go, and what a catalog added to it.
     candidates = (n for n in range(first_free, len(rows)) if n in kept or _has_words(prompt, rows[n]))
     staying = {n: rows[n].units if n in whole else _word_units(rows[n]) for n in candidates}
     going = (0 if n < first_free else row.units - staying.get(n, 0) for n, row in enumerate(rows))
@@ -89,7 +91,7 @@ def choose_span(prompt: Prompt, target: float) -> Span | None:
                     units -= staying.pop(oldest)
     if units >= room.units:
         return None
-    words = frozenset(n for n in staying if rows[n].parsed.message.has("result") and n not in whole)
+    words = frozenset(n for n in staying if _has_more_than_words(rows[n]) and n not in whole)
     return Span(end, frozenset([*range(first_free), *staying]) - words, words, room.tokens - tokens_of(units))
 
 
@@ -184,9 +186,14 @@ def _has_words(prompt: Prompt, row: Row) -> bool:
     return any(block.text != FILLER and block.text not in prompt.ledger.by_note for block in said)
 
 
+def _has_more_than_words(row: Row) -> bool:
+    return row.parsed.message.has("result") or material_in(row.parsed.message) is not None
+
+
 def _word_units(row: Row) -> int:
+    material = material_in(row.parsed.message)
     blocks = zip(row.parsed.message.blocks, row.parsed.block_units, strict=True)
-    return _FILLER_UNITS + sum(units for block, units in blocks if block.kind != "result")
+    return _FILLER_UNITS + sum(units for block, units in blocks if block.kind != "result" and block is not material)
 
 
 def reply_starts(prompt: Prompt) -> list[int]:

@@ -14,8 +14,9 @@ from typing import Any
 
 from masking import Result
 from stubble.errors import reading
-from stubble.formats.neutral import Block
+from stubble.formats.neutral import Block, Message
 from stubble.formats.plain import Json, digest, dumps, plain
+from stubble.injection.wording import CALL_TOOL, is_reference_material
 from stubble.observations import ObservedCall, observed_call
 from stubble.prompt.measure import Meter, ParsedMessage
 from stubble.prompt.repeats import LONGEST_INDEXED_CHARS, SHORTEST_RUN, Lines, RepeatIndex
@@ -63,6 +64,9 @@ class Slot:
     def result(self) -> Result:
         block = self.block
         tool, arguments = (self.call.block.tool, self.call.block.arguments) if self.call else (block.tool, None)
+        # Stubs and settings go by the tool that ran, and not by the one that a catalog passed the call through.
+        if tool == CALL_TOOL and isinstance(arguments, dict) and isinstance(arguments.get("name"), str):
+            tool, arguments = arguments["name"], arguments.get("arguments")
         return Result(tool, arguments, block.text, block.failed, block.exit_code, block.stderr, len(block.images))
 
     @property
@@ -277,6 +281,12 @@ class History:
             answered += sum(slot.block.call_id == call_id and not slot.block.tool for slot in entry.slots)
         calls = calls or [Call("", -1, 0, block) for block in asked if block.call_id == call_id]
         return (calls[min(answered, len(calls) - 1)] if calls else None), answered
+
+
+def material_in(message: Message) -> Block | None:
+    """The reference material that a catalog added after the user's own words."""
+    texts = (block for block in message.blocks[1:] if block.kind == "text" and message.role == "user")
+    return next((block for block in texts if is_reference_material(block.text)), None)
 
 
 def _can_be_source(slot: Slot) -> bool:

@@ -8,22 +8,22 @@ from stubble.formats.additions import Additions
 from stubble.formats.calls import with_calls_renamed
 from stubble.formats.plain import Json, digest, dumps
 from stubble.injection.entries import tool_entry
-from stubble.injection.wording import CALL_TOOL, OPENING, OWN_TOOLS
+from stubble.injection.wording import CALL_TOOL, OWN_TOOLS
 from stubble.ledger.records import Injection
-from stubble.prompt.history import Entry, History, Slot
+from stubble.prompt.history import Entry, History, Slot, material_in
 
 
 def words_of(entry: Entry) -> str | None:
     """What a person wrote in a message, or None if it is not a person's."""
     message, results = entry.parsed.message, {slot.index for slot in entry.slots}
     blocks = [block for index, block in enumerate(message.blocks) if index not in results]
-    texts = [block.text for block in blocks if block.kind == "text" and not block.text.startswith(OPENING)]
+    texts = [block.text for block in blocks if block.kind == "text" and block is not material_in(message)]
     is_persons = message.role == "user" and not message.holds_state and (texts or (blocks and not results))
     return "\n".join(texts) if is_persons else None
 
 
 def has_material(entry: Entry) -> bool:
-    return any(block.kind == "text" and block.text.startswith(OPENING) for block in entry.parsed.message.blocks)
+    return material_in(entry.parsed.message) is not None
 
 
 def unanswered(history: History) -> list[Entry]:

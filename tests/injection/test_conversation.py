@@ -84,6 +84,15 @@ def test_a_bad_call_by_name_is_answered_and_a_good_one_is_the_loops(config, sour
     assert [text[:18] for text in agent.seen] == ["Nothing was called", "Refunded."]
 
 
+def test_a_call_by_name_is_known_by_the_tool_that_ran(config, sources):
+    agent = Agent(config.replace(exclude_tools=["track_parcel"]), "openai-chat", sources)
+    agent.use_found("refund_order", lines_of(20_000, "refund"))
+    agent.use_found("track_parcel", lines_of(20_000, "parcel"))
+    agent.chat()
+    assert agent.seen[0].startswith("[refund_order")
+    assert agent.seen[1] == lines_of(20_000, "parcel")
+
+
 def test_a_long_skill_is_not_offloaded(agent, sources):
     (sources["skills"][0] / "release-notes/SKILL.md").write_text(SKILL + lines_of(30_000))
     agent.use_own("load_skill", name="release-notes")
@@ -146,9 +155,10 @@ def test_an_entry_that_a_cut_took_comes_again(config, sources, format, feed_back
     agent = Agent(config.replace(budget=8000), format, sources, feed_back=feed_back)
     agent.chat()
     agent.chat("How do I do a rollback?")
-    for _ in range(30):
-        if "make unship" in agent.sent:
-            agent.chat(lines_of(900, f"log{len(agent.reports)}"))
+    while not agent.edits:
+        agent.say("Say more.")
+        agent.ask(lines_of(900, f"reply{len(agent.reports)}"))
+    assert ("do a rollback?" in agent.sent, "make unship" in agent.sent) == (True, False)
     assert agent.chat("How do I do a rollback?") == [ROLLBACK]
 
 
