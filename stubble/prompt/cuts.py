@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
 
-from stubble.formats.neutral import Role
 from stubble.ledger.records import Cut, Insert
 from stubble.notes import FILLER
+from stubble.prompt.fillers import fillers
 from stubble.prompt.history import material_in
 from stubble.prompt.prompt import Prompt, policy_of
 from stubble.prompt.relocate import short_digests
@@ -15,15 +15,6 @@ from stubble.prompt.view import Row
 
 NOTE_UNITS = 400
 _FILLER_UNITS = 12
-# Bedrock and many chat templates want the user and the assistant to alternate. Claude also wants a system message to
-# follow the user and to be followed by the assistant.
-_ROLES_BETWEEN: dict[tuple[Role | None, Role], tuple[Role, ...]] = {
-    ("user", "user"): ("assistant",),
-    ("system", "user"): ("assistant",),
-    ("system", "system"): ("assistant", "user"),
-    ("assistant", "assistant"): ("user",),
-    ("assistant", "system"): ("user",),
-}
 
 
 @dataclass(frozen=True)
@@ -41,7 +32,9 @@ def pinned(prompt: Prompt) -> set[int]:
     rows, first, ends = prompt.rows, prompt.first_editable(forced=True), _ends(prompt)
     frozen = min((end for end in ends if end >= first), default=len(rows)) if first else 0
     speaking = (index for index, row in enumerate(rows) if row.role == "user" and _has_words(prompt, row))
-    humans = [index for index in speaking if not rows[index].parsed.message.holds_state]
+    # A reminder that the host adds to each request must not pass for the user's latest message.
+    lasting = len(rows) - (prompt.state.passing_messages if prompt.unseen_slots() else 0)
+    humans = [index for index in speaking if index < lasting and not rows[index].parsed.message.holds_state]
     turns = [index for index in humans if not rows[index].slots]
     instructions = takewhile(lambda n: rows[n].role == "system" or rows[n].parsed.message.holds_state, range(len(rows)))
     return {*range(frozen), *instructions, *_state(rows, ends), *humans[:1], *humans[-1:], *turns[-1:]}
@@ -114,25 +107,20 @@ def inserts_for(prompt: Prompt, span: Span, note: str) -> Iterator[Insert]:
     """The note, stubble's earlier messages that stay, and the fillers that new neighbours need between them."""
     rows, text_message = prompt.rows, prompt.format.text_message
     staying = [*sorted(span.kept | span.words), *range(span.end, len(rows))]
-    # The note goes at the first gap, but not ahead of the conversation's first message.
+    # The note goes at the first gap, but not ahead of a user's message that opens the dialogue.
     opening = min(span.end - 1, next((n for n in staying if rows[n].role != "system"), span.end))
     first_gone = min(set(range(span.end)) - span.kept - span.words, default=opening)
-    note_before = next(n for n in staying if n > max(opening, first_gone))
+    note_before = next(n for n in staying if n > max(first_gone, opening if rows[opening].role == "user" else -1))
     for previous, index in zip([None, *staying], staying, strict=False):
         row, before = rows[index], None if previous is None else rows[previous].role
         if index == note_before:
-            yield from fillers(prompt, before, "user", row.position)
+            yield from fillers(prompt.format, before, "user", row.position)
             yield Insert(position=row.position, message=text_message("user", note))
             before = "user"
         if index == note_before or previous != index - 1:
-            yield from fillers(prompt, before, row.role, row.position)
+            yield from fillers(prompt.format, before, row.role, row.position)
         if not row.entry:
             yield Insert(position=row.position, message=row.parsed.snapshot, is_filler=_is_filler(row))
-
-
-def fillers(prompt: Prompt, before: Role | None, after: Role, position: int) -> list[Insert]:
-    roles = _ROLES_BETWEEN.get((before, after), ())
-    return [Insert(position=position, message=prompt.format.text_message(r, FILLER), is_filler=True) for r in roles]
 
 
 def _is_filler(row: Row) -> bool:

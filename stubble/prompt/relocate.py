@@ -5,80 +5,114 @@ Hosts put the time in a system message, and slide a window over their history. N
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from stubble.formats.neutral import Role
 from stubble.ledger.records import Cut, Insert
+from stubble.prompt.fillers import fillers
 from stubble.prompt.history import Entry, History
 
 _DIGEST_CHARS = 10
 
 
 def short_digests(entries: Sequence[Entry]) -> tuple[str, ...]:
-    return tuple(entry.parsed.digest[:_DIGEST_CHARS] for entry in entries)
+    """A reply is known by what it says, since many hosts drop the thinking of finished turns."""
+    return tuple((entry.reply if _is_reply(entry) else entry.parsed.digest)[:_DIGEST_CHARS] for entry in entries)
 
 
 def locate(cut: Cut, history: History) -> Cut | None:
-    """The cut with its positions in this history, or None if it does not apply. A message that is new to it stays."""
+    """The cut with its positions in this history, or None if it does not apply.
+
+    A message that is new or changed stays in the prompt, since the cut has not stored it.
+    """
     entries = history.entries
     if cut.upto <= len(entries) and history.span(cut.upto) == cut.span:
         return cut
-    old_positions = _old_positions(cut.digests, short_digests(entries))
-    if old_positions is None:
+    # A history that is fed back has had its cuts made already.
+    if history.is_fed_back:
         return None
-    upto = len(old_positions)
-    new = [entries[position] for position, old in enumerate(old_positions) if old is None]
-    # A reply that the host has rewritten cannot stay, since the results of its calls are gone.
-    if any(entry.parsed.message.role == "assistant" for entry in new):
+    digests = short_digests(entries)
+    if (upto := _end_of(cut.digests, digests, entries)) is None:
         return None
-    moved = {old: position for position, old in enumerate(old_positions) if old is not None}
-    answers = [entry for entry in new if entry.parsed.message.has("result")]
-    kept = [
-        *(moved[old] for old in cut.kept if old in moved),
-        *(entry.position for entry in new if entry not in answers),
-    ]
-    words = [*(moved[old] for old in cut.words if old in moved), *(entry.position for entry in answers)]
-    # The host's window may have taken the call of a result that stays.
-    if any(slot.call is None for position in kept for slot in entries[position].slots if not slot.block.tool):
-        return None
-    inserts = _moved_inserts(cut, moved, upto)
-    # The dialogue has to open with the user, so a filler that has lost the message ahead of it goes too.
-    opening = min(
-        (position for position in [*kept, *words] if entries[position].parsed.message.role == "user"), default=upto
-    )
-    if inserts and not cut.signed and inserts[0].position <= opening and inserts[0].message.get("role") != "user":
-        del inserts[0]
-    return cut.model_copy(update={"upto": upto, "kept": tuple(kept), "words": tuple(words), "inserts": tuple(inserts)})
+    moved = _moved_positions(cut.digests, digests[:upto])
+    new = set(range(upto)).difference(moved.values())
+    # Calls and their results are valid only together.
+    changed_exchanges = {entries[position].exchange for position in new if _is_tied(entries[position])}
+    kept = new | {moved[old] for old in cut.kept if old in moved}
+    kept |= {entry.position for entry in entries[:upto] if entry.exchange in changed_exchanges and _is_tied(entry)}
+    words = {moved[old] for old in cut.words if old in moved} - kept
+    inserts = list(_moved_inserts(cut, moved, upto))
+    if not cut.signed:
+        inserts = _with_new_fillers(inserts, sorted({*kept, *words, upto}), history)
+    positions = {"upto": upto, "kept": tuple(sorted(kept)), "words": tuple(sorted(words))}
+    return cut.model_copy(update={**positions, "inserts": tuple(inserts)})
 
 
-def _old_positions(old: Sequence[str], now: Sequence[str]) -> list[int | None] | None:
-    """For each message up to the cut's end, its position when the cut was made. None if that end is not found."""
-    times = Counter(old)
-    # A message such as "Go on." comes many times, so the end is found by the last one that came only once.
-    landmark = next((position for position in reversed(range(len(old))) if times[old[position]] == 1), None)
-    if landmark is None or old[landmark] not in now:
-        return None
-    end = now.index(old[landmark]) + len(old) - landmark
-    if now[end - len(old) + landmark : end] != old[landmark:]:
-        return None
-    positions: list[int | None] = []
-    unmatched = len(old)
-    for each in reversed(now[:end]):
-        found = next((n for n in reversed(range(unmatched)) if old[n] == each), None) if each in times else None
-        positions.append(found)
-        unmatched = unmatched if found is None else found
-    return positions[::-1]
+def _is_reply(entry: Entry) -> bool:
+    message = entry.parsed.message
+    return message.role == "assistant" and any(block.kind != "thinking" for block in message.blocks)
 
 
-def _moved_inserts(cut: Cut, moved: dict[int, int], upto: int) -> list[Insert]:
-    """A filler goes with the message that it stood before, unless it leads up to the note or the summary."""
+def _is_tied(entry: Entry) -> bool:
+    return _role_of(entry) == "assistant" or entry.parsed.message.has("result")
+
+
+def _role_of(entry: Entry) -> Role:
+    return entry.parsed.message.acts_as or entry.parsed.message.role
+
+
+def _end_of(old: Sequence[str], now: Sequence[str], entries: Sequence[Entry]) -> int | None:
+    """The position of the first message after the cut."""
+    times, present = Counter(old), set(now)
+    # A message such as "Go on." comes many times, so the end is found from the last one that came only once.
+    landmark = next((n for n in reversed(range(len(old))) if times[old[n]] == 1 and old[n] in present), None)
+    if landmark is None:
+        return None
+    found = now.index(old[landmark])
+    end = found + len(old) - landmark
+    if end >= len(entries) or entries[end].parsed.message.has("result"):
+        return None
+    # If the model has said something else since the landmark, this history has forked before the cut's end.
+    pairs = zip(old[landmark:], now[found:end], entries[found:end], strict=True)
+    return None if any(was != now_is and _is_reply(entry) for was, now_is, entry in pairs) else end
+
+
+def _moved_positions(old: Sequence[str], now: Sequence[str]) -> dict[int, int]:
+    """From each message's position when the cut was made to its position now, if it is still there."""
+    moved, unmatched, known = {}, len(old), set(old)
+    for position in (position for position in reversed(range(len(now))) if now[position] in known):
+        found = next((n for n in reversed(range(unmatched)) if old[n] == now[position]), None)
+        if found is not None:
+            moved[found], unmatched = position, found
+    return moved
+
+
+def _moved_inserts(cut: Cut, moved: dict[int, int], upto: int) -> Iterator[Insert]:
+    """Each goes ahead of the next message that is still there."""
     survivors = sorted(moved)
-    note = next((n for n, each in enumerate(cut.inserts) if not each.is_filler), 0)
-    inserts = []
-    for number, insert in enumerate(cut.inserts):
+    places = [*(moved[old] for old in survivors), upto]
+    for insert in cut.inserts:
         old = insert.position
-        if old >= cut.upto:
-            inserts.append(insert.model_copy(update={"position": old - cut.upto + upto}))
-        elif old in moved or number <= note or not insert.is_filler:
-            position = moved[survivors[bisect_left(survivors, old)]] if old else 0
-            inserts.append(insert.model_copy(update={"position": position}))
-    return inserts
+        position = old - cut.upto + upto if old >= cut.upto else places[bisect_left(survivors, old)]
+        yield insert.model_copy(update={"position": position if old else 0})
+
+
+def _with_new_fillers(inserts: Sequence[Insert], staying: Sequence[int], history: History) -> list[Insert]:
+    """`staying` are the positions of the caller's messages, up to the first one after the cut."""
+    format, upto = history.meter.format, staying[-1]
+    waiting = [insert for insert in inserts if not insert.is_filler and insert.position <= upto]
+    placed: list[Insert] = []
+    before: Role | None = None
+    neighbour = None
+    for position in staying:
+        while waiting and waiting[0].position <= position:
+            role = format.read(waiting[0].message).role
+            placed += [
+                *fillers(format, before, role, position),
+                waiting.pop(0).model_copy(update={"position": position}),
+            ]
+            before, neighbour = role, None
+        role = _role_of(history.entries[position])
+        placed += fillers(format, before, role, position) if position != neighbour else ()
+        before, neighbour = role, position + 1
+    return [*placed, *(insert for insert in inserts if insert.position > upto)]

@@ -9,7 +9,8 @@ from offload.text import clip, defuse, printable
 from stubble.formats.neutral import Role
 from stubble.formats.plain import plain
 from stubble.ledger.records import DecisionKind, Insert
-from stubble.prompt.cuts import Span, choose_span, cut_of, fillers, inserts_for, reply_starts
+from stubble.prompt.cuts import Span, choose_span, cut_of, inserts_for, reply_starts
+from stubble.prompt.fillers import fillers
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.archive import Archive
 from stubble.steps.draft import Draft
@@ -82,7 +83,8 @@ def _compact_on_the_server(draft: Draft, create: Callable[..., object], target: 
     messages = [row.parsed.snapshot for row in prompt.rows]
     if lapsed := server.lapsed_state(messages[prompt.view.start : span.end], messages[span.end :]):
         following: Role = next((row.role for row in kept if row.entry and row.position >= after_user), "assistant")
-        inserts += [Insert(position=after_user, message=lapsed), *fillers(prompt, "system", following, after_user)]
+        inserts.append(Insert(position=after_user, message=lapsed))
+        inserts += fillers(prompt.format, "system", following, after_user)
     ordered = tuple(sorted(inserts, key=lambda insert: insert.position))
     draft.record(
         "compact", reason, cut=archive.cut.model_copy(update={"note": note, "inserts": ordered, "signed": True})
