@@ -42,6 +42,7 @@ _TALK = {
     *_SERVER_CALLS,
     *("web_search_call", "image_generation_call", "mcp_approval_request", "mcp_approval_response", "item_reference"),
 }
+_TALK_PARTS = {"input_text", "output_text", "refusal", "input_image", "input_file", "input_audio"}
 # These items come from the caller, so they are no part of a reply.
 _ROLE_OF_INPUT: dict[str, Role] = {
     **dict.fromkeys(("additional_tools", "configuration_update", "compaction_trigger"), "system"),
@@ -84,21 +85,24 @@ class OpenAIResponses(OpenAIFormat):
         kind = message.get("type") or ("message" if "role" in message else "item_reference")
         if kind == "message":
             role = ROLES[message["role"]]
-            blocks = [_PARTS.block(part) for part in _PARTS.listed(message["content"])]
+            parts = _PARTS.listed(message["content"])
+            blocks = list(map(_PARTS.block, parts))
             is_context = role == "user" and any(block.text.lstrip().startswith(_CODEX_CONTEXT) for block in blocks)
-            return Message(role, blocks, "thinking" if role == "assistant" and message.get("id") else None, is_context)
+            holds_state = is_context or any(part.get("type") not in _TALK_PARTS for part in parts)
+            return Message(role, blocks, "thinking" if role == "assistant" and message.get("id") else None, holds_state)
         if kind == "reasoning":
             summary = "\n".join(part["text"] for part in message.get("summary") or ())
             seal = message.get("encrypted_content") or message.get("id")
             # Open-weight models give their reasoning in the clear, in place of an encrypted copy.
-            parts = () if message.get("encrypted_content") else message.get("content") or ()
-            extras = [Block("thinking", part.get("text") or "") for part in parts]
+            clear = () if message.get("encrypted_content") else message.get("content") or ()
+            extras = [Block("thinking", part.get("text") or "") for part in clear]
             return Message("assistant", [Block("thinking", summary, opaque=seal)], extras=extras)
         if kind == "compaction":
             return Message("assistant", [Block("compaction", opaque=message.get("encrypted_content"))])
         if kind.endswith(_ANSWERS):
             return Message("user", [_marked_if_by_program(_result(kind, message), message)], None, kind not in _TALK)
-        block, acts_as = _marked_if_by_program(_call(kind, message), message), _ROLE_OF_INPUT.get(kind)
+        block, named_role = _marked_if_by_program(_call(kind, message), message), ROLES.get(message.get("role", ""))
+        acts_as = _ROLE_OF_INPUT.get(kind) or (named_role if named_role != "assistant" else None)
         needs: Literal["thinking", None] = "thinking" if message.get("id") and not acts_as else None
         return Message("assistant", [block], needs, holds_state=kind not in _TALK, acts_as=acts_as)
 

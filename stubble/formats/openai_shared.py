@@ -53,7 +53,8 @@ def tools_by_name(request: Mapping[str, Any]) -> dict[str, Json]:
     for number, tool in enumerate(plain_argument(request, "tools") or []):
         definition = tool.get(tool["type"]) or tool
         tools[definition.get("name") or f"{tool['type']} {number}"] = unmarked(tool)
-    return tools
+    # Old-style functions come in a field of their own.
+    return tools | {function["name"]: function for function in plain_argument(request, "functions") or []}
 
 
 def cache_seconds(request: Mapping[str, Any]) -> int | None:

@@ -9,7 +9,10 @@ from stubble.formats.neutral import REMOVAL, Block, Change, Changes
 from stubble.formats.plain import Json
 
 # By `type`, or by key where a format's parts have no type.
-_ATTACHMENTS = {"document", "search_result", "searchResult", "image", "input_image", "input_file", "video"}
+_ATTACHMENTS = {
+    *("document", "file", "input_file", "search_result", "searchResult"),
+    *("image", "image_url", "input_image", "video", "video_url"),
+}
 
 
 @dataclass(frozen=True)
