@@ -77,6 +77,9 @@ def _marked(site: Json, ttl: Ttl, skip_blocks: int, adapter: Adapter) -> Json:
 
 
 def _is_served(site: int, hint: CacheHint, sites: list[Json], taken: list[int], adapter: Adapter) -> bool:
+    if hint.skip_blocks and not adapter.ttls(sites[site]):
+        # The provider's automatic marker falls on the skipped blocks, and no later request will read that entry.
+        return False
     if hint.reason != "previous":
         return site in taken
     return any(later >= site and adapter.reaches(sites[site + 1 : later + 1]) for later in taken)
@@ -84,9 +87,9 @@ def _is_served(site: int, hint: CacheHint, sites: list[Json], taken: list[int], 
 
 def _legal_ttl(site: int, wanted: Ttl, placed: list[tuple[int, Ttl, Reason]]) -> Ttl:
     """Every 1h marker must come before every 5m one."""
-    if any(other > site and ttl == "1h" for other, ttl, _ in placed):
+    if any(other >= site and ttl == "1h" for other, ttl, _ in placed):
         return "1h"
-    return "5m" if any(other < site and ttl == "5m" for other, ttl, _ in placed) else wanted
+    return "5m" if any(other <= site and ttl == "5m" for other, ttl, _ in placed) else wanted
 
 
 def _marker(site: int, ttl: Ttl, reason: Reason) -> Marker:

@@ -30,14 +30,15 @@ def plan_hints(layout: Layout, ttl: Ttl = "5m") -> list[CacheHint]:
     """There may be more hints than a provider has slots, so they come ranked."""
     ends = layout.ends
     head = layout.tools + layout.system
-    sizes = {i: ends[i] - (ends[i - 1] if i else head) for i in range(layout.turn_start, len(ends) - 1)}
+    in_turn = reversed(range(layout.turn_start, len(ends) - 1))
+    large = next((i for i in in_turn if ends[i] - (ends[i - 1] if i else head) >= _LARGE_TOKENS), None)
     wanted: list[tuple[Reason, Section, int | None]] = [
         ("tail", "messages", len(ends) - 1 if ends else None),
         ("previous", "messages", layout.previous),
         ("system", "system", 0 if layout.system else None),
         ("settled", "messages", layout.settled),
         ("turn", "messages", layout.turn_start - 1 if layout.turn_start else None),
-        ("large", "messages", max((i for i, size in sizes.items() if size >= _LARGE_TOKENS), default=None)),
+        ("large", "messages", large),
     ]
     # With no system prompt, the tools are the one prefix that survives every edit.
     wanted.insert(len(wanted) if layout.system else 2, ("tools", "tools", 0 if layout.tools else None))

@@ -16,6 +16,7 @@ from stubble.ledger.records import Sent, State
 _ROOM_BELOW_REFUSED_PROMPT = 0.9
 # Such a guess is dropped after this many accepted calls, and holds four times as long each time that it comes back.
 _CALLS_UNTIL_LAPSE = 20
+_LEAST_SHARE_OF_TEXT = 0.1
 _PAYLOAD_TOO_LARGE = 413
 _BRIEF_CHARS = 2000
 
@@ -31,17 +32,31 @@ def after_response(state: State, usage: Usage, units: float | None) -> State:
     update: dict[str, Any] = {"thinking_dropped": usage.thinking_dropped, "reply_tokens": usage.output_tokens}
     if state.sent and usage.prompt_tokens:
         unsized = state.sent.unsized if units in (None, state.sent.units) else []
-        update |= _calibrated(state, unsized, units or state.sent.units, usage.prompt_tokens)
-    if state.learned_limits.keys() - {"window"}:
-        update["calls_until_lapse"] = state.calls_until_lapse - 1
-        if state.calls_until_lapse <= 1:
-            stated = {name: limit for name, limit in state.learned_limits.items() if name == "window"}
-            update |= {"learned_limits": stated, "lapses": state.lapses + 1}
+        units = units or state.sent.units
+        if _may_be_whole_prompt(usage, units, state):
+            update |= _calibrated(state, unsized, units, usage.prompt_tokens)
     # If the provider holds the history, the next request has the results without the calls that they answer.
     update["asked"] = json.dumps(
         [(call.call_id, call.tool, _brief(call.arguments)) for call in usage.calls], default=str
     )
     return state.model_copy(update=update).with_input(usage)
+
+
+def after_acceptance(state: State) -> State:
+    """What a refusal only suggested is dropped in time. This is called when a request goes on from the last."""
+    calibration = state.calibration
+    if state.learned_limits.keys() <= {"window"} and not calibration.refused_scale:
+        return state
+    if state.calls_until_lapse > 1:
+        return state.model_copy(update={"calls_until_lapse": state.calls_until_lapse - 1})
+    stated = {name: limit for name, limit in state.learned_limits.items() if name == "window"}
+    calibration = calibration.anchored(0, 0) if calibration.refused_scale else calibration
+    return state.model_copy(update={"learned_limits": stated, "lapses": state.lapses + 1, "calibration": calibration})
+
+
+def is_rejected(state: State, field: str) -> bool:
+    """Whether the provider has refused one of stubble's optional fields for the model that is now in use."""
+    return f"{field} {state.calibration.model}" in state.rejected_fields
 
 
 def asked_calls(state: State) -> list[Block]:
@@ -55,7 +70,7 @@ def after_error(state: State, config: Config, message: str, status: int | None) 
     if not (sent := state.sent):
         return None
     if (field := rejected_parameter(message)) in sent.added:
-        return state.model_copy(update={"rejected_fields": [*state.rejected_fields, field]})
+        return state.model_copy(update={"rejected_fields": [*state.rejected_fields, f"{field} {sent.model}"]})
     if sent.server_history:
         return None
     # The model was not known to bind its thinking, or the edit was made under a ledger that is lost.
@@ -66,6 +81,12 @@ def after_error(state: State, config: Config, message: str, status: int | None) 
     return state.model_copy(update=_after_refusal(state, sent, refused)) if refused else None
 
 
+def _may_be_whole_prompt(usage: Usage, units: float, state: State) -> bool:
+    """Some servers count only what they did not have cached, or give a placeholder, and do so on every call."""
+    least = _LEAST_SHARE_OF_TEXT * state.calibration.ratio * (units - sum(state.extra_units.values()))
+    return usage.prompt_tokens >= least or bool(usage.applied_edits)
+
+
 def _after_refusal(state: State, sent: Sent, refused: Refusal) -> dict[str, Any]:
     calibration, update = state.calibration, dict[str, Any]()
     estimate = calibration.tokens(sent.units)
@@ -74,12 +95,12 @@ def _after_refusal(state: State, sent: Sent, refused: Refusal) -> dict[str, Any]
         update = _calibrated(state, sent.unsized, sent.units, tokens)
     elif tokens != estimate:
         update["calibration"] = calibration.corrected(sent.units, tokens)
-    if refused.window:
-        learned = {"window": refused.window}
-    elif refused.in_bytes and sent.size_in_bytes:
-        learned = {"request_bytes": round(_ROOM_BELOW_REFUSED_PROMPT * sent.size_in_bytes)}
-    else:
-        learned = {"max_input": max(1, round(_ROOM_BELOW_REFUSED_PROMPT * (tokens - (refused.excess or 0))))}
+    learned = {"window": refused.window} if refused.window else {}
+    if refused.in_bytes and sent.size_in_bytes:
+        learned["request_bytes"] = round(_ROOM_BELOW_REFUSED_PROMPT * sent.size_in_bytes)
+    # A prompt that is within the window was refused for the room that the server keeps for the reply.
+    elif not refused.window or tokens < refused.window:
+        learned["max_input"] = max(1, round(_ROOM_BELOW_REFUSED_PROMPT * (tokens - (refused.excess or 0))))
     calls = _CALLS_UNTIL_LAPSE * 4**state.lapses
     return update | {"learned_limits": state.learned_limits | learned, "calls_until_lapse": calls}
 

@@ -15,8 +15,19 @@ _QUOTED_CHARS = 24
 def ttl_of(prompt: Prompt) -> Ttl:
     if prompt.facts.family == "nova":
         return "5m"
-    wanted = prompt.state.pace.ttl if prompt.config.ttl == "auto" else prompt.config.ttl
+    wanted = (_callers_ttl(prompt) or prompt.state.pace.ttl) if prompt.config.ttl == "auto" else prompt.config.ttl
     return "1h" if wanted == "1h" and (prompt.facts.cache_write_1h or prompt.config.ttl == "1h") else "5m"
+
+
+def _callers_ttl(prompt: Prompt) -> Ttl | None:
+    """How long the caller has the end of its prompt cached. A longer entry ahead of it would save little."""
+    adapter = prompt.format.adapter(prompt.facts)
+    if adapter is None or prompt.facts.family == "gpt":
+        return None
+    latest = (prompt.rows[index].parsed for index in prompt.view.marked[-1:] if index >= prompt.view.last_reply)
+    theirs = (parsed for parsed in latest if parsed.digest not in prompt.state.own_markers)
+    ttls = [ttl for parsed in theirs for ttl in adapter.ttls(parsed.snapshot)]
+    return adapter.automatic_ttl(prompt.request) or (ttls[-1] if ttls else None)
 
 
 def cache_of(prompt: Prompt) -> Cache:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stubble.config import Config
 from stubble.formats.neutral import ThinkingControl
+from stubble.ledger.feedback import is_rejected
 from stubble.ledger.records import State
 from stubble.models import ModelFacts
 from stubble.prompt.view import Row
@@ -27,7 +28,7 @@ def rules(config: Config, facts: ModelFacts, control: ThinkingControl, state: St
     bound, stripped_before = facts.binds_thinking or state.binds_thinking, state.stripping and control != "automatic"
     if not is_claude:
         control = "automatic"
-    elif control == "automatic" or "block_binding" in state.rejected_fields:
+    elif control == "automatic" or is_rejected(state, "block_binding"):
         control = "unavailable"
     # Setting the parameter would switch thinking on for a model that does not think unasked.
     can_ask = control == "on" or (control == "unset" and facts.always_thinks)

@@ -11,7 +11,7 @@ from stubble.errors import reading
 from stubble.formats import Format
 from stubble.formats.neutral import Envelope
 from stubble.ledger.calibration import Calibration
-from stubble.ledger.feedback import asked_calls
+from stubble.ledger.feedback import after_acceptance, asked_calls
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Branch, Sent, State
 from stubble.models import ModelFacts, model_facts
@@ -27,6 +27,9 @@ from stubble.steps.draft import Draft
 _EXCHANGES_BEFORE_ANY_EDIT = 1
 _BRANCHES_REMEMBERED = 4
 _MOST_PASSING_MESSAGES = 3
+_MODELS_REMEMBERED = 1000
+
+_logged_models: set[str] = set()
 
 
 def read_envelope(request: Mapping[str, Any], format: Format, given: Envelope | None) -> Envelope:
@@ -57,7 +60,7 @@ def begin(
         head = history.meter.head(envelope, last.head if last else None)
     format, facts = history.meter.format, model_facts(envelope.model, config.models)
     state = _opening_state(ledger, envelope, facts, history, has_ledger)
-    sent, calibration = state.sent, state.calibration
+    sent = state.sent
     rules = thinking.rules(config, facts, envelope.thinking, state)
     events = tuple(ledger.events)
     view = View(history, events, stripping=rules.strips, earlier=last.view if last else None)
@@ -65,6 +68,8 @@ def begin(
     # A retry has no new message, so it says nothing of the caller's habits.
     if sent and not rows_sent == view.finished == len(sent.messages):
         state = state.model_copy(update={"pace": state.pace.after(now - sent.at), **_passing(sent, view, rows_sent)})
+        state = after_acceptance(state)
+    calibration = state.calibration
     # Where the provider holds the earlier messages, they count as part of the head.
     head_units = calibration.last_units + state.reply_tokens / calibration.scale if envelope.continues else head.units
     learned = ({"request_bytes": format.max_request_bytes} if format.max_request_bytes else {}) | state.learned_limits
@@ -103,13 +108,28 @@ def check_for_trouble(draft: Draft, last: Prompt | None) -> None:
     prompt, model = draft.prompt, draft.prompt.envelope.model
     if change := callers_change(prompt, last.head if last else None):
         draft.warn(f"The cached prefix was broken by the caller: {change}.")
-    if model and not prompt.facts.recognised:
-        draft.warn_once(
-            f"stubble cannot tell which model {quote(model, 200)} is, so it may go without cache markers. "
-            'If it is an alias, name the model in your settings: [models."<alias>"] same_as = "<model>".'
-        )
+    # Where even Claude would get no markers, the cache loses nothing by the model being unknown.
+    if model and not prompt.facts.recognised and prompt.config.ttl != "off" and _can_take_markers(prompt):
+        _warn_of_unknown_model(draft, model)
     if prompt.state.thinking_refused:
         draft.give_up_thinking("the provider refused thinking that an edit with no record had made invalid")
+
+
+def _can_take_markers(prompt: Prompt) -> bool:
+    best_case = prompt.facts.model_copy(update={"family": "claude", "takes_breakpoints": True})
+    return prompt.format.adapter(best_case) is not None
+
+
+def _warn_of_unknown_model(draft: Draft, model: str) -> None:
+    """Each conversation's report says it once. The log says it once for them all, since a server has many."""
+    was_quiet, draft.is_quiet = draft.is_quiet, draft.is_quiet or model in _logged_models
+    draft.warn_once(
+        f"stubble cannot tell which model {quote(model, 200)} is, so it may go without cache markers. "
+        'If it is an alias, name the model in your settings: [models."<alias>"] same_as = "<model>".'
+    )
+    draft.is_quiet = was_quiet
+    if not was_quiet and len(_logged_models) < _MODELS_REMEMBERED:
+        _logged_models.add(model)
 
 
 def _opening_state(ledger: Ledger, envelope: Envelope, facts: ModelFacts, history: History, has_ledger: bool) -> State:
@@ -118,8 +138,8 @@ def _opening_state(ledger: Ledger, envelope: Envelope, facts: ModelFacts, histor
     # Workers can overwrite each other's state, but not each other's events.
     update: dict[str, Any] = {"edited": state.edited or lost_thinking}
     if state.calibration.model != envelope.model:
-        update |= {"calibration": Calibration(model=envelope.model, ratio=facts.tokens_per_o200k), "learned_limits": {}}
-        update |= {"rejected_fields": [], "binds_thinking": False}
+        calibration = Calibration(model=envelope.model, ratio=facts.tokens_per_o200k)
+        update |= {"calibration": calibration, "learned_limits": {}, "binds_thinking": False}
     elif state.calibration.ratio != facts.tokens_per_o200k:
         update["calibration"] = state.calibration.model_copy(update={"ratio": facts.tokens_per_o200k})
     elif lost_thinking and not facts.recognised:

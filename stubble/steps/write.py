@@ -5,6 +5,7 @@ from cachestake.adapters import FIRST_MESSAGE, SYSTEM, TOOLS
 from cachestake.adapters.blocks import retimed, top_level_ttl
 from stubble.errors import reading
 from stubble.formats.plain import Json
+from stubble.ledger.feedback import is_rejected
 from stubble.prompt.cache import ttl_of
 from stubble.prompt.prompt import Prompt
 
@@ -13,9 +14,7 @@ _MARKER_FIELDS = {"cache_control", "cachePoint", "prompt_cache_breakpoint"}
 
 def assemble(prompt: Prompt, *, edited: bool, rows: int | None = None) -> Json:
     """The request without stubble's markers. `edited` says that this call made an edit; `rows` keeps only so many."""
-    cache_key = (
-        "" if prompt.config.ttl == "off" or "prompt_cache_key" in prompt.state.rejected_fields else prompt.cache_key
-    )
+    cache_key = "" if prompt.config.ttl == "off" or is_rejected(prompt.state, "prompt_cache_key") else prompt.cache_key
     request = prompt.format.assemble(prompt.request, _outgoing_messages(prompt)[:rows], prompt.facts, cache_key)
     # The provider does not remember this setting, so it goes on every request from the first edit on.
     if (edited or prompt.state.edited) and prompt.rules.asks_to_drop and _may_hold_invalid_thinking(prompt):
@@ -34,7 +33,7 @@ def place_markers(prompt: Prompt, request: Json, settled: int | None = None) -> 
         if own_ttl := prompt.state.own_markers.get(section):
             sites[site] = unmarked(sites[site], own_ttl)
     messages = len(sites) - FIRST_MESSAGE
-    with_markers = [index for index, row in enumerate(prompt.rows[:messages]) if row.parsed.marked]
+    with_markers = [index for index in prompt.view.marked if index < messages]
     # A TTL that the user has set wins over the one in a client's own markers.
     if prompt.config.ttl in ("5m", "1h") and not prompt.envelope.is_stand_in:
         for site in (TOOLS, SYSTEM, *(FIRST_MESSAGE + index for index in with_markers)):
@@ -45,17 +44,17 @@ def place_markers(prompt: Prompt, request: Json, settled: int | None = None) -> 
     length, passing_blocks = _lasting_part(prompt, min(messages, prompt.view.finished))
     rows = prompt.rows[:length]
     marked = prompt.state.sent.marked if prompt.state.sent else None
-    scale, head = prompt.room.scale, prompt.head
+    scale, head, head_units = prompt.room.scale, prompt.head, prompt.head.units
     layout = Layout(
         tools=scale * head.tool_units,
         system=scale * head.system_units or (scale * rows[0].units if rows and rows[0].role == "system" else 0),
-        ends=[scale * (head.units + end) for end in prompt.view.ends[: len(rows)]],
+        ends=[scale * (head_units + end) for end in prompt.view.ends[: len(rows)]],
         turn_start=prompt.view.turn_start(len(rows)),
         previous=marked if marked is not None and marked < min(len(rows), prompt.rows_cached) else None,
         settled=settled,
         passing_blocks=passing_blocks,
     )
-    is_off = prompt.config.ttl == "off" or not _MARKER_FIELDS.isdisjoint(prompt.state.rejected_fields)
+    is_off = prompt.config.ttl == "off" or any(is_rejected(prompt.state, field) for field in _MARKER_FIELDS)
     with reading("A cache marker"):
         return stake(
             request,
@@ -63,7 +62,7 @@ def place_markers(prompt: Prompt, request: Json, settled: int | None = None) -> 
             adapter,
             min_tokens=prompt.facts.min_cacheable,
             marked_messages=with_markers,
-            unmarkable_messages={index for index, row in enumerate(rows) if row.by_program},
+            unmarkable_messages=set(prompt.view.by_program),
         )
 
 
@@ -105,8 +104,8 @@ def has_signed_summary(prompt: Prompt) -> bool:
 
 def _outgoing_messages(prompt: Prompt) -> list[Json]:
     """Of the markers that the messages came with, only the caller's own stay, and only if this model takes them."""
-    messages = [row.parsed.outgoing() for row in prompt.rows]
-    for index in (index for index, row in enumerate(prompt.rows) if row.parsed.marked):
+    messages = prompt.view.outgoing()
+    for index in prompt.view.marked:
         own_ttl = prompt.state.own_markers.get(prompt.rows[index].parsed.digest)
         message = unmarked(messages[index], own_ttl) if own_ttl else messages[index]
         messages[index] = prompt.format.without_foreign_markers(message, prompt.facts)
