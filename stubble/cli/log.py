@@ -36,7 +36,13 @@ def log(
         lines = [*call_heading(entry), *_replaced_lines(entry)]
         print(json.dumps(entry, indent=2) if as_json else "\n".join(lines))
         return
-    entries = [_entry(event, mode) for mode, events in contents.events.items() for event in events]
+    entries = [
+        _entry(event, mode)
+        for mode, events in contents.events.items()
+        for event in events
+        # A message that got nothing from the catalog has a record too, which would only be noise here.
+        if not event.injection or event.injection.text
+    ]
     entries.sort(key=lambda entry: entry["at"])
     if as_json:
         print(json.dumps(entries, indent=2))

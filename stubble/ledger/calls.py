@@ -46,6 +46,8 @@ class CallRecord(BaseModel, frozen=True):
     callers_ttl: Ttl | None = None
     # The tokens after the caller's last marker, which its own request would not have cached.
     past_callers_marker: int = 0
+    # The tokens of the edited prompt up to its last one-hour marker.
+    marked_for_an_hour: int = 0
     markers: tuple[Marker, ...] = ()
     # How long the provider keeps an entry where markers do not set that.
     cache_seconds: int = 0

@@ -31,6 +31,13 @@ class _Unedited(NamedTuple):
     withheld_scale: float
 
 
+class _HourEntry(NamedTuple):
+    """The longest one-hour cache entry that stubble would have made."""
+
+    tokens: int
+    used_at: float
+
+
 def savings_by_call(calls: Sequence[CallRecord], models: Mapping[str, Mapping[str, Any]]) -> list[Savings]:
     """`calls` are those of one conversation, oldest first. `models` is the setting of that name."""
     facts = {model: model_facts(model, models) for model in {call.model for call in calls}}
@@ -41,6 +48,7 @@ def savings_by_call(calls: Sequence[CallRecord], models: Mapping[str, Mapping[st
 def _compare(calls: Sequence[CallRecord], all_facts: Mapping[str, ModelFacts], default_ttl: Ttl) -> Iterator[Savings]:
     """`default_ttl` is the baseline's caching wherever the caller set none."""
     latest: dict[str, _Unedited] = {}
+    hour_entries: dict[str, _HourEntry] = {}
     last = None
     for call in calls:
         facts, before = all_facts[call.model], latest.get(call.opening, last)
@@ -52,7 +60,8 @@ def _compare(calls: Sequence[CallRecord], all_facts: Mapping[str, ModelFacts], d
         if call.mode == "shadow":
             # The caller's own request was sent, so where it was cached there is nothing to estimate.
             baseline = baseline if caching in TTL_SECONDS else spent
-            tally = Tally(1, spent, baseline, _with_stubble(call, facts), frozenset([caching]))
+            with_stubble, hour_entries[call.opening] = _with_stubble(call, facts, hour_entries.get(call.opening))
+            tally = Tally(1, spent, baseline, with_stubble, frozenset([caching]))
             yield Savings(shadow=tally, unpriced_models=unpriced)
             continue
         if call.only_reads_back and before:
@@ -99,9 +108,13 @@ def _unedited(call: CallRecord, before: _Unedited | None, facts: ModelFacts, lif
     if takes_over := _takes_over(call, before):
         repeated = tokens - call.latest_tokens
 
+    has_expired = before is not None and call.at - before.call.at > lifetime
+    # The provider may keep an entry longer than it promises, which would have helped the caller just as much.
     was_kept = not call.edited.repeated and 2 * call.cache_read > call.input_tokens
-    read = repeated if before is None or call.at - before.call.at <= lifetime or was_kept else 0
-    if before and before.call.past_callers_marker:
+    read = repeated if not has_expired or was_kept else 0
+    if has_expired and _is_kept_by_stubble(call, before):
+        read = 0
+    elif before and before.call.past_callers_marker:
         read = min(read, before.cached)
     elif call.mode == "on" and not takes_over and not _rewrites(call, before):
         read += _unexpected_reads(call, facts)
@@ -139,6 +152,13 @@ def _takes_over(call: CallRecord, before: _Unedited | None) -> bool:
     return before.call.mode != call.mode and before.call.model == call.model
 
 
+def _is_kept_by_stubble(call: CallRecord, before: _Unedited | None) -> bool:
+    """Whether what the cache still holds is owed to a one-hour marker that stubble placed."""
+    if before is None or before.call.mode != "on" or call.at - before.call.at > TTL_SECONDS["1h"]:
+        return False
+    return any(marker.ttl == "1h" and marker.reason != "caller" for marker in before.call.markers)
+
+
 def _cleared(before: _Unedited | None) -> int:
     return before.call.cleared_tokens if before else 0
 
@@ -169,23 +189,31 @@ def _baseline(unedited: _Unedited, facts: ModelFacts, ttl: Ttl | None) -> Cost:
     if call.mode == "on" and _is_cached(call, facts):
         # What the provider would not cache for stubble, it would not have cached for the caller.
         cached = min(cached, unedited.tokens - (call.input_tokens - call.cache_read - call.cache_write))
-    return _priced(facts, unedited.tokens, unedited.read, max(cached, unedited.read), ttl)
+    cached = max(cached, unedited.read)
+    return _priced(facts, unedited.tokens, unedited.read, cached, cached if ttl == "1h" else 0)
 
 
-def _with_stubble(call: CallRecord, facts: ModelFacts) -> Cost:
-    """The cost of the edited request that shadow mode did not send."""
+def _with_stubble(call: CallRecord, facts: ModelFacts, entry: _HourEntry | None) -> tuple[Cost, _HourEntry]:
+    """The cost of the edited request that shadow mode did not send, and the entry that it would have left."""
     new_whole, new_edited = call.whole.tokens - call.whole.repeated, call.edited.tokens - call.edited.repeated
     # The estimate's error lies in the new content, of which stubble may have sent only a share.
     share = min(1, new_edited / new_whole) if new_whole > 0 else 1
     tokens = max(0, call.edited.tokens + round(share * (call.input_tokens - call.whole.tokens)))
     if not _is_cached(call, facts):
-        return cost_of(facts, tokens)
+        return cost_of(facts, tokens), _HourEntry(0, call.at)
     read = call.edited.repeated
     if call.cache_read > call.whole.repeated:  # Another conversation had cached the same start.
         read += round(share * (call.cache_read - call.whole.repeated))
     elif _missed_unexpectedly(call, facts):
         read = min(read, call.cache_read)
-    return _priced(facts, tokens, min(read, tokens), tokens, call.ttl)
+    # Where the last marker is the caller's five-minute one, stubble's one-hour markers ahead of it outlive a pause.
+    kept = entry.tokens if entry and call.at - entry.used_at <= TTL_SECONDS["1h"] and call.whole.repeated else 0
+    if call.ttl == "5m" and not call.edited.repeated and not call.rewrites:
+        read = max(read, kept)
+    read = min(read, tokens)
+    marked = tokens if call.ttl == "1h" else min(call.marked_for_an_hour, tokens)
+    cost = _priced(facts, tokens, read, tokens, marked)
+    return cost, _HourEntry(marked if marked > read else min(kept, read), call.at)
 
 
 def _missed_unexpectedly(call: CallRecord, facts: ModelFacts) -> bool:
@@ -194,9 +222,10 @@ def _missed_unexpectedly(call: CallRecord, facts: ModelFacts) -> bool:
     return same_caching and 2 * call.past_callers_marker < call.whole.tokens - call.whole.repeated
 
 
-def _priced(facts: ModelFacts, tokens: int, read: int, cached: int, ttl: Ttl | None) -> Cost:
+def _priced(facts: ModelFacts, tokens: int, read: int, cached: int, for_an_hour: int) -> Cost:
+    """The last three each count from the start of the prompt."""
     read, cached = (each if each >= facts.min_cacheable else 0 for each in (read, cached))
-    return cost_of(facts, tokens, read, cached - read, cached - read if ttl == "1h" else 0)
+    return cost_of(facts, tokens, read, cached - read, max(0, min(for_an_hour, cached) - read))
 
 
 def _is_over_window(call: CallRecord, facts: ModelFacts) -> bool:

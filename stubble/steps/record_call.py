@@ -47,6 +47,7 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
         ttl=markers[-1].ttl if markers else None,
         callers_ttl=callers_ttl,
         past_callers_marker=round(room.scale * unmarked_units),
+        marked_for_an_hour=_marked_for_an_hour(prompt, markers),
         markers=markers,
         cache_seconds=prompt.envelope.cache_seconds or prompt.facts.cache_seconds,
         events=len(prompt.events),
@@ -109,6 +110,14 @@ def _cached_tokens(draft: Draft) -> int:
     if cache.cold or draft.edits:
         return round(max(cache.entries, default=0))
     return round(prompt.room.calibration.tokens(prompt.room.head_units + prompt.view.ends[prompt.rows_cached - 1]))
+
+
+def _marked_for_an_hour(prompt: Prompt, markers: tuple[Marker, ...]) -> int:
+    if (last := next((marker for marker in reversed(markers) if marker.ttl == "1h"), None)) is None:
+        return 0
+    if last.section == "messages":
+        return round(prompt.room.calibration.tokens(prompt.room.head_units + prompt.view.ends[last.index]))
+    return round(prompt.room.scale * (prompt.head.tool_units if last.section == "tools" else prompt.head.units))
 
 
 def _repeated_tokens(opening: Prompt, own_texts: Mapping[str, int]) -> int:

@@ -60,7 +60,6 @@ def test_an_sdk_sends_what_the_caller_gave(config, api, mode):
         assert sorted(len(each.calls()) for each in stored_conversations(config)) == [1, 2]
 
 
-@pytest.mark.xfail(reason="the links from responses to conversations are still stored", strict=False)
 def test_an_sdk_stores_nothing_in_mode_off(config, api):
     converse(config.replace(mode="off"), api, [{"role": "user", "content": "Build."}], 2)
     assert not config.directory.exists()

@@ -74,8 +74,23 @@ def test_a_caller_that_does_not_cache_is_compared_with_the_cheaper_ttl(small, pa
 @pytest.mark.parametrize("ttl", ["5m", "1h"])
 def test_a_caller_s_own_caching_is_the_baseline(small, ttl):
     savings, unedited = (work(kind(small, **caching(ttl)), pause=900) for kind in (Loop, Unedited))
-    assert savings.baseline_usd == pytest.approx(unedited.spent_usd, rel=0.05)
+    # The offloaded result is never sent, so its size stays an estimate.
+    assert savings.baseline_usd == pytest.approx(unedited.spent_usd, rel=0.08)
     assert "your own cache markers" in str(savings)
+
+
+def test_what_stubble_s_one_hour_markers_keep_is_not_credited_to_a_five_minute_caller(config):
+    def chat(loop):
+        for _ in range(5):
+            work(loop, sizes=[4000] * 3)
+            loop.say("Go on.")
+            loop.clock.advance(900)
+        return loop.conversation.savings()
+
+    on, shadow = chat(Loop(config, **caching("5m"))), chat(Unedited(config, **caching("5m")))
+    assert on.spent_usd < 0.9 * shadow.spent_usd
+    assert on.baseline_usd == pytest.approx(shadow.spent_usd, rel=0.05)
+    assert shadow.shadow.with_stubble.usd == pytest.approx(on.spent_usd, rel=0.1)
 
 
 def test_a_caller_that_marks_only_its_system_prompt_pays_for_the_rest(small):
