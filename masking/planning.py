@@ -8,7 +8,7 @@ from masking.policy import Batch, Cache, Item, Part, Policy, Prompt
 from masking.relevance import paths_in_use, worth_sparing
 
 # A batch must earn back its rewrite, in cheaper cache reads, within this many calls.
-_PAYBACK_CALLS = 60
+_PAYBACK_CALLS = 50
 # How much earlier the bands open when the cache has expired, and the rewrite is free.
 _EARLY_BY = 0.3
 # Even a cheap rewrite loses thinking and detail, so it has to free this share of the prompt.

@@ -13,8 +13,8 @@ from stubble.steps.draft import Draft
 from stubble.steps.offload import new_rows, threshold_for
 from stubble.steps.server import clears_on_the_server
 
-# A pointer takes about 50 tokens, and costs the model some effort, so it has to stand for several times as much.
-_SHORTEST_REPEAT_CHARS = 400
+# A pointer takes about 50 tokens, and costs the model some effort, so it has to stand for clearly more than that.
+_SHORTEST_REPEAT_CHARS = 250
 
 
 def point_at_repeats(draft: Draft) -> None:

@@ -25,6 +25,8 @@ def mask_in_bands(draft: Draft) -> None:
         return
     described, plans = describe(prompt, draft.replacer, cache, forced=False)
     batch = masking.plan_batch(described, policy)
+    if batch and _allow_for_pointers(prompt, batch, described, plans):
+        batch = masking.plan_batch(described, policy)
     if batch is None and room.tokens > budget:
         batch = masking.plan_forced_batch(described, policy, target=room.after_batch(budget), enough=room.safe(budget))
         batch = batch if batch and batch.freed >= _SMALLEST_UNFORCED * room.tokens else None
@@ -78,6 +80,23 @@ def describe(
             is_editable = slot.position >= editable_from and bool(forced or rows[index].role == "user")
             items.append(plans[-1].item(start, scale, is_editable, call_is_editable))
     return masking.Prompt(items, room.tokens, room.limits.budget, len(prompt.unseen_slots()), cache), plans
+
+
+def _allow_for_pointers(prompt: Prompt, batch: Batch, described: masking.Prompt, plans: Sequence[StubPlan]) -> bool:
+    """Masking a result that another points at shows that other one whole again, so it saves less than it seems to.
+
+    This lowers the savings of such results in `described`, and returns whether the batch had any.
+    """
+    masked = batch.results | batch.fragments
+    going = {plans[index].slot.content: described.items[index] for index in masked}
+    found = False
+    for plan in (plan for index, plan in enumerate(plans) if index not in masked):
+        if plan.current and (sources := [going[content] for content in plan.current.sources if content in going]):
+            count, found = prompt.history.meter.count, True
+            restored = prompt.room.scale * (count(plan.slot.block.text) - count(plan.current.shown))
+            for item in sources:
+                item.saving = max(0, item.saving - restored / len(sources))
+    return found
 
 
 def _apply(draft: Draft, batch: Batch, plans: Sequence[StubPlan]) -> None:
