@@ -1,5 +1,6 @@
 """`stubble mcp`: `read_output` for any MCP host."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -26,4 +27,5 @@ def mcp(
 
     from stubble.integrations.mcp import retrieval_server, serve_stdio
 
-    asyncio.run(serve_stdio(retrieval_server(conversation, config_for(directory))))
+    is_typed = conversation != os.environ.get("CLAUDE_CODE_SESSION_ID")
+    asyncio.run(serve_stdio(retrieval_server(conversation, config_for(directory), by_prefix=is_typed)))

@@ -1,5 +1,6 @@
 """An MCP server that offers `read_output`, for one conversation."""
 
+import logging
 import threading
 from importlib.metadata import version
 from typing import Any
@@ -9,6 +10,7 @@ from offload.query import TOOL_NAME
 from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import needs_extra
+from stubble.ledger.stored import match_conversation
 from stubble.stores import owner_of
 from stubble.threads import in_thread
 
@@ -21,9 +23,15 @@ with needs_extra("mcp"):
 _ALWAYS_LOAD = {"anthropic/alwaysLoad": True}
 
 
-def retrieval_server(conversation_id: str | None = None, config: Config | None = None) -> Server[Any]:
-    """Without an id, the server binds for good to the conversation that owns the first reference it finds."""
-    reader = _Reader(conversation_id, config or Config())
+def retrieval_server(
+    conversation_id: str | None = None, config: Config | None = None, *, by_prefix: bool = False
+) -> Server[Any]:
+    """Without an id, the server binds for good to the conversation that owns the first reference it finds.
+
+    With `by_prefix`, the start of an id is enough.
+    """
+    config = config or Config()
+    reader = _ByPrefix(conversation_id, config) if by_prefix and conversation_id else _Reader(conversation_id, config)
     annotations = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
     tool = types.Tool(**tool_definition(), annotations=annotations, _meta=_ALWAYS_LOAD)
 
@@ -42,6 +50,22 @@ def retrieval_server(conversation_id: str | None = None, config: Config | None =
 async def serve_stdio(server: Server[Any]) -> None:
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+class _ByPrefix:
+    """The id is looked up for each read, since it may be the whole id of a conversation that has yet to begin."""
+
+    def __init__(self, typed: str, config: Config) -> None:
+        self._typed, self._config = typed, config
+
+    def read(self, arguments: dict[str, Any]) -> str:
+        try:
+            found = match_conversation(self._typed, self._config)
+        except StubbleError as error:
+            # The message may list other conversations' ids, which are not for the model.
+            logging.getLogger("stubble").error("%s", error)
+            return "[The server cannot tell which conversation to read. Its log says why.]"
+        return Conversation(self._typed, self._config, backend=found.backend if found else None).read_output(arguments)
 
 
 class _Reader:

@@ -67,6 +67,17 @@ def test_the_hosts_session_is_the_conversation(config, refs):
     assert "1: a line 1 " in own
 
 
+def test_the_start_of_an_id_is_enough_unless_it_is_shared(config):
+    def offload(name):
+        return refs_in(Conversation(name, config).on_tool_result("Bash", {}, lines_of(30_000, name)))[0]
+
+    call = {"ref": offload("ticket-12")}
+    assert "1: ticket-12 line 1 " in answers(over_stdio(config, "--conversation", "tick"), call)[0]
+    offload("ticket-1")
+    assert answers(retrieval_server("ticket-1", config, by_prefix=True), call)[0].startswith("[No output has")
+    assert "cannot tell which" in answers(retrieval_server("tick", config, by_prefix=True), call)[0]
+
+
 def test_without_an_id_the_first_reference_found_binds_it(config, refs):
     calls = {}, {"ref": "0" * 12}, {"ref": refs["b"]}, {"ref": refs["a"]}, {"ref": refs["b"], "grep": "("}
     no_ref, unknown, own, foreign, bad_pattern = answers(retrieval_server(config=config), *calls)
