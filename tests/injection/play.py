@@ -32,7 +32,7 @@ def check(api, *, by_name):
     assert first.tools == last.tools
     assert "search_tools" in first.tools
     assert "refund_order" not in first.tools
-    key = "input" if api.format == "openai-responses" else "messages"
+    key = {"openai-responses": "input", "gemini": "contents"}.get(api.format, "messages")
     sent = dumped(comparable(last.body[key]))
     assert "make unship" in dumped(first.body)
     assert ('"name": "call_tool"' in sent) == by_name

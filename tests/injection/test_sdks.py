@@ -5,10 +5,10 @@ import anthropic
 import openai
 import pytest
 
-from stubble import Catalog
+from stubble import Catalog, Conversation
 from stubble.integrations.anthropic import StubbleMiddleware
 from stubble.integrations.openai import StubbleWrapper
-from tests.fakes import serve
+from tests.fakes import FAKES, serve
 from tests.injection import play
 from tests.injection.agent import DeferringAnthropic
 from tests.injection.play import FIRST, SECOND, refund_order
@@ -93,3 +93,33 @@ def test_users_who_open_alike_keep_their_own_memory(config, tmp_path, chat_api):
             client.chat.completions.create(model=chat_api.model, messages=history)
             assert [each for each in clients if each in dumped(chat_api.requests[-1].body)] == [name]
         history += [{"role": "assistant", "content": "Done."}, {"role": "user", "content": "Thanks."}]
+
+
+def test_anthropics_async_runner_knows_the_catalogs_tools(config, sources, anthropic_api):
+    middleware = StubbleMiddleware(config, catalog=Catalog(**sources))
+    anthropic_api.script = play.script(by_name=False)[1:2]
+    client = anthropic.AsyncAnthropic(base_url=anthropic_api.base_url, api_key="unused", middleware=[middleware])
+    request = {"model": anthropic_api.model, "max_tokens": 1000, "messages": [{"role": "user", "content": FIRST}]}
+    asyncio.run(client.beta.messages.tool_runner(tools=middleware.async_catalog_tools(), **request).until_done())
+    assert "by audience" in anthropic_api.requests[-1].results[-1]
+
+
+def test_googles_sdk_with_its_own_objects(config, sources):
+    genai = pytest.importorskip("google.genai")
+    conversation, history = Conversation("gemini", config, catalog=Catalog(**sources)), [FIRST]
+    with serve(FAKES["gemini"](play.script(by_name=True))) as api:
+        client = genai.Client(api_key="unused", vertexai=False, http_options={"base_url": api.base_url})
+        settings = genai.types.GenerateContentConfig(system_instruction="Be brief.")
+        for number in range(4):
+            prepared = conversation.prepare({"model": api.model, "contents": history, "config": settings}, "gemini")
+            response = conversation.ordinary_calls(client.models.generate_content(**prepared.request))
+            history.append(response.candidates[0].content)
+            for call in response.function_calls or ():
+                result = {
+                    "name": call.name,
+                    "id": call.id,
+                    "response": {"output": run_tool(call.name, dumped(call.args))},
+                }
+                history.append(genai.types.Part(function_response=result))
+            history += [SECOND] * (number == 0)
+    play.check(api, by_name=True)
