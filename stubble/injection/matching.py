@@ -20,6 +20,14 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W_{_UNSPACED}]{{2,}})")
 # People say these to an assistant whatever the subject.
 _COURTESIES = ("please", "thanks", "thank", "ok", "okay", "yes", "hi", "hello", "go", "ahead", "continue")
+# These help to rank entries, but sharing them does not show that a message and an entry have one subject.
+_EVERYDAY_WORDS = (
+    "also another ask best come could even every find first get give good help keep know last let like look make many "
+    "may might much must need new next one put say see set show still take tell thing think time try two us use want "
+    "way well work would"
+)
+# A long message and a long section share some words by chance: about one for this many pairs of their words.
+_PAIRS_PER_CHANCE_WORD = 600
 
 
 class Matcher(Protocol):
@@ -37,6 +45,7 @@ class Keywords:
         self._new_index = bm25s.BM25
         self._stemmer = Stemmer.Stemmer("english")
         self._stop_words = {*bm25s.stopwords.STOPWORDS_EN_PLUS, *_COURTESIES}
+        self._everyday = set(self._stems(_EVERYDAY_WORDS))
         # Tools and sections are searched apart, so each set of kinds has an index of its own.
         self._indexes: dict[frozenset[str], tuple[Sequence[Entry], list[list[str]], Any]] = {}
 
@@ -46,15 +55,15 @@ class Keywords:
             return [0] * len(entries)
         scores = index.get_scores(sorted(asked)).tolist()
         return [
-            score if score and (not close or self._is_close(asked, entry, own)) else 0
+            score if score and (not close or self._is_close(asked - self._everyday, entry, set(own))) else 0
             for score, entry, own in zip(scores, entries, stems, strict=True)
         ]
 
-    def _is_close(self, asked: set[str], entry: Entry, stems: list[str]) -> bool:
+    def _is_close(self, asked: set[str], entry: Entry, stems: set[str]) -> bool:
         """One shared word is chance, unless it is in the entry's own heading or is a good part of a short message."""
-        shared = asked.intersection(stems)
+        shared, needed = asked & stems, 2 + min(3, len(asked) * len(stems) // _PAIRS_PER_CHANCE_WORD)
         heading = self._stems(entry.titles[-1] if entry.titles else entry.name)
-        return len(shared) > 1 or len(asked) <= 3 or not shared.isdisjoint(heading)
+        return len(shared) >= (1 if len(asked) <= 3 else needed) or not shared.isdisjoint(heading)
 
     def _index(self, entries: Sequence[Entry]) -> tuple[list[list[str]], Any]:
         kinds = frozenset(entry.kind for entry in entries)
