@@ -12,6 +12,8 @@ _ERROR_FLOOR = 0.005
 # A figure is odd if it misses the estimate by more than all of these together: some tokens, a share of the prompt, and
 # a multiple of what has changed since the last figure.
 _ODD_TOKENS, _ODD_SHARE, _ODD_TIMES_CHANGE = 2000, 0.1, 2
+# A figure that is too low lets the next request pass the limit, so a prompt that has only grown is allowed less.
+_LOW_TOKENS, _LOW_SHARE, _LOW_TIMES_CHANGE = 300, 0.05, 0.7
 _AGREEMENT = 0.35
 
 
@@ -57,8 +59,12 @@ class Calibration(BaseModel, frozen=True):
 
     def surprise(self, units: float, tokens: float) -> float:
         """How far a figure is above the estimate, or 0 if the error of estimating can explain the difference."""
-        estimate, change = self.tokens(units), self.scale * abs(units - self.last_units)
-        explained = _ODD_TOKENS + _ODD_SHARE * estimate + _ODD_TIMES_CHANGE * change
+        estimate, change = self.tokens(units), self.scale * (units - self.last_units)
+        explained = _ODD_TOKENS + _ODD_SHARE * estimate + _ODD_TIMES_CHANGE * abs(change)
+        if tokens < estimate:
+            if change >= 0:
+                explained = _LOW_TOKENS + _LOW_SHARE * estimate + _LOW_TIMES_CHANGE * change
+            explained = min(explained, _LOW_TIMES_CHANGE * estimate)
         return tokens - estimate if abs(tokens - estimate) > explained else 0
 
     def observed(self, units: float, tokens: float) -> "Calibration":
@@ -67,6 +73,11 @@ class Calibration(BaseModel, frozen=True):
             if _agree(tokens, self.refused_scale * units):
                 update |= {"seen_units": _MEMORY_UNITS, "seen_tokens": _MEMORY_UNITS * tokens / max(units, 1)}
             return self.model_copy(update=update)
+        # A figure that agrees with the text where the last one did not shows that the last one was wrong.
+        if _agree(tokens, self.usual_scale * units) and not _agree(
+            self.last_tokens, self.usual_scale * self.last_units
+        ):
+            return self.anchored(units, tokens)
         # A real gap grows with each call that is not believed, so the second figure need only err the same way.
         if (surprise := self.surprise(units, tokens)) and surprise * self.doubted <= 0:
             return self.model_copy(update={"doubted": surprise})

@@ -70,7 +70,7 @@ def test_an_odd_usage_figure_is_believed_only_when_the_next_agrees_and_never_mov
 
 
 def test_removing_content_never_estimates_below_its_share():
-    assert Calibration(ratio=1.5).observed(10_000, 1000).tokens(5000) == 500
+    assert Calibration(ratio=1.5).anchored(10_000, 1000).tokens(5000) == 500
 
 
 def test_a_refusal_replaces_what_was_learned():

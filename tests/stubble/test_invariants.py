@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from stubble import Config, ContextOverflow
 from tests.fakes import Call
+from tests.host import Host, Summarizer
 from tests.loop import FORMATS, Loop, dumped, lines_of, reachable_text, refs_in
 
 INTERRUPTIONS = ("pause", "restart", "rewind", "wipe")
@@ -191,3 +192,54 @@ def test_no_socket_is_opened(format, options, steps):
     with new_loop(format, options) as loop, patch.object(socket.socket, "__init__") as opened:
         list(play(loop, steps))
     opened.assert_not_called()
+
+
+summarizers = st.none() | st.builds(Summarizer)
+# A host that edits its history breaks the thinking in it, with stubble or without, so only the others get any.
+habits = st.fixed_dictionaries(
+    {
+        "window": st.sampled_from([0, 5, 10]),
+        "pins_task": st.booleans(),
+        "timestamp": st.sampled_from([None, None, "system", "task"]),
+        "reminder": st.sampled_from([None, "message", "block", "result"]),
+        "summarizer": summarizers,
+    }
+) | st.fixed_dictionaries({"thinks": st.just(True), "feed_back": st.booleans(), "summarizer": summarizers})
+WRONG_USAGE = {"far too low": 0.01, "too low": 0.4, "too high": 4, "far too high": 60}
+REFUSALS = {
+    "no figures": (400, "Input is too long for requested model."),
+    "false figures": (400, "prompt is too long: 1400000 tokens > 1000000 maximum"),
+    "bytes": (413, ""),
+}
+mishaps = st.sampled_from([None, None, None, "restart", "reply", "input", *WRONG_USAGE, *REFUSALS])
+troubled_steps = st.lists(st.tuples(calls | st.sampled_from(["turn", "essay"]), mishaps), min_size=12, max_size=24)
+_MOST_UNKNOWN_ITEMS = 3
+
+
+@in_every_format
+@quickly
+@given(habits=habits, steps=troubled_steps, window=st.sampled_from([None, 9000]), gives_ids=st.booleans())
+def test_a_host_s_habits_and_a_provider_s_mishaps_lose_nothing(format, habits, steps, window, gives_ids):
+    host = Host(Config(budget=12_000, offload_over=2000), format, **habits)
+    host.fake.window, host.fake.gives_ids = window, gives_ids
+    results, unknown, last_mishap = [], [], None
+    for n, (step, mishap) in enumerate(steps):
+        if mishap == "restart":
+            host.restart()
+        elif mishap in ("reply", "input") and n and len(unknown) < _MOST_UNKNOWN_ITEMS:
+            unknown.append(host.add_state(mishap))
+        # Two wrong figures in a row are believed, and then nothing can promise the budget.
+        elif mishap in WRONG_USAGE and last_mishap not in WRONG_USAGE:
+            host.misreports = [WRONG_USAGE[mishap]]
+        elif mishap in REFUSALS:
+            host.fake.fail_next(REFUSALS[mishap][0], message=REFUSALS[mishap][1])
+        given_by_host, last_mishap = dumped(host.request()), mishap
+        results += (new := call_the_model(host, step, n))
+        sent = dumped(host.prepared.request)
+        assert all(name in sent for name in unknown if not host.window or name in given_by_host), (
+            "an unknown item was cut"
+        )
+    host.restart()
+    reachable = reachable_text(host.conversation, host.prepared.request) + "".join(host.seen)
+    owed = results[: len(results) - len(new)]
+    assert all(result in reachable for result in owed if not host.window or dumped(result)[1:-1] in given_by_host)
