@@ -78,7 +78,7 @@ def _sent(prompt: Prompt, staked: Staked, units: float, call: CallRecord) -> Sen
         model=prompt.envelope.model,
         tools=prompt.head.tools,
         system=prompt.head.system,
-        messages=[row.parsed.digest for row in prompt.rows[: prompt.view.finished]],
+        messages=prompt.view.digests[: prompt.view.finished],
         units=units,
         lifetime=prompt.envelope.cache_seconds or by_marker or prompt.facts.cache_seconds,
         marked=max((marker.index for marker in markers if marker.section == "messages"), default=None),
