@@ -111,6 +111,8 @@ class Savings(_Addable):
             models = ", ".join(quote(model) for model in sorted(self.unpriced_models))
             lines.append(f"No price is known for {models}, so those calls count only in the tokens.")
             lines.append('To give one, set input_price under [models."<id>"] in stubble.toml.')
+        if any(_is_a_loss(tally) for tally in (self.on, self.shadow)):
+            lines.append("A short run can lose: edits and one-hour caching cost at once, and pay back later.")
         priced = "" if self.spent_usd is None else ", at list prices"
         return "\n".join([*lines, f"These figures are for input only{priced}."])
 
@@ -151,6 +153,10 @@ def dollars_of(cost: Cost) -> float | None:
 
 def _saved(tally: Tally) -> float | None:
     return None if dollars_of(tally.spent) is None else tally.baseline.usd - tally.with_stubble.usd
+
+
+def _is_a_loss(tally: Tally) -> bool:
+    return tally.with_stubble.usd > tally.baseline.usd
 
 
 def _verdict(tally: Tally, gain: str, loss: str) -> str:

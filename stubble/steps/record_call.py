@@ -1,6 +1,6 @@
 """Noting the sizes of a call with and without stubble, from which savings are worked out later."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from cachestake import Marker, Ttl
 from offload.backends.directory import conversation_key
@@ -24,13 +24,13 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
     prompt, room = draft.prompt, draft.prompt.room
     latest = [(row, slot) for row in prompt.rows[prompt.view.last_reply + 1 :] for slot in row.slots]
     read_backs = [(row, slot) for row, slot in latest if _is_read_back(draft, slot)]
-    meter, tool = prompt.history.meter, prompt.envelope.tools.get(prompt.state.retrieval_tool or "")
+    meter = prompt.history.meter
     read_back_units = sum(
         row.parsed.block_units[slot.index] + (meter.units(slot.call.block) if slot.call else 0)
         for row, slot in read_backs
     )
     callers_ttl, unmarked_units = _callers_last_marker(prompt, markers)
-    own_texts = _own_texts(prompt)
+    own_texts = _own_texts(draft.opening)
     taken_out = _taken_out(prompt.ledger, own_texts)
     whole_tokens = round(room.calibration.tokens(prompt.whole_units)) + taken_out
     return CallRecord(
@@ -53,7 +53,7 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
         events=len(prompt.events),
         lapsed=prompt.view.lapsed,
         outlasting_cut=_replaced_keys(prompt) if any(event.cut for event in draft.events) else None,
-        tool_tokens=round(room.scale * meter.count(dumps(tool))) if tool else 0,
+        tool_tokens=_tool_tokens(prompt),
         read_back_tokens=round(room.scale * read_back_units),
         only_reads_back=bool(latest) and len(read_backs) == len(latest),
         summary_tokens=_summary_tokens(draft),
@@ -87,20 +87,15 @@ def _is_read_back(draft: Draft, slot: Slot) -> bool:
     text = slot.block.text
     if len(text) < _SHORTEST_REPEAT or draft.prompt.view.replacement(slot):
         return False
-    return any(text in hidden for hidden in _hidden_texts(draft.opening))
+    return any(text in hidden for hidden in draft.opening.view.hidden_texts())
 
 
-def _hidden_texts(prompt: Prompt) -> Iterator[str]:
-    """The results and arguments in the caller's history that the model cannot see."""
-    view, cut_at = prompt.view, prompt.view.cut.upto if prompt.view.cut else 0
-    for entry in prompt.history.entries if prompt.events else ():
-        is_cut = entry.position < cut_at
-        for slot in entry.slots:
-            if is_cut or view.replacement(slot):
-                yield slot.block.text
-        for call in entry.calls:
-            if (is_cut or view.decision(call.key)) and isinstance(arguments := call.block.arguments, dict):
-                yield from (value for value in arguments.values() if isinstance(value, str))
+def _tool_tokens(prompt: Prompt) -> int:
+    """The size of the retrieval tool's definition, which is counted again only if the tools may have changed."""
+    if prompt.rows_cached and (sent := prompt.state.sent) and sent.call:
+        return sent.call.tool_tokens
+    tool = prompt.envelope.tools.get(prompt.state.retrieval_tool or "")
+    return round(prompt.room.scale * prompt.history.meter.count(dumps(tool))) if tool else 0
 
 
 def _cached_tokens(draft: Draft) -> int:
@@ -126,8 +121,7 @@ def _repeated_tokens(opening: Prompt, own_texts: Mapping[str, int]) -> int:
         return round(opening.room.calibration.last_tokens)
     if not opening.rows_cached:
         return 0
-    rows, entries = opening.rows[opening.rows_cached :], opening.history.entries
-    first_new = rows[0].position if rows else len(entries)
+    entries, first_new = opening.history.entries, _first_new_message(opening)
     new_units = sum(entry.parsed.units for entry in entries[first_new:])
     tokens = opening.room.calibration.tokens(opening.whole_units - new_units)
     return round(tokens) + _taken_out(opening.ledger, {text for text, at in own_texts.items() if at < first_new})
@@ -138,13 +132,24 @@ def _own_texts(prompt: Prompt) -> dict[str, int]:
 
     That happens with a tool hook, and when the prepared history is fed back.
     """
-    shown, notes = prompt.ledger.by_shown, prompt.ledger.by_note
-    return {
-        block.text: entry.position
-        for entry in (prompt.history.entries if shown or notes else ())
-        for block in entry.parsed.message.blocks
-        if block.text in shown or block.text in notes
-    }
+    shown, notes, entries = prompt.ledger.by_shown, prompt.ledger.by_note, prompt.history.entries
+
+    def found_from(start: int) -> dict[str, int]:
+        texts = ((block.text, entry.position) for entry in entries[start:] for block in entry.parsed.message.blocks)
+        return {text: position for text, position in texts if text in shown or text in notes}
+
+    if not (shown or notes):
+        return {}
+    # If all that the last call lacked is still in the caller's history, only the new messages can hold one.
+    last = prompt.state.sent.call if prompt.state.sent else None
+    if last and prompt.rows_cached and round(prompt.whole_units - prompt.room.units) >= last.withheld_units:
+        return found_from(_first_new_message(prompt))
+    return found_from(0)
+
+
+def _first_new_message(prompt: Prompt) -> int:
+    is_any_new = prompt.rows_cached < len(prompt.rows)
+    return prompt.rows[prompt.rows_cached].position if is_any_new else len(prompt.history.entries)
 
 
 def _taken_out(ledger: Ledger, own_texts: Collection[str]) -> int:
@@ -181,8 +186,8 @@ def _callers_last_marker(prompt: Prompt, markers: tuple[Marker, ...]) -> tuple[T
     # Markers that came back in a history that was fed back are stubble's own.
     own, entries = prompt.state.own_markers, prompt.history.entries
     units = entries[-1].units_so_far if entries else 0
-    for entry in reversed(entries):
-        if entry.parsed.marked and entry.parsed.digest not in own and (ttls := adapter.ttls(entry.parsed.snapshot)):
+    for entry in filter(None, (prompt.rows[row].entry for row in reversed(prompt.view.marked))):
+        if entry.parsed.digest not in own and (ttls := adapter.ttls(entry.parsed.snapshot)):
             return ttls[-1], units - entry.units_so_far
     for marker in reversed(markers):
         if marker.reason == "caller" and marker.section != "messages":

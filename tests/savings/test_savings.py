@@ -163,6 +163,7 @@ def test_reading_back_counts_against_stubble_and_a_loss_shows(config, by_tool):
     assert busy.baseline_usd == pytest.approx(calm.baseline_usd, rel=0.05)
     assert busy.saved_usd < 0 < calm.saved_usd
     assert str(busy).startswith("stubble cost an extra $")
+    assert ("can lose" in str(busy), "can lose" in str(calm)) == (True, False)
 
 
 def test_the_retrieval_tool_counts_against_stubble(config):
