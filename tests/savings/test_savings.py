@@ -87,6 +87,7 @@ def test_what_stubble_s_one_hour_markers_keep_is_not_credited_to_a_five_minute_c
             loop.clock.advance(900)
         return loop.conversation.savings()
 
+    config = config.replace(ttl="1h")
     on, shadow = chat(Loop(config, **caching("5m"))), chat(Unedited(config, **caching("5m")))
     assert on.spent_usd < 0.9 * shadow.spent_usd
     assert on.baseline_usd == pytest.approx(shadow.spent_usd, rel=0.05)
