@@ -1,5 +1,6 @@
 """An agent loop over a strict fake, in any format. Every call checks the invariants."""
 
+import base64
 import copy
 import json
 import re
@@ -9,6 +10,7 @@ from tests.fakes import FAKES, Call, Clock, Reply
 
 FORMATS = list(FAKES)
 SYSTEM = "You are a careful engineer. Read the code before you change it, and run the tests afterwards.\n" * 50
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 8
 _MARKER_FIELDS = ("cache_control", "prompt_cache_breakpoint")
 # Only a failing store excuses a request that is over the budget: content stays inline, and calibration can be lost.
 _STORAGE_WARNING = re.compile("could not be stored|ledger is kept in memory")
@@ -58,6 +60,17 @@ def comparable(value):
 def text_part(format, text):
     kind = {"bedrock": {}, "gemini": {}, "openai-responses": {"type": "input_text"}}.get(format, {"type": "text"})
     return {**kind, "text": text}
+
+
+def image_part(format, data=PNG):
+    encoded = base64.b64encode(data).decode()
+    return {
+        "anthropic": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": encoded}},
+        "openai-chat": {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{encoded}"}},
+        "openai-responses": {"type": "input_image", "image_url": f"data:image/png;base64,{encoded}"},
+        "bedrock": {"image": {"format": "png", "source": {"bytes": data}}},
+        "gemini": {"inlineData": {"mimeType": "image/png", "data": encoded}},
+    }[format]
 
 
 def content_key(format):

@@ -14,6 +14,7 @@ _ERROR_FLOOR = 0.005
 _ODD_TOKENS, _ODD_SHARE, _ODD_TIMES_CHANGE = 2000, 0.1, 2
 # A figure that is too low lets the next request pass the limit, so a prompt that has only grown is allowed less.
 _LOW_TOKENS, _LOW_SHARE, _LOW_TIMES_CHANGE = 300, 0.05, 0.7
+_LARGEST_SHORTFALL = 0.7
 _AGREEMENT = 0.35
 
 
@@ -64,7 +65,7 @@ class Calibration(BaseModel, frozen=True):
         if tokens < estimate:
             if change >= 0:
                 explained = _LOW_TOKENS + _LOW_SHARE * estimate + _LOW_TIMES_CHANGE * change
-            explained = min(explained, _LOW_TIMES_CHANGE * estimate)
+            explained = min(explained, _LARGEST_SHORTFALL * estimate)
         return tokens - estimate if abs(tokens - estimate) > explained else 0
 
     def observed(self, units: float, tokens: float) -> "Calibration":

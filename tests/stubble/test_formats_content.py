@@ -8,24 +8,23 @@ import pytest
 
 from stubble import Conversation
 from tests.fakes import Call, FakeAnthropic
-from tests.loop import Loop, comparable, content_key, count_markers, dumped, lines_of, refs_in, text_part, user_message
+from tests.loop import (
+    Loop,
+    comparable,
+    content_key,
+    count_markers,
+    dumped,
+    image_part,
+    lines_of,
+    refs_in,
+    text_part,
+    user_message,
+)
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 8
 PDF = b"%PDF-1.7\n" + bytes(range(256)) * 8
 RESULTS_WITH_MEDIA = ["anthropic", "openai-responses", "bedrock"]
 # A result of Gemini's is a dict, which test_formats_gemini.py covers.
 where_results_are_lists = pytest.mark.parametrize("format", [*RESULTS_WITH_MEDIA, "openai-chat"])
-
-
-def image_part(format, data=PNG):
-    encoded = base64.b64encode(data).decode()
-    return {
-        "anthropic": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": encoded}},
-        "openai-chat": {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{encoded}"}},
-        "openai-responses": {"type": "input_image", "image_url": f"data:image/png;base64,{encoded}"},
-        "bedrock": {"image": {"format": "png", "source": {"bytes": data}}},
-        "gemini": {"inlineData": {"mimeType": "image/png", "data": encoded}},
-    }[format]
 
 
 def document_part(format, data=PDF):

@@ -11,8 +11,8 @@ from stubble import Conversation, InvalidRequest
 from stubble.formats import FORMATS
 from stubble.formats.neutral import Change
 from tests.fakes import Call, FakeGemini, Reply, serve
-from tests.loop import SYSTEM, Loop, dumped, lines_of, reachable_text, refs_in, user_message
-from tests.stubble.test_formats_content import PDF, PNG, document_part, image_part, results_in
+from tests.loop import PNG, SYSTEM, Loop, dumped, image_part, lines_of, reachable_text, refs_in, user_message
+from tests.stubble.test_formats_content import PDF, document_part, results_in
 from tests.stubble.test_formats_sdks import RESULTS, SCRIPT, assert_offloaded_then_masked
 
 GEMINI = FORMATS["gemini"]

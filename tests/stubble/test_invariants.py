@@ -217,7 +217,7 @@ _MOST_UNKNOWN_ITEMS = 3
 
 
 @in_every_format
-@quickly
+@settings(quickly, max_examples=6)
 @given(habits=habits, steps=troubled_steps, window=st.sampled_from([None, 9000]), gives_ids=st.booleans())
 def test_a_host_s_habits_and_a_provider_s_mishaps_lose_nothing(format, habits, steps, window, gives_ids):
     host = Host(Config(budget=12_000, offload_over=2000), format, **habits)

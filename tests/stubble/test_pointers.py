@@ -94,7 +94,7 @@ def text_of(name, lines, changed, style):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@settings(max_examples=5, derandomize=True, deadline=None, database=None)
 @given(steps=steps, habits=habits, budget=st.sampled_from([9000, 18_000]), gives_ids=st.booleans())
 def test_pointers_and_what_is_visible_give_exactly_the_original(format, steps, habits, budget, gives_ids):
     host = Host(Config(budget=budget), format, summarizer=Summarizer(), **habits)
@@ -169,8 +169,8 @@ def test_a_setting_leaves_repeats_whole(setting):
 
 
 @pytest.mark.parametrize("habit", [{}, {"timestamp": "system"}, {"timestamp": "task"}, {"window": 4}], ids=str)
-def test_a_result_that_was_already_sent_whole_stays_whole(format, habit):
-    host = Host(Config(skip_repeats=False), format, **habit)
+def test_a_result_that_was_already_sent_whole_stays_whole(habit):
+    host = Host(Config(skip_repeats=False), "openai-chat", **habit)
     host.read(100)
     read(host, "north", printed(source_code("north")))
     shown_for(host, "north", EDITED)

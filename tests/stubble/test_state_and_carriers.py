@@ -11,7 +11,7 @@ from stubble import Config, Conversation
 from stubble.formats import FORMATS
 from tests.fakes import Call
 from tests.host import Host, Summarizer
-from tests.loop import comparable, content_key, dumped, lines_of, reachable_text, text_part, user_message
+from tests.loop import comparable, content_key, dumped, image_part, lines_of, reachable_text, text_part, user_message
 
 TEXT = lines_of(3000, "carried")
 
@@ -112,15 +112,7 @@ def test_old_style_functions_are_counted():
 
 
 def picture(format, seed, size=30_000):
-    data = random.Random(seed).randbytes(size)
-    encoded = base64.b64encode(data).decode()
-    return {
-        "anthropic": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": encoded}},
-        "openai-chat": {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{encoded}"}},
-        "openai-responses": {"type": "input_image", "image_url": f"data:image/png;base64,{encoded}"},
-        "bedrock": {"image": {"format": "png", "source": {"bytes": data}}},
-        "gemini": {"inlineData": {"mimeType": "image/png", "data": encoded}},
-    }[format]
+    return image_part(format, random.Random(seed).randbytes(size))
 
 
 def size_in_bytes(request):

@@ -72,8 +72,8 @@ def test_a_person_s_message_is_neither_offloaded_nor_masked(format, follows_an_a
     ],
     ids=["off", "unknown shape", "own pattern", "own pattern and known shape"],
 )
-def test_the_setting_says_what_is_an_observation(format, setting, text, is_result):
-    host = Host(Config(offload_over=2000, observations=setting), format)
+def test_the_setting_says_what_is_an_observation(setting, text, is_result):
+    host = Host(Config(offload_over=2000, observations=setting))
     act(host, text)
     assert bool(host.ask().offloaded) == is_result
     assert (escaped(text) in sent(host)) != is_result

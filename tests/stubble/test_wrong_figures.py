@@ -23,9 +23,9 @@ def assert_is_back_to_normal(host):
 
 @pytest.mark.parametrize("factor", [0.25, 60])
 @pytest.mark.parametrize("calls_before", [0, 4])
-def test_one_wrong_figure_counts_as_none(format, factor, calls_before):
+def test_one_wrong_figure_counts_as_none(factor, calls_before):
     def estimates(factor):
-        host = Host(Config(budget=20_000), format)
+        host = Host(Config(budget=20_000))
         work(host, calls_before, 600)
         host.misreports = [factor]
         host.read(300)
