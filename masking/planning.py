@@ -10,7 +10,7 @@ from masking.relevance import paths_in_use, worth_sparing
 # A batch must earn back its rewrite, in cheaper cache reads, within this many calls.
 _PAYBACK_CALLS = 50
 # How much earlier the bands open when the cache has expired, and the rewrite is free.
-_EARLY_BY = 0.3
+_EARLY_BY = 0.55
 # Even a cheap rewrite loses thinking and detail, so it has to free this share of the prompt.
 _SMALLEST_BATCH = 0.15
 # What was too little to mask once is worth this many calls' reads before it is worth a rewrite.

@@ -8,7 +8,7 @@ from stubble.prompt.history import Slot
 from stubble.prompt.prompt import Prompt
 
 # A stub's names take at most this share of the result. Stubs add up, so in a smaller budget than this each gets less.
-_SHARE_OF_RESULT = 0.1
+_SHARE_OF_RESULT = 0.2
 _FULL_ALLOWANCE_FROM_BUDGET = 100_000
 _FEWEST_UNITS = 15
 _LINE_START = masking.names_line(["name"], len, 100).removesuffix("name")

@@ -51,8 +51,8 @@ def test_recent_and_unseen_results_stay():
 
 def test_an_expired_cache_opens_the_bands_early_but_not_at_any_pressure():
     items = [item(), item("shell"), item("edit", 0, arguments_saving=5000, path="old.py"), item(saving=0)]
-    assert not is_due(25_000, 100_000, EXPIRED, NO_KEEP)
-    assert plan_batch(prompt(40_000, items, EXPIRED), NO_KEEP).results == {0}
+    assert not is_due(4000, 100_000, EXPIRED, NO_KEEP)
+    assert plan_batch(prompt(20_000, items, EXPIRED), NO_KEEP).results == {0}
     late = plan_batch(prompt(58_000, items, EXPIRED), NO_KEEP)
     assert (late.results, late.arguments) == ({0, 1}, set())
     assert plan_batch(prompt(40_000, items), NO_KEEP) is None
