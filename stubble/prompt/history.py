@@ -7,12 +7,13 @@ the trails change, and a decision then finds its result by a hash of that result
 
 import re
 from collections import deque
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, takewhile
 from typing import Any
 
 from masking import Result
+from masking.fields import REPLACED_TEXT
 from stubble.errors import reading
 from stubble.formats.neutral import Block, Message
 from stubble.formats.plain import Json, digest, dumps, plain
@@ -40,6 +41,7 @@ class Slot:
     """A result's place in the history. `loose_key` is its content alone, for when the provider holds the history.
 
     Some agents send a result as the user's text. `rest` is what follows the result in that text, such as a new task.
+    With `argument`, it stands for that text among its call's arguments, which a later result may repeat.
     """
 
     key: str
@@ -50,6 +52,7 @@ class Slot:
     block: Block
     call: Call | None
     rest: str = ""
+    argument: str = ""
     memo: Any = None
     content: str = field(init=False)
 
@@ -95,6 +98,7 @@ class Entry:
     units_so_far: int = 0
     calls: list[Call] = field(default_factory=list)
     slots: list[Slot] = field(default_factory=list)
+    written: list[Slot] = field(default_factory=list)
     keys: tuple[str, ...] = ()
     memo: Any = None
 
@@ -138,10 +142,8 @@ class History:
 
     def index_lines_through(self, last: Slot) -> Lines:
         """Add the results up to `last` to the index of repeats, and give the lines of that one."""
-        while self._unindexed and (self._unindexed[0].position, self._unindexed[0].index) <= (
-            last.position,
-            last.index,
-        ):
+        end = last.position, last.index
+        while self._unindexed and (self._unindexed[0].position, self._unindexed[0].index) <= end:
             slot = self._unindexed.popleft()
             lines = Lines.of(slot.block.text)
             self.repeat_index.add(slot, lines)
@@ -188,13 +190,13 @@ class History:
             self._removed_since_indexing += removed
             if self._removed_since_indexing > length:
                 self.repeat_index, self._removed_since_indexing = RepeatIndex[Slot](), 0
-                self._unindexed = deque(slot for entry in self.entries for slot in entry.slots if _can_be_source(slot))
+                self._unindexed = deque(slot for entry in self.entries for slot in _sources(entry))
 
     def _index(self, entry: Entry) -> None:
         self.last_compaction = entry.position if entry.parsed.message.has("compaction") else self.last_compaction
         self.trails.setdefault(entry.trail, entry.position)
         self.replies.setdefault(entry.reply, entry.position)
-        for each in chain[Slot | Call](entry.calls, entry.slots):
+        for each in chain[Slot | Call](entry.calls, entry.slots, entry.written):
             self.by_content.setdefault(each.content, []).append(each)
         for slot in entry.slots:
             self.by_call_id.setdefault(slot.block.call_id, []).append(slot)
@@ -229,7 +231,8 @@ class History:
                 entry.slots.append(Slot(key, block_digest, entry.position, index, entry.exchange, block, call))
         if self.meter.observations != "off" and (observation := self._observation(entry, last, own_texts)):
             entry.slots.append(observation)
-        self._unindexed += filter(_can_be_source, entry.slots)
+        entry.written = [slot for call in entry.calls for slot in _written(call, entry) if _can_be_source(slot)]
+        self._unindexed += _sources(entry)
         entry.keys = (
             *(call.key for call in entry.calls),
             *(key for slot in entry.slots for key in (slot.key, slot.loose_key)),
@@ -287,6 +290,19 @@ def material_in(message: Message) -> Block | None:
     """The reference material that a catalog added after the user's own words."""
     texts = (block for block in message.blocks[1:] if block.kind == "text" and message.role == "user")
     return next((block for block in texts if is_reference_material(block.text)), None)
+
+
+def _written(call: Call, entry: Entry) -> Iterator[Slot]:
+    """The long texts that a call wrote, such as a new file. The text that an edit replaced is soon stubbed."""
+    arguments = call.block.arguments if isinstance(call.block.arguments, dict) and not call.block.by_program else {}
+    for name, text in arguments.items():
+        if isinstance(text, str) and "\n" in text and name not in REPLACED_TEXT:
+            block = Block("result", text, call.block.call_id)
+            yield Slot(call.key, str(name), call.position, call.index, entry.exchange, block, call, argument=str(name))
+
+
+def _sources(entry: Entry) -> list[Slot]:
+    return [*entry.written, *filter(_can_be_source, entry.slots)]
 
 
 def _can_be_source(slot: Slot) -> bool:

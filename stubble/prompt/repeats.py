@@ -67,9 +67,10 @@ class RepeatIndex(Generic[Source]):
         """The runs, in order and without overlap. `visible_lines` gives None for a source that must not be used."""
         index = free_from = 0
         while index + _GROUP <= len(lines.texts):
-            places = (
-                (each, visible_lines(each), at) for each, at in reversed(self._places.get(lines.group(index), ()))
-            )
+            if (group := lines.group(index)) not in self._places:
+                index += 1
+                continue
+            places = ((each, visible_lines(each), at) for each, at in reversed(self._places[group]))
             usable = islice(((each, theirs, at) for each, theirs, at in places if theirs), _SOURCES_TRIED)
             runs = (_run(lines, index, free_from, *place) for place in usable)
             best = max(runs, key=lambda run: run.length, default=None)

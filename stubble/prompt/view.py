@@ -66,6 +66,7 @@ class View:
         self.marked: list[int] = []
         self.by_program: list[int] = []
         self._rewritten: list[int] = []
+        self._turns: list[int] = []
         if earlier and earlier._goes_on_in(self):
             vars(self).update(vars(earlier), _length=len(history.entries))
             self._add(list(filter(None, map(self._row, history.entries[earlier._length :]))))
@@ -133,6 +134,7 @@ class View:
         self.marked = self.marked + [index for index, row in numbered if row.parsed.marked]
         self.by_program = self.by_program + [index for index, row in numbered if row.by_program]
         rewritten = (index for index, row in numbered if not row.entry or row.parsed is not row.entry.parsed)
+        self._turns = self._turns + [index for index, row in numbered if row.role == "user" and not row.slots]
         self._rewritten = [*self._rewritten, *rewritten]
 
     @property
@@ -141,8 +143,7 @@ class View:
 
     def turn_start(self, before: int) -> int:
         """The row of the latest human message."""
-        rows = self.rows
-        return next((n for n in reversed(range(before)) if not rows[n].slots and rows[n].role == "user"), 0)
+        return next((index for index in reversed(self._turns) if index < before), 0)
 
     def replacement(self, slot: Slot) -> Replacement | None:
         return self._decisions.get(slot.key) or self._decisions.get(slot.loose_key)
@@ -151,12 +152,19 @@ class View:
         return self._decisions.get(key)
 
     def is_shown_whole(self, slot: Slot) -> bool:
-        """Whether the result is in the prompt as the caller gave it."""
+        """Whether the result or argument is in the prompt as the caller gave it."""
         entries, cut = self._history.entries, self.cut
-        if slot.position >= len(entries) or slot not in entries[slot.position].slots:
+        if slot.position >= len(entries) or slot not in (
+            *entries[slot.position].slots,
+            *entries[slot.position].written,
+        ):
             return False
         is_cut = cut is not None and slot.position < cut.upto and slot.position not in cut.kept
-        return not is_cut and slot.position >= self._history.last_compaction and not self.replacement(slot)
+        if is_cut or slot.position < self._history.last_compaction:
+            return False
+        replacement = self.replacement(slot)
+        # A batch may stub some of a call's arguments and leave the others.
+        return not replacement or bool(slot.argument and json.dumps(slot.block.text) in replacement.shown)
 
     def shows(self, content: str, before: Slot) -> bool:
         """Whether a result with this content is shown whole, ahead of another."""

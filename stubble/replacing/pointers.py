@@ -28,8 +28,9 @@ def _pointer(lines: Lines, repeat: Repeat[Slot], citation: str) -> str:
     # A model cannot count lines well, so it is told how a run without numbers begins.
     if repeat.source_lines.numbers[repeat.source_start] is None:
         call += f", starting at {quote(lines.texts[repeat.start], _OPENING_CHARS)}"
+    part = f"{quote(source.argument)} argument" if source.argument else "result"
     ours = _range(lines, repeat.start, repeat.length)
-    return f"[{ours.capitalize()} are the same as {theirs} in the earlier result of {call} | repeated, {citation}]"
+    return f"[{ours.capitalize()} are the same as {theirs} in the earlier {part} of {call} | repeated, {citation}]"
 
 
 def _range(lines: Lines, start: int, length: int) -> str:

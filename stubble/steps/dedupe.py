@@ -1,4 +1,4 @@
-"""Sending nothing twice: lines that an earlier result shows are replaced by a pointer, before they are first sent.
+"""Sending nothing twice: lines that the prompt already shows are replaced by a pointer, before they are first sent.
 
 A pointer holds only while its source is in the prompt. `View` shows the whole result again once it is not.
 """
@@ -60,7 +60,17 @@ def _repeats(draft: Draft, slot: Slot) -> tuple[Lines, list[Repeat[Slot]]] | Non
     @cache
     def visible_lines(source: Slot) -> Lines | None:
         is_earlier = (source.position, source.index) < (slot.position, slot.index)
-        if not is_earlier or not prompt.view.is_shown_whole(source) or prompt.replacement(source):
+        if not is_earlier or not prompt.view.is_shown_whole(source):
+            return None
+        if source.argument:
+            # A pointer names the call by its id, which has to be its own.
+            call_id = source.block.call_id
+            return (
+                Lines.of(source.block.text)
+                if call_id and len(prompt.history.by_call_id.get(call_id, ())) == 1
+                else None
+            )
+        if prompt.replacement(source):
             return None
         # A source that is new as well must not be one that the next step offloads.
         is_new = source.exchange == slot.exchange or not prompt.state.sent

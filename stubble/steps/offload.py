@@ -35,6 +35,9 @@ def offload_new_results(draft: Draft) -> None:
     for _, group in groupby(rows, key=lambda row: row.slots[0].exchange):
         exchange = list(group)
         smaller, units = [], float(sum(row.units for row in exchange))
+        # Most exchanges are so small that none of their results needs a closer look.
+        if units * scale <= config.offload_over and not prompt.room.is_small:
+            continue
         for each in _candidates(prompt, exchange):
             if replacer.stays_inline(each.slot.result):
                 continue

@@ -1,5 +1,6 @@
 """Lines that the prompt already holds are sent as a pointer to them."""
 
+import json
 import re
 import sys
 
@@ -200,3 +201,26 @@ def test_the_search_for_repeats_follows_the_new_text_and_not_the_history():
         return sum(name.endswith("repeats.py") for name in calls)
 
     assert 0 < calls_in_the_search(100) == calls_in_the_search(10)
+
+
+def write_then_read(budget):
+    host = Host(Config(budget=budget), "anthropic")
+    lines = source_code("north")
+    host.use("Write", {"file_path": "north.py", "content": "\n".join(lines)}, "Written.")
+    return host, printed(lines), shown_for(host, "north.py", printed(lines))
+
+
+def test_a_file_that_is_read_after_it_was_written_points_at_the_call_that_wrote_it():
+    host, original, shown = write_then_read(100_000)
+    assert shown.startswith("[Lines 1-40 are the same as output lines 1-40 in the earlier 'content' argument of Write")
+    assert host.conversation.original(refs_in(shown)[0]) == original
+
+
+def test_no_pointer_outlasts_the_argument_that_it_points_at():
+    host, _, shown = write_then_read(20_000)
+    written = json.dumps("\n".join(source_code("north")))
+    for n in range(30):
+        host.use("Write", {"file_path": f"{n}.py", "content": lines_of(900, f"file{n}")}, "Written.")
+        request = json.dumps(host.prepared.request)
+        assert written in request or shown not in host.seen
+    assert written not in request
