@@ -1,8 +1,8 @@
 """A 40-turn conversation with many tools and a long guide: all sent each time, against a catalog.
 
-    python -m benchmarks.catalog FOLDER
+    python benchmarks/catalog.py FOLDER
 
-FOLDER holds tools and queries, as for `benchmarks.tool_retrieval`. No model runs. Each turn is one of the queries,
+FOLDER holds tools and queries, as for tool_retrieval.py. No model runs. Each turn is one of the queries,
 which a scripted agent answers with a call to the right tool. Where it cannot see that tool, it first searches for the
 query, and then for the tool's name if that fails. The bill is the simulated cost of the input.
 """
@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchmarks.tool_retrieval import read_folder
+from tool_retrieval import read_folder
+
 from cachestake import Ttl
 from cachestake.adapters.blocks import blocks_of
 from stubble import Catalog, Config, Conversation

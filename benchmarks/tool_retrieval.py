@@ -1,6 +1,6 @@
 """How often a catalog's search has the right tool among its first results.
 
-    python -m benchmarks.tool_retrieval FOLDER
+    python benchmarks/tool_retrieval.py FOLDER
 
 FOLDER holds JSON files, each with "tools" (a description for each name) and "queries" (pairs of a query and the name of
 the tool that it needs). The exit status is 1 if a matcher misses its target.
