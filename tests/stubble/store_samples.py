@@ -21,7 +21,7 @@ from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import messages_from_dict, messages_to_dict
 
 from offload.store import FORMAT_VERSION
-from stubble import AnthropicCompaction, Config, Conversation
+from stubble import AnthropicCompaction, Catalog, Config, Conversation
 from stubble.integrations.anthropic import StubbleMiddleware as SdkMiddleware
 from stubble.integrations.langchain import StubbleMiddleware as LangChainMiddleware
 from tests.fakes import Call, Clock, FakeAnthropic, Reply, serve
@@ -43,7 +43,7 @@ def contents_of(conversation):
 
 def work_until_trimmed(loop):
     loop.read(1500)
-    while [edit.kind for edit in loop.edits][-2:] != ["trim", "mask"]:
+    while not {"trim", "mask"} <= {edit.kind for edit in loop.edits}:
         name = f"part{len(loop.reports)}"
         calls = [Call("Read", {"path": name}), Call("Write", {"path": f"new {name}", "content": lines_of(300, name)})]
         loop.ask(loop.reply(calls, lines_of(300, "said")), [lines_of(400, name), "Written."])
@@ -63,6 +63,20 @@ def compact_with_a_function(loop):
 def compact_on_the_server(loop):
     with serve(loop.fake), anthropic.Anthropic(base_url=loop.fake.base_url, api_key="unused") as client:
         talk_until_compacted(loop, AnthropicCompaction(client))
+
+
+def repeat_and_inject(loop):
+    """The records that version 2 added: a pointer, and a section from a catalog."""
+    with tempfile.TemporaryDirectory() as scratch:
+        guide = Path(scratch) / "guide.md"
+        guide.write_text("# Failing build\n\nTo fix a failing build, run the linter first.\n")
+        loop.conversation = Conversation("loop", loop.config, clock=loop.clock, catalog=Catalog(documents=[guide]))
+        for _ in range(2):
+            loop.read(300, "same")
+        loop.ask("Read.")
+        loop.say("Now mend the failing build.")
+        loop.ask(loop.reply([Call("Bash", {"command": "make"})]), ["Error."])
+    assert {"inject", "offload"} <= {event.kind for event in loop.conversation.log()}, loop.conversation.log()
 
 
 @dataclass
@@ -160,6 +174,7 @@ SAMPLES = {
     **{format: OwnLoop(format, work_until_trimmed) for format in FORMATS},
     "summarizer-function": OwnLoop("anthropic", compact_with_a_function),
     "anthropic-compaction": OwnLoop("anthropic", compact_on_the_server),
+    "pointers-and-catalog": OwnLoop("anthropic", repeat_and_inject),
     "langchain": LangChainAgent(),
     "unnamed-sdk-chat": UnnamedSdkChat(),
 }

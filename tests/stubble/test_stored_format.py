@@ -16,7 +16,6 @@ def _no_tracing(monkeypatch):
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
 
 
-@pytest.mark.xfail(reason="the samples of version 2 are not written yet")
 def test_the_current_version_has_every_sample():
     assert {folder.name for folder in CURRENT.glob("*/")} == SAMPLES.keys()
 
