@@ -80,7 +80,7 @@ OPTIONAL = {
 @pytest.mark.parametrize("absent", ["omit", "NOT_GIVEN", None])
 def test_an_argument_that_is_not_given_is_as_good_as_absent(config, format, absent):
     value = absent and getattr(anthropic if format == "anthropic" else openai, absent)
-    loop = Loop(config.replace(budget=15_000), format, thinks=True)
+    loop = Loop(config.replace(budget=17_000), format, thinks=True)
     arguments = {**dict.fromkeys(OPTIONAL[format].split(), value), "extra_body": None, "extra_headers": None}
     if value is None:
         arguments.pop("betas", None)  # The SDK takes no None there.
