@@ -21,11 +21,24 @@ _PARTIAL_FILE = ".partial"
 _DAMAGED_SCHEMA = re.compile("no such|no column|syntax error|unrecognized token|not decode|unsupported file format")
 
 
+class _Closer:
+    """Closes a connection when its thread ends. SQLite's own object would wait for the garbage collector."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def __del__(self) -> None:
+        # After a fork, and when the program ends, this may run on another thread, which SQLite refuses.
+        with contextlib.suppress(sqlite3.ProgrammingError):
+            self._connection.close()
+
+
 class _Connection(threading.local):
     """Opening an index takes longer than a transaction, and a thread tends to serve one conversation at a time."""
 
     cache: diskcache.Cache | None = None
     file = (0, 0)
+    closer: _Closer | None = None
 
     @contextlib.contextmanager
     def to(self, cache: diskcache.Cache, database: Path) -> Iterator[None]:
@@ -39,13 +52,14 @@ class _Connection(threading.local):
         except BaseException:
             self.close()
             raise
+        self.closer = self.closer or _Closer(cache._con)
         if os.name == "nt":  # Windows cannot delete a file that is open.
             self.close()
 
     def close(self) -> None:
         if self.cache is not None:
             self.cache.close()
-        self.cache = None
+        self.cache = self.closer = None
 
 
 _CONNECTION = _Connection()

@@ -1,8 +1,10 @@
 """Privacy of the directory, and the caps over all of its conversations."""
 
+import gc
 import os
 import stat
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -128,3 +130,19 @@ def test_a_sweep_says_what_it_removed(directory):
     swept = directory.sweep()
     assert swept.conversations == 1
     assert swept.size > 100_000
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="open files are listed through /proc")
+def test_a_thread_that_ends_leaves_no_index_open(directory):
+    store = folder_store(directory)
+    gc.disable()
+    try:
+        for number in range(5):
+            thread = threading.Thread(target=store.put, args=[Output(f"output {number}")])
+            thread.start()
+            thread.join()
+        open_files = [each.resolve() for each in Path("/proc/self/fd").iterdir()]
+    finally:
+        gc.enable()
+    assert store.get(Output("output 4").ref).text == "output 4"
+    assert [each for each in open_files if each.is_relative_to(directory.path.resolve())] == []
