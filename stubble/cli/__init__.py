@@ -40,7 +40,7 @@ def _print_version(asked: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Offload large tool results, mask old ones, stake the prompt cache."""
+    """Keep an AI agent's prompts small and cached, by moving large and old tool output to files."""
 
 
 def run() -> None:
