@@ -38,7 +38,11 @@ def _shrink(draft: Draft, summaries: Summaries | None) -> None:
             mask_latest_arguments(draft)
     if draft.prompt.room.fits():
         return
+    pointers = draft.prompt.view.pointers
     mask_by_force(draft)
+    # Results that this batch has shown whole again can be masked now, which loses less than a cut would.
+    if draft.prompt.view.pointers < pointers and _needs_a_cut(draft.prompt):
+        mask_by_force(draft)
     if not _needs_a_cut(draft.prompt):
         return
     if not (summaries and compact(draft, summaries) and draft.prompt.room.fits()):

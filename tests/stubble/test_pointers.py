@@ -224,3 +224,12 @@ def test_no_pointer_outlasts_the_argument_that_it_points_at():
         request = json.dumps(host.prepared.request)
         assert written in request or shown not in host.seen
     assert written not in request
+
+
+def test_results_that_a_batch_shows_whole_again_are_masked_before_anything_is_cut():
+    host = Host(Config(budget=40_000), "anthropic")
+    for n in range(22):
+        lines = source_code(f"file{n}", 100)
+        host.use("Write", {"file_path": f"{n}.py", "content": "\n".join(lines)}, "Written.")
+        read(host, f"{n}.py", printed(lines))
+    assert {edit.kind for edit in host.edits} == {"mask"}
