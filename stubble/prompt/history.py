@@ -231,7 +231,7 @@ class History:
                 entry.slots.append(Slot(key, block_digest, entry.position, index, entry.exchange, block, call))
         if self.meter.observations != "off" and (observation := self._observation(entry, last, own_texts)):
             entry.slots.append(observation)
-        entry.written = [slot for call in entry.calls for slot in _written(call, entry) if _can_be_source(slot)]
+        entry.written = [slot for call in entry.calls for slot in _written(call, entry) if can_hold_repeats(slot)]
         self._unindexed += _sources(entry)
         entry.keys = (
             *(call.key for call in entry.calls),
@@ -302,9 +302,9 @@ def _written(call: Call, entry: Entry) -> Iterator[Slot]:
 
 
 def _sources(entry: Entry) -> list[Slot]:
-    return [*entry.written, *filter(_can_be_source, entry.slots)]
+    return [*entry.written, *filter(can_hold_repeats, entry.slots)]
 
 
-def _can_be_source(slot: Slot) -> bool:
+def can_hold_repeats(slot: Slot) -> bool:
     text = slot.block.text
     return len(text) <= LONGEST_INDEXED_CHARS and text.count("\n") >= SHORTEST_RUN - 1 and not slot.by_program

@@ -49,6 +49,10 @@ class Repeat(NamedTuple, Generic[Source]):
     def end(self) -> int:
         return self.start + self.length
 
+    @property
+    def chars(self) -> int:
+        return sum(map(len, self.source_lines.texts[self.source_start : self.source_start + self.length]))
+
 
 class RepeatIndex(Generic[Source]):
     """Adding a result, or searching for one's repeats, takes time in proportion to that result alone."""

@@ -50,5 +50,5 @@ def allowance(prompt: Prompt, result_units: float) -> float:
 
 def without_fragments(stub: str) -> str:
     """A stub's header, and its names if it has any."""
-    header, last = stub.partition("\n")[0], stub.rpartition("\n")[2]
+    header, last = masking.without_fragments(stub), stub.rpartition("\n")[2]
     return f"{header}\n{last}" if last.startswith(_LINE_START) else header

@@ -6,9 +6,9 @@ A pointer holds only while its source is in the prompt. `View` shows the whole r
 from functools import cache
 
 import masking
-from stubble.prompt.history import Slot
+from stubble.prompt.history import Slot, can_hold_repeats
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.repeats import LONGEST_INDEXED_CHARS, SHORTEST_RUN, Lines, Repeat
+from stubble.prompt.repeats import Lines, Repeat
 from stubble.steps.draft import Draft
 from stubble.steps.offload import new_rows, threshold_for
 from stubble.steps.server import clears_on_the_server
@@ -24,14 +24,12 @@ def point_at_repeats(draft: Draft) -> None:
     if not prompt.config.skip_repeats or is_on_server or not replacer.is_readable:
         return
     for slot in (slot for row in new_rows(prompt) for slot in row.slots):
-        if slot.block.text.count("\n") < SHORTEST_RUN - 1 or slot.by_program or draft.prompt.replacement(slot):
-            continue
-        if len(slot.block.text) > LONGEST_INDEXED_CHARS or not (found := _repeats(draft, slot)):
+        if not can_hold_repeats(slot) or draft.prompt.replacement(slot) or not (found := _repeats(draft, slot)):
             continue
         if replacer.stays_inline(slot.result) or _asks_again(draft.prompt, slot):
             continue
         lines, repeats = found
-        left = len(slot.block.text) - sum(map(len, (t for r in repeats for t in lines.texts[r.start : r.end])))
+        left = len(slot.block.text) - sum(repeat.chars for repeat in repeats)
         tokens = prompt.room.scale * replacer.count(slot.block.text) * left / len(slot.block.text)
         # If what is left would be offloaded all the same, the whole result gets a preview instead.
         if tokens <= threshold_for(draft, slot):
@@ -80,7 +78,7 @@ def _repeats(draft: Draft, slot: Slot) -> tuple[Lines, list[Repeat[Slot]]] | Non
 
     lines = prompt.history.index_lines_through(slot)
     runs = prompt.history.repeat_index.repeats(lines, visible_lines)
-    repeats = [run for run in runs if sum(map(len, lines.texts[run.start : run.end])) >= _SHORTEST_REPEAT_CHARS]
+    repeats = [run for run in runs if run.chars >= _SHORTEST_REPEAT_CHARS]
     # The output of several files can hold a line's number twice, and a range then names no one place.
     numbers = ((run, run.source_lines.numbers, run.source_lines.numbers[run.source_start]) for run in repeats)
     repeats = [run for run, all_numbers, first in numbers if first is None or all_numbers.count(first) == 1]
