@@ -28,6 +28,14 @@ class Piece(NamedTuple):
     blocks: Sequence[Block]
     text: str
     marker: Ttl | None = None
+    thinking: "Thinking | None" = None
+
+
+class Thinking(NamedTuple):
+    """`key` is a fingerprint of a message's thinking, and `rest` is the message without it."""
+
+    key: int
+    rest: Piece
 
 
 class Meter:
@@ -59,13 +67,21 @@ class Meter:
         return sum(self.message(message).units for message in messages)
 
     def _piece(self, role: str, blocks: Sequence[Block], site: Json) -> Piece:
-        texts = [text_of(block) for block in blocks]
-        key = hash((role, *texts, *((b.kind, b.call_id, b.tool, b.images, *words(b.opaque)) for b in blocks)))
+        key = hash((role, _fingerprint(blocks)))
         if key not in self._by_key:
-            text = "\n".join(texts)
+            text = "\n".join(map(text_of, blocks))
             units = _ROLE_UNITS + estimate_tokens(text) + sum(map(_unwritten_units, blocks))
-            self._by_key[key] = Piece(key, units, blocks, text)
+            self._by_key[key] = Piece(key, units, blocks, text, thinking=self._thinking(role, blocks))
         return self._by_key[key]._replace(marker=_marker(site))
+
+    def _thinking(self, role: str, blocks: Sequence[Block]) -> Thinking | None:
+        thinking = [block for block in blocks if block.kind == "thinking"]
+        rest = [block for block in blocks if block.kind != "thinking"]
+        return Thinking(_fingerprint(thinking), self._piece(role, rest, {})) if thinking else None
+
+
+def _fingerprint(blocks: Sequence[Block]) -> int:
+    return hash(tuple((text_of(b), b.kind, b.call_id, b.tool, b.images, *words(b.opaque)) for b in blocks))
 
 
 def text_of(block: Block) -> str:

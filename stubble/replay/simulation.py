@@ -14,6 +14,7 @@ from stubble.conversation import Conversation
 from stubble.errors import ContextOverflow, InvalidRequest
 from stubble.formats.plain import Json
 from stubble.replay import wire
+from stubble.replay.binding import Bindings
 from stubble.replay.meter import Meter, Piece
 from stubble.replay.outcome import Step
 from stubble.replay.provider import Provider
@@ -107,13 +108,13 @@ class _Agent:
         self.steps: list[Step] = []
         self._script, self._middleware = script, middleware
         self._format = script.transcript.format
-        self._meter, self._provider = Meter(self._format), Provider()
+        self._meter, self._provider, self._bindings = Meter(self._format), Provider(), Bindings()
         self._history: list[Json] = []
         self._last_sent: list[int] = []
 
     def repeat(self, call: Call, needs: Sequence[Need]) -> None:
         if call.restarts:
-            self._history, self._last_sent = [], []
+            self._history, self._last_sent, self._bindings = [], [], Bindings()
         self._history += call.added
         sent, prompt = self._prepare(call)
         if passages := reread(needs, prompt):
@@ -126,7 +127,7 @@ class _Agent:
 
     def _prepare(self, call: Call) -> tuple[Sent, list[Piece]]:
         sent = self._middleware.prepare(wire.request(self._script.transcript, call.model, self._history), call.at)
-        return sent, self._meter.pieces(sent.request)
+        return sent, self._bindings.as_read(self._meter.pieces(sent.request))
 
     def _send(self, call: Call, sent: Sent, prompt: list[Piece], reply: list[Json]) -> None:
         facts = self._script.facts[call.model]
@@ -136,6 +137,8 @@ class _Agent:
         self.steps.append(Step(bill, sent.offloaded, sent.masked, edited, reply is not call.reply, sent.overflowed))
         self._last_sent = keys
         self._history += reply
+        if facts.binds_thinking:
+            self._bindings.bind(prompt, [self._meter.message(message) for message in reply])
         output = round(facts.tokens_per_o200k * self._meter.units(reply))
         self._middleware.observe(
             wire.response(self._format, reply, prompt=bill.prompt, output=output, read=bill.read, written=bill.written)

@@ -71,6 +71,26 @@ def test_lines_that_point_to_an_earlier_copy_are_not_read_again():
     assert comparison.with_stubble.rereads == 0
 
 
+class ClearingTheSecondResult(WholeHistory):
+    def prepare(self, request, now):
+        messages = list(request["messages"])
+        if len(messages) > 10:
+            messages[4] = {"role": "user", "content": [{**messages[4]["content"][0], "content": "Cleared."}]}
+        return super().prepare({**request, "messages": messages}, now)
+
+
+@pytest.mark.parametrize(("model", "dropped"), [("claude-opus-5-6", 3), ("claude-opus-5", 0)])
+def test_an_edit_drops_the_bound_thinking_after_it_whoever_makes_it(model, dropped):
+    def last_prompt(words):
+        run = agent_run(reads(8))
+        for number, call in enumerate(run.calls[:-1]):
+            call.reply[0]["content"].insert(0, {"type": "thinking", "thinking": "hm" + words, "signature": f"{number}"})
+        return simulate(script_of(run, model=model), ClearingTheSecondResult())[-1].bill.prompt
+
+    tokens_of_each = 1000 * script_of(agent_run([]), model=model).facts[model].tokens_per_o200k
+    assert round((last_prompt(" and" * 1000) - last_prompt("")) / tokens_of_each) == 8 - dropped
+
+
 def test_the_agents_own_compaction_is_not_an_edit():
     run = agent_run(reads(5))
     summary = Call(99, [{"role": "user", "content": "Summary."}], run.calls[-1].reply, "claude-opus-5-6", restarts=True)
