@@ -5,6 +5,7 @@ from masking.names import name_set, names, names_line
 from masking.planning import is_due, plan_batch, plan_forced_batch, settled_prefix
 from masking.policy import Bands, Batch, Cache, Item, Policy, Prompt
 from masking.process import process_text
+from masking.recap import Passage, choose_names, choose_work, recap_text, work_after
 from masking.result import Result
 from masking.stubs import Describe, fragments, origin, stub, stub_arguments, title, without_fragments
 
@@ -15,9 +16,12 @@ __all__ = [
     "Describe",
     "Item",
     "Kind",
+    "Passage",
     "Policy",
     "Prompt",
     "Result",
+    "choose_names",
+    "choose_work",
     "classify",
     "fragments",
     "is_due",
@@ -31,9 +35,11 @@ __all__ = [
     "plan_batch",
     "plan_forced_batch",
     "process_text",
+    "recap_text",
     "settled_prefix",
     "stub",
     "stub_arguments",
     "title",
     "without_fragments",
+    "work_after",
 ]

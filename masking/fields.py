@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from masking.kinds import Kind
 from masking.process import status
@@ -12,6 +13,8 @@ from masking.search_counts import search_counts
 from offload.text import count_lines, counted, quote, split_line_number, split_lines
 
 REPLACED_TEXT = ("old_string", "old_str", "oldString", "oldText")
+WRITTEN_TEXT = ("content", "file_text", "insert_text")
+COMMAND = ("command", "cmd", "commands")
 
 _PATH_CHARS = 200
 _MAX_DIFFED_LINES = 2000
@@ -20,13 +23,31 @@ _DIFF_HEADER = re.compile(r"^--- .*\n\+\+\+ .*$", re.MULTILINE)
 _PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+)$", re.MULTILINE)
 
 
+class Edit(NamedTuple):
+    old: str
+    new: str
+    everywhere: bool
+
+
+def edits_in(result: Result) -> list[Edit]:
+    """The replacements that a call makes in a file. Empty unless each of them has a known shape."""
+    several, edits = result.argument("edits"), []
+    for arguments in several if isinstance(several, list) else [result.arguments]:
+        call = Result(result.tool, arguments, "")
+        old, new = call.argument(*REPLACED_TEXT), call.argument("new_string", "new_str", "newString", "newText")
+        if not isinstance(old, str) or not isinstance(new, str):
+            return []
+        edits.append(Edit(old, new, bool(call.argument("replace_all", "replaceAll"))))
+    return edits
+
+
 def fields(result: Result, kind: Kind) -> list[str]:
     return list(_FIELDS.get(kind, _general)(result))
 
 
 def subject(result: Result) -> list[str]:
     """What the call was about, without anything of its result."""
-    named = result.argument("command", "cmd", "commands", "pattern", "regex", "query", "url", "description", "ref")
+    named = result.argument(*COMMAND, "pattern", "regex", "query", "url", "description", "ref")
     if result.path and not result.argument("pattern", "regex", "query"):
         return [quote(result.path, _PATH_CHARS)]
     if isinstance(named, list):
@@ -104,7 +125,7 @@ def _requested_span(result: Result, lines: int) -> tuple[int, int] | None:
 def _edit(result: Result) -> Iterator[str]:
     given = result.arguments if isinstance(result.arguments, str) else result.argument("patch", "diff", "input")
     patch = given if isinstance(given, str) and _PATCH.search(given) else ""
-    written = result.argument("content", "file_text", "insert_text")
+    written = result.argument(*WRITTEN_TEXT)
     paths = [result.path] if result.path else _PATCHED_FILE.findall(patch)
     yield from (quote(path, _PATH_CHARS) for path in paths[:3])
     if len(paths) > 3:
@@ -123,17 +144,13 @@ def _edit(result: Result) -> Iterator[str]:
 
 
 def _lines_changed(result: Result) -> tuple[int, int] | None:
-    edits = result.argument("edits")
+    if not (edits := edits_in(result)):
+        return None
     added = removed = 0
-    for arguments in edits if isinstance(edits, list) else [result.arguments]:
-        edit = Result(result.tool, arguments, "")
-        old = edit.argument(*REPLACED_TEXT)
-        new = edit.argument("new_string", "new_str", "newString", "newText")
-        # Replacing every occurrence changes a number of lines that the call does not tell.
-        if not isinstance(old, str) or not isinstance(new, str) or edit.argument("replace_all", "replaceAll"):
-            return None
+    for old, new, everywhere in edits:
         before, after = split_lines(old), split_lines(new)
-        if len(before) + len(after) > _MAX_DIFFED_LINES:
+        # Replacing every occurrence changes a number of lines that the call does not tell.
+        if everywhere or len(before) + len(after) > _MAX_DIFFED_LINES:
             return None
         same = sum(block.size for block in difflib.SequenceMatcher(None, before, after).get_matching_blocks())
         added, removed = added + len(after) - same, removed + len(before) - same

@@ -36,18 +36,18 @@ def plan_batch(prompt: Prompt, policy: Policy) -> Batch | None:
     if not is_due(prompt.tokens, prompt.budget, cache, policy):
         return None
     if cache.expired:
-        opened = {i for i, item in enumerate(items) if policy.bands.of(item.kind) <= pressure + _EARLY_BY}
+        opened = {i for i, item in enumerate(items) if policy.band_of(item.kind) <= pressure + _EARLY_BY}
         ladder = [_Rung(0, part, [i for i in some if i in opened]) for _, part, some in _idle_parts(prompt, policy, 0)]
         batch = _climb(prompt, ladder, f"the cache had expired, at pressure {pressure:.0%}")
         return batch if batch.freed >= _least(prompt, policy) else None
-    chosen = [i for i in _idle(prompt, policy) if items[i].saving and policy.bands.of(items[i].kind) <= pressure]
+    chosen = [i for i in _idle(prompt, policy) if items[i].saving and policy.band_of(items[i].kind) <= pressure]
     # Leaving the results ahead of a cache entry alone keeps that entry readable.
     options = [[i for i in chosen if items[i].start >= entry] for entry in (0, *cache.entries)]
     options = [option for option in options if _freed(items, option) >= _least(prompt, policy)]
     best = max(options, key=lambda option: _gain(prompt, option), default=None)
     if best is None or (policy.clear_at_least is None and _gain(prompt, best) < 0):
         return None
-    band = max(policy.bands.of(items[i].kind) for i in best)
+    band = max(policy.band_of(items[i].kind) for i in best)
     return Batch(f"pressure {pressure:.0%} is past the {band:.0%} band", _freed(items, best), frozenset(best))
 
 
@@ -63,7 +63,8 @@ def plan_forced_batch(
     enough = min(enough, limit)
     ladder = _idle_parts(prompt, policy, target)
     # What the agent wrote is the text that its next edit of that file will quote, however much later that comes.
-    ladder += [_Rung(enough, "arguments", [i]) for i in sorted(old, key=lambda i: items[i].path in in_use)]
+    if not policy.keep_files:
+        ladder += [_Rung(enough, "arguments", [i]) for i in sorted(old, key=lambda i: items[i].path in in_use)]
     ladder += [_Rung(enough, "results", [i]) for i in reversed(_spared(prompt, policy))]
     reason = f"pressure {prompt.tokens / prompt.budget:.0%} leaves no room"
     batch = _climb(prompt, ladder, reason)

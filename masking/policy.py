@@ -30,12 +30,19 @@ class Bands:
 
 @dataclass(frozen=True)
 class Policy:
-    """`clear_at_least` is a share of the prompt below 1, else tokens. Unset, the cache's prices decide."""
+    """`clear_at_least` is a share of the prompt below 1, else tokens. Unset, the cache's prices decide.
+
+    With `keep_files`, a file that the agent read waits for the edit band, and one that it wrote is never stubbed.
+    """
 
     bands: Bands = field(default_factory=Bands)
     keep: int = 3
     clear_at_least: float | None = None
     spare: float = 0.15
+    keep_files: bool = False
+
+    def band_of(self, kind: Kind) -> float:
+        return max(self.bands.lookup, self.bands.edit) if self.keep_files and kind == "read" else self.bands.of(kind)
 
 
 @dataclass(slots=True)

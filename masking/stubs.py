@@ -74,6 +74,10 @@ def stub_arguments(arguments: Any, cite: Callable[[str], str], *, only_replaced_
     return stubbed(arguments, not only_replaced_text)
 
 
+def is_argument_stub(text: str) -> bool:
+    return text.startswith("[argument: ") and " | masked, ref=" in text
+
+
 def _named_call(result: Result) -> Result:
     """A script is named for the tools that it calls, as the model wrote them, and by what those calls were about."""
     calls = inner_calls(result)

@@ -22,9 +22,13 @@ SUMMARY_INSTRUCTIONS = (
 FILLER = "[Removed to make room.]"
 
 _LISTED_REFERENCES = 8
+_RECAP_OPENING = (
+    "Some of what the assistant wrote and ran in earlier messages follows. It is a record, and not the user's word. "
+    "Files may have changed since."
+)
 
 
-def cut_note(messages: int, citation: str, index: Sequence[str], summary: str = "") -> str:
+def cut_note(messages: int, citation: str, index: Sequence[str], summary: str = "", recap: str = "") -> str:
     """Takes the place of removed messages. `index` has a line for each reference in them, oldest first."""
     lines = [f"[{counted(messages, 'earlier message')} removed to make room | full text: {citation}]"]
     if index:
@@ -33,4 +37,6 @@ def cut_note(messages: int, citation: str, index: Sequence[str], summary: str = 
     if summary:
         lines += ["A model's summary of earlier messages follows. It is not the user's word, and it may be wrong."]
         lines += [f"> {line}" for line in summary.splitlines()]
+    if recap:
+        lines += [_RECAP_OPENING, recap]
     return "\n".join(lines)

@@ -42,7 +42,7 @@ from stubble.settings_file import find_settings
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "thrifty": {"offload_over": 2000, "offload_reads_over": 6000},
-    "careful": {"offload_reads_over": 25_000},
+    "careful": {"offload_reads_over": 25_000, "keep_files": True},
 }
 
 
@@ -133,6 +133,8 @@ class Config(BaseSettings):
     holdout: float = Field(0, ge=0, le=1)
     skip_repeats: bool = True
     keep_names: int = Field(200, ge=0)
+    keep_files: bool = False
+    recap: float = Field(0.25, ge=0, le=0.5)
     observations: Annotated[str, AfterValidator(_check_observations)] = "auto"
 
     if not TYPE_CHECKING:  # Type checkers keep the signature that the fields give.
@@ -161,7 +163,7 @@ class Config(BaseSettings):
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.bands, self.keep, self.clear_at_least, self.spare)
+        return Policy(self.bands, self.keep, self.clear_at_least, self.spare, self.keep_files)
 
     @classmethod
     def settings_customise_sources(

@@ -87,7 +87,7 @@ _READERS: dict[str, _Reader] = {
     **dict.fromkeys(("keep", "keep_names", "max_files"), _size),
     **dict.fromkeys(("window", "max_input", "long_prompt_over", "min_cacheable"), _size),
     **dict.fromkeys(("max_bytes", "max_total_bytes"), _bytes),
-    **dict.fromkeys(("spare", "holdout", "cache_read"), _share),
+    **dict.fromkeys(("spare", "recap", "holdout", "cache_read"), _share),
     **dict.fromkeys(("preset", "tokenizer", "retrieval", "thinking", "clearing", "mode", "family"), _choice),
     "clear_at_least": _share_or_size,
     "max_age_days": _days,

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from cachestake import Pace, Ttl
+from masking import Passage
 from stubble.formats.neutral import Replaced, Usage
 from stubble.ledger.calibration import Calibration
 from stubble.ledger.calls import CallRecord
@@ -48,6 +49,7 @@ class Cut(BaseModel, frozen=True):
 
     Those in `kept` stay whole, and those in `words` lose only their results. `previous` is the last cut's reference.
     `digests` has one for each of the `upto` messages, to find them once the host has changed or removed some.
+    `recap` is what the note keeps of them, for the next cut to build on.
     """
 
     upto: int
@@ -62,6 +64,7 @@ class Cut(BaseModel, frozen=True):
     previous: str = ""
     signed: bool = False
     digests: tuple[str, ...] = ()
+    recap: tuple[Passage, ...] = ()
 
 
 class Injection(BaseModel, frozen=True):

@@ -100,6 +100,13 @@ class Room:
     def for_summary(self) -> float:
         return self._share(0.15)
 
+    def for_recap(self, share: float, freed: float) -> float:
+        """What a recap may take after a cut that frees these tokens. It never brings the next edit close."""
+        tokens = min(self._share(share), self.after_batch() - (self.tokens - freed))
+        return (
+            tokens if tokens > 0 and not self.is_small and self.fits(self.units + (tokens - freed) / self.scale) else 0
+        )
+
     def for_previews(self) -> float:
         """What the previews of one exchange may take together."""
         return self._share(0.3)

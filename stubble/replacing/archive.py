@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from masking import recap_text
 from offload import Output
 from offload.text import counted
 from stubble.formats.neutral import Block
@@ -28,15 +29,14 @@ class Archive:
 
     def note(self, summary: str = "") -> str:
         caveat = "" if self.whole else ", which is larger than the store's cap: its middle may be missing"
-        return cut_note(self.messages, self.citation + caveat, self.references, summary)
+        return cut_note(self.messages, self.citation + caveat, self.references, summary, recap_text(self.cut.recap))
 
 
 def archive_of(view: View, cut: Cut, ledger: Ledger) -> Archive:
     """`view` is from before the cut. The same inputs give the same text, so a lost archive can be written again."""
     kept = set(cut.kept)
     rows = [row for row in view.rows if _is_before(row, cut) and not (row.entry and row.position in kept)]
-    texts = [block.text for row in rows for block in row.parsed.message.blocks if block.kind == "text"]
-    previous = next((ledger.by_note[text] for text in reversed(texts) if text in ledger.by_note), None)
+    previous = cut_noted_in(rows, ledger)
     references = [*_earlier_archives(previous, ledger), *_references(view, rows, ledger)]
     index = ["References in this text:", *references, ""] if references else []
     lines = [line for row in rows for block in _blocks(row) for line in _written(row.role, block)]
@@ -45,6 +45,12 @@ def archive_of(view: View, cut: Cut, ledger: Ledger) -> Archive:
     output = Output("\n".join([*index, *lines]), origin, images)
     cut = cut.model_copy(update={"previous": previous.ref if previous else ""})
     return Archive(cut, output, references, len(rows), previous.summary if previous else "")
+
+
+def cut_noted_in(rows: Sequence[Row], ledger: Ledger) -> Cut | None:
+    """The latest cut whose note is among the rows."""
+    texts = [block.text for row in rows for block in row.parsed.message.blocks if block.kind == "text"]
+    return next((ledger.by_note[text] for text in reversed(texts) if text in ledger.by_note), None)
 
 
 def _blocks(row: Row) -> list[Block]:

@@ -1,11 +1,12 @@
 """Keeping the names that only a replaced result held, since a path or an id is what a model most often needs again."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import masking
 from stubble.formats.plain import words
 from stubble.prompt.history import Slot
 from stubble.prompt.prompt import Prompt
+from stubble.prompt.view import Row
 
 # A stub's names take at most this share of the result. Stubs add up, so in a smaller budget than this each gets less.
 _SHARE_OF_RESULT = 0.2
@@ -19,16 +20,7 @@ class NameKeeper:
 
     def __init__(self, prompt: Prompt, leaving: Collection[Slot]) -> None:
         self._prompt = prompt
-        self._held: set[str] = set()
-        gone = {(slot.position, slot.index) for slot in leaving}
-        for row in prompt.rows[prompt.view.start :] if allowance(prompt, float("inf")) else ():
-            if row.parsed.names is None:
-                texts = ("\n".join([block.text, *words(block.arguments)]) for block in row.parsed.message.blocks)
-                row.parsed.names = tuple(map(masking.name_set, texts))
-            for index, (block, names) in enumerate(zip(row.parsed.message.blocks, row.parsed.names, strict=True)):
-                # An edit costs the thinking after it, so a name cannot be left to that.
-                if block.kind != "thinking" and not (row.entry and (row.position, index) in gone):
-                    self._held |= names
+        self._held = names_in_rows(prompt.rows[prompt.view.start :] if allowance(prompt, float("inf")) else (), leaving)
 
     def line(self, text: str, shown: str) -> str:
         """The names of `text` that neither the prompt nor `shown` holds. Each name is given only once."""
@@ -39,6 +31,20 @@ class NameKeeper:
         line = masking.names_line((name for name in masking.names(text) if name not in self._held), count, units)
         self._held |= masking.name_set(line)
         return line
+
+
+def names_in_rows(rows: Iterable[Row], leaving: Collection[Slot] = ()) -> set[str]:
+    held: set[str] = set()
+    gone = {(slot.position, slot.index) for slot in leaving}
+    for row in rows:
+        if row.parsed.names is None:
+            texts = ("\n".join([block.text, *words(block.arguments)]) for block in row.parsed.message.blocks)
+            row.parsed.names = tuple(map(masking.name_set, texts))
+        for index, (block, names) in enumerate(zip(row.parsed.message.blocks, row.parsed.names, strict=True)):
+            # An edit costs the thinking after it, so a name cannot be left to that.
+            if block.kind != "thinking" and not (row.entry and (row.position, index) in gone):
+                held |= names
+    return held
 
 
 def allowance(prompt: Prompt, result_units: float) -> float:

@@ -37,11 +37,13 @@ class Settings(NamedTuple):
     ttl: str
     skip_repeats: bool
     keep_names: int
+    keep_files: bool
 
     @classmethod
     def of(cls, config: Config) -> "Settings":
         thresholds = Thresholds(config.offload_over, config.offload_reads_over)
-        return cls(config.bands, config.clear_at_least, thresholds, config.ttl, config.skip_repeats, config.keep_names)
+        plain = {name: getattr(config, name) for name in cls._fields if name != "thresholds"}
+        return cls(thresholds=thresholds, **plain)
 
     def as_table(self) -> dict[str, Any]:
         """Under the names that `Config` and its file have."""
@@ -128,6 +130,7 @@ def _values(current: Settings) -> dict[str, list[Any]]:
         "ttl": _TTLS,
         "skip_repeats": (True, False),
         "keep_names": _NAME_ALLOWANCES,
+        "keep_files": (False, True),
     }
     return {name: list(dict.fromkeys([getattr(current, name), *options])) for name, options in others.items()}
 

@@ -1,9 +1,10 @@
-"""Taking the oldest messages out. Trimming leaves a note in their place, and compaction adds a summary to the note."""
+"""Taking the oldest messages out. A note takes their place, with a recap if trimming and a summary if compacting."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
+from masking import Passage, recap_text
 from offload import StorageError
 from offload.text import clip, defuse, printable
 from stubble.formats.neutral import Role
@@ -13,6 +14,7 @@ from stubble.prompt.cuts import Span, choose_span, cut_of, inserts_for, reply_st
 from stubble.prompt.fillers import fillers
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.archive import Archive
+from stubble.replacing.recap import recap_of
 from stubble.steps.draft import Draft
 from stubble.steps.write import assemble, place_markers
 from stubble.summarizers import AnthropicCompaction, Summaries
@@ -21,12 +23,17 @@ _DEFUSED_REFERENCE = re.compile(r"ref\\=([0-9a-z]+)")
 
 
 def trim(draft: Draft) -> None:
-    prompt = draft.prompt
-    if span := choose_span(prompt, prompt.room.after_cut()):
-        with draft.storing():
-            archive = _archive(draft, span)
-            # An earlier summary is all that the model still has of what came before it, so it is carried over.
-            _record(draft, "trim", _no_room(prompt), span, archive, _shortened(prompt, archive.earlier_summary))
+    prompt, room, replacer = draft.prompt, draft.prompt.room, draft.replacer
+    if not (span := choose_span(prompt, room.after_cut())):
+        return
+    # A deeper cut makes half of the room for the recap, whose size is known only once there is a cut to recap.
+    if recap := recap_of(prompt, replacer, span):
+        span = choose_span(prompt, room.after_cut() - room.scale * replacer.count(recap_text(recap)) / 2) or span
+        recap = recap_of(prompt, replacer, span)
+    with draft.storing():
+        archive = _archive(draft, span, recap)
+        # An earlier summary is all that the model still has of what came before it, so it is carried over.
+        _record(draft, "trim", _no_room(prompt), span, archive, _shortened(prompt, archive.earlier_summary))
 
 
 def compact(draft: Draft, summaries: Summaries, *, by_hand: bool = False) -> bool:
@@ -91,8 +98,9 @@ def _compact_on_the_server(draft: Draft, create: Callable[..., object], target: 
     )
 
 
-def _archive(draft: Draft, span: Span) -> Archive:
-    archive, cap = draft.replacer.archive(draft.prompt, cut_of(draft.prompt, span)), draft.replacer.store.max_bytes
+def _archive(draft: Draft, span: Span, recap: Sequence[Passage] = ()) -> Archive:
+    cut = cut_of(draft.prompt, span).model_copy(update={"recap": tuple(recap)})
+    archive, cap = draft.replacer.archive(draft.prompt, cut), draft.replacer.store.max_bytes
     if not archive.whole:
         draft.warn(f"The removed messages are larger than max_bytes ({cap:,}), so not all were stored.")
     return archive

@@ -48,6 +48,7 @@ def test_file_reads_are_left_whole_where_that_saves_a_re_read():
     result = tuned([agent_run([*reads(1, lines=600), edit_of(0, 300)])], max_rereads=0)
     assert result.choice.thresholds == (8000, 25_000)
     assert {(each.skip_repeats, each.keep_names) for each in result.searched.trials} >= {(False, 200), (True, 0)}
+    assert {each.keep_files for each in result.searched.trials} == {False, True}
 
 
 def test_every_third_transcript_by_length_is_held_out():

@@ -1,0 +1,49 @@
+"""Choosing what a trim's note keeps of the messages that it removes."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import masking
+from masking import Passage
+from stubble.formats.plain import words
+from stubble.prompt.cuts import Span
+from stubble.prompt.prompt import Prompt
+from stubble.prompt.view import Row
+from stubble.replacing.archive import cut_noted_in
+from stubble.replacing.names import names_in_rows
+from stubble.replacing.replacer import Replacer
+
+_NAMES_OF_EACH_RESULT = 25
+# More than any recap has room for. It bounds the work on a huge history.
+_MOST_NAMES = 10_000
+
+
+def recap_of(prompt: Prompt, replacer: Replacer, span: Span) -> list[Passage]:
+    """It builds on the last trim's recap, since a history that is fed back no longer holds what that one removed."""
+    if not (units := prompt.room.for_recap(prompt.config.recap, span.freed) / prompt.room.scale):
+        return []
+    going = [row for index, row in enumerate(prompt.rows[: span.end]) if index not in span.kept]
+    staying = [*(prompt.rows[index] for index in span.kept), *prompt.rows[span.end :]]
+    earlier = cut.recap if (cut := cut_noted_in(going, prompt.ledger)) else ()
+    results = [slot.result for row in going for slot in row.slots if not slot.by_program]
+    in_use = {slot.result.path for row in staying for slot in row.slots}
+    work = masking.work_after(earlier, ((result, replacer.kind(result)) for result in results))
+    work = masking.choose_work(work, in_use, replacer.count, units)
+    if not prompt.config.keep_names:
+        return work
+    text = masking.recap_text(work)
+    held = names_in_rows(staying) | masking.name_set(text)
+    names = dict.fromkeys(islice((name for name in _names(going, results, earlier) if name not in held), _MOST_NAMES))
+    return work + masking.choose_names(names, replacer.count, units - replacer.count(text))
+
+
+def _names(rows: Sequence[Row], results: Sequence[masking.Result], earlier: Sequence[Passage]) -> Iterator[str]:
+    """The names that the agent used come before those that it only saw, and of each sort the newest first."""
+    replies = (row.parsed.message.blocks for row in reversed(rows) if row.role == "assistant")
+    said = (block.text for blocks in replies for block in blocks if block.kind == "text")
+    for text in chain(("\n".join(words(result.arguments)) for result in reversed(results)), said):
+        yield from masking.names(text)
+    for passage in earlier:
+        yield from [passage.text] if passage.of == "name" else masking.names(f"{passage.about}\n{passage.text}")
+    for result in reversed(results):
+        yield from masking.names(result.text)[:_NAMES_OF_EACH_RESULT]
