@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.fakes import Call
 from tests.loop import Loop, lines_of, reachable_text
 from tests.stubble.test_cutting import talk, talk_until
 
