@@ -19,7 +19,7 @@ from rich.table import Table
 
 ROUNDS = 15
 SMALL_RESULT_LIMIT = 4
-COUNTED_RESULT_LIMIT = 10
+LARGE_RESULT_LIMIT = 10
 HOOK = (str(Path(sysconfig.get_path("scripts"), "stubble")), "hook")
 
 
@@ -38,7 +38,8 @@ class Case:
             (project / "stubble.toml").write_text(self.settings)
         output = ("tests/test_shop.py::test_refund PASSED\n" * self.size)[: self.size]
         call = {"tool_name": "Bash", "tool_input": {"command": "pytest"}, "tool_response": {"stdout": output}}
-        event = json.dumps({"session_id": "benchmark", "hook_event_name": "PostToolUse", **call})
+        # A new session is the slowest, since its store has to be made.
+        event = json.dumps({"session_id": f"{self.name} {len(self.seconds)}", "hook_event_name": "PostToolUse", **call})
         environment = {"STUBBLE_DIRECTORY": str(project / "store")}
         start = time.perf_counter()
         done = subprocess.run(self.command, input=event, cwd=project, env=environment, capture_output=True, text=True)
@@ -55,14 +56,11 @@ def main() -> None:
         Case("6 KB", 6000),
         Case("6 KB, with a settings file", 6000, "keep = 5"),
         Case("40 KB, with offload_over = 50000", 40_000, "offload_over = 50000"),
-        Case("12 KB, counted and left inline", 12_000, limit=COUNTED_RESULT_LIMIT),
-        # Offloading needs the settings, the store and the ledger, and so cannot be faster than loading pydantic.
-        Case("200 KB, offloaded", 200_000, limit=math.inf),
-        Case(
-            "Bare Python with pydantic-settings",
-            limit=math.inf,
-            command=(sys.executable, "-c", "import pydantic_settings"),
-        ),
+        Case("12 KB, counted and left inline", 12_000, limit=LARGE_RESULT_LIMIT),
+        Case("200 KB, offloaded", 200_000, limit=LARGE_RESULT_LIMIT),
+        Case("200 KB, offloaded, with a settings file", 200_000, 'preset = "careful"\nkeep = 5', LARGE_RESULT_LIMIT),
+        # A setting that only `Config` can read has the hook load all of stubble.
+        Case("200 KB, offloaded, with a holdout", 200_000, "holdout = 0", math.inf),
     ]
     with tempfile.TemporaryDirectory() as project:
         # The cases take turns, so that a busy spell slows them all alike.

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
-from pydantic import BaseModel, Field
+from msgspec import Meta, Struct, structs
 
 from offload.output import REFERENCE_CHARS, Output, address
 from offload.text import fragment, from_bytes, to_bytes
@@ -15,12 +16,12 @@ _ORIGIN_CHARS = 300
 _GAP = b"\n[... the middle of this output was not stored ...]\n"
 
 
-class Record(BaseModel, frozen=True):
+class Record(Struct, frozen=True, kw_only=True):
     """Where an output lies. It outlives the file, to say what was evicted."""
 
     ref: str
     digest: str
-    file: str = Field(pattern=f"^{FILE_NAME.pattern}$")
+    file: Annotated[str, Meta(pattern=rf"\A{FILE_NAME.pattern}\Z")]
     start: int = 0
     size: int
     origin: str
@@ -72,7 +73,7 @@ def ends_file(file: File, room: int) -> File:
         # A cut can fall inside a character.
         data = (file.data[:each_end] + _GAP + file.data[-each_end:]).decode(errors="ignore").encode()
     cut = {"digest": address(data), "file": ends_name(file), "size": len(data), "images": 0, "whole": False}
-    return File(ends_name(file), data, (file.records[0].model_copy(update=cut),))
+    return File(ends_name(file), data, (structs.replace(file.records[0], **cut),))
 
 
 def pack_file(outputs: Iterable[Output]) -> File:

@@ -9,8 +9,8 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJso
 from offload.errors import LimitExceeded, StubbleError
 from offload.json_shape import parse_json
 from offload.text import fragment
+from offload.tool_name import TOOL_NAME
 
-TOOL_NAME = "read_output"
 _LINE_RANGE = re.compile(
     r"""[\s\[("']*(?:lines? ?|l)?(\d{1,12})(?:\s*([-:,\u2013]|\.\.|to)\s*l?(\d{1,12}|end)?)?[\s\])"']*"""
 )
@@ -82,9 +82,3 @@ def tool_definition() -> dict[str, Any]:
 def _parameters() -> list[tuple[str, str, str]]:
     properties = Query.model_json_schema()["properties"]
     return [(name, field["type"], field["description"]) for name, field in properties.items()]
-
-
-def is_retrieval_tool(name: str) -> bool:
-    """Hosts put their own prefix on a tool's name, as in `mcp__stubble__read_output`."""
-    lowered = name.lower()
-    return lowered == TOOL_NAME or lowered.endswith(tuple(joint + TOOL_NAME for joint in ("__", ".", "/", ":")))

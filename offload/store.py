@@ -2,13 +2,13 @@
 
 import os
 import threading
-import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, TypeVar, cast
 
-from pydantic import BaseModel, ValidationError
+# Not pydantic, which takes longer to import than a command that stores one output may take in all.
+import msgspec
 
 from offload.backends import Backend, Shelf, T
 from offload.errors import NewerFormat, OutputEvicted, StorageError, UnknownReference
@@ -19,7 +19,7 @@ FORMAT_VERSION = 2
 DEFAULT_MAX_BYTES = 50_000_000
 DEFAULT_MAX_FILES = 100
 
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model", bound=msgspec.Struct)
 
 
 class _Transactions:
@@ -37,7 +37,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_Transactions.reset)
 
 
-class _Version(BaseModel):
+class _Version(msgspec.Struct):
     version: int
 
 
@@ -45,10 +45,10 @@ class _Meta(_Version):
     epoch: str
 
 
-class _Queue(BaseModel):
+class _Queue(msgspec.Struct):
     """The size of each file by name, oldest first."""
 
-    sizes: dict[str, int] = {}
+    sizes: dict[str, int] = msgspec.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class _OlderShelf:
     def set(self, key: str, value: bytes) -> None:
         if self._meta.version != FORMAT_VERSION:
             self._meta = _Meta(version=FORMAT_VERSION, epoch=self._meta.epoch)
-            save(self._shelf, "meta", self._meta)
+            _save(self._shelf, "meta", self._meta)
         self._shelf.set(key, value)
 
     def __getattr__(self, name: str) -> Any:
@@ -150,29 +150,29 @@ class Store:
             return self.backend.transact(opened)
 
     def _open(self, shelf: Shelf) -> _Meta:
-        meta = load(shelf, "meta", _Meta)
-        if (found := meta or load(shelf, "meta", _Version)) and found.version > FORMAT_VERSION:
+        meta = _load(shelf, "meta", _Meta)
+        if (found := meta or _load(shelf, "meta", _Version)) and found.version > FORMAT_VERSION:
             raise NewerFormat(
                 f"The store has format version {found.version}, and this stubble reads up to {FORMAT_VERSION}. "
                 "Upgrade stubble, or use another directory."
             )
         if meta is None:
-            meta = _Meta(version=FORMAT_VERSION, epoch=uuid.uuid4().hex)
-            save(shelf, "meta", meta)
+            meta = _Meta(version=FORMAT_VERSION, epoch=os.urandom(16).hex())
+            _save(shelf, "meta", meta)
             self._queue(shelf)
         return meta
 
     def _queue(self, shelf: Shelf) -> _Queue:
-        queue = load(shelf, "queue", _Queue)
+        queue = _load(shelf, "queue", _Queue)
         if queue is None:
             queue = _Queue()
             for name in shelf.file_names():
                 if file := recover_file(name, shelf.read_file(name) or b""):
                     queue.sizes[name] = len(file.data)
                     for record in file.records:
-                        if load(shelf, _key(record), Record) is None:
-                            save(shelf, _key(record), record)
-            save(shelf, "queue", queue)
+                        if _load(shelf, _key(record), Record) is None:
+                            _save(shelf, _key(record), record)
+            _save(shelf, "queue", queue)
         return queue
 
     def _admit(self, shelf: Shelf, queue: _Queue, files: Sequence[File]) -> list[Stored]:
@@ -186,7 +186,7 @@ class Store:
         shelf.delete_files([name for name in present if name not in queue.sizes or name in unwritten])
         for name, data in unwritten.items():
             shelf.write_file(name, data)
-        save(shelf, "queue", queue)
+        _save(shelf, "queue", queue)
         folder = self.backend.folder
         return [
             Stored(record.ref, str(folder / file.name) if folder else None, record.size, record.lines, record.whole)
@@ -212,7 +212,7 @@ class Store:
         if ends.data:
             return self._admit(shelf, queue, [ends])[0]
         (record,) = ends.records
-        save(shelf, _key(record), record)
+        _save(shelf, _key(record), record)
         return Stored(record.ref, None, 0, whole=False)
 
 
@@ -223,7 +223,7 @@ def _register(shelf: Shelf, queue: _Queue, file: File) -> None:
         if any(_collide(shelf, earlier, record) for earlier in _records(shelf, record.ref)):
             raise StorageError(f"ref={record.ref} already names other content.")
     for record in file.records:
-        save(shelf, _key(record), record)
+        _save(shelf, _key(record), record)
 
 
 def _collide(shelf: Shelf, earlier: Record, record: Record) -> bool:
@@ -240,21 +240,21 @@ def _key(record: Record) -> str:
 
 
 def _records(shelf: Shelf, ref: str) -> list[Record]:
-    return [record for place in ("packed", "ref") if (record := load(shelf, f"{place}:{ref}", Record))]
+    return [record for place in ("packed", "ref") if (record := _load(shelf, f"{place}:{ref}", Record))]
 
 
 def _copies(shelf: Shelf, ref: str) -> list[tuple[Record, bytes | None]]:
     return [(r, shelf.read_file(r.file, r.start, r.size) if r.size else b"") for r in _records(shelf, ref)]
 
 
-def load(shelf: Shelf, key: str, model: type[Model]) -> Model | None:
+def _load(shelf: Shelf, key: str, model: type[Model]) -> Model | None:
     """A damaged record counts as a missing one."""
     data = shelf.get(key)
     try:
-        return None if data is None else model.model_validate_json(data)
-    except ValidationError:
+        return None if data is None else msgspec.json.decode(data, type=model)
+    except (msgspec.DecodeError, UnicodeDecodeError):
         return None
 
 
-def save(shelf: Shelf, key: str, value: BaseModel) -> None:
-    shelf.set(key, value.model_dump_json().encode())
+def _save(shelf: Shelf, key: str, value: msgspec.Struct) -> None:
+    shelf.set(key, msgspec.json.encode(value))

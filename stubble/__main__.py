@@ -34,8 +34,8 @@ def _reply(event: dict[str, object]) -> object:
     """The two options are read here, since loading the other commands would slow every large result."""
     from argparse import ArgumentParser
 
-    from stubble.config import Config
-    from stubble.integrations.claude_code import OffloadHook
+    from stubble.integrations.claude_code.answer import answer
+    from stubble.integrations.claude_code.quick import QuickSession
 
     parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--directory")
@@ -43,7 +43,8 @@ def _reply(event: dict[str, object]) -> object:
     options, unknown = parser.parse_known_args(sys.argv[2:])
     if unknown:
         raise ValueError(f"No such option: {unknown[0]}")
-    return OffloadHook(Config(**{name: value for name, value in vars(options).items() if value})).reply(event)
+    settings = {name: value for name, value in vars(options).items() if value}
+    return answer(event, lambda session_id: QuickSession(session_id, settings))
 
 
 if __name__ == "__main__":

@@ -5,16 +5,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from offload import Backend, Directory, FolderBackend, OutputEvicted, Store, UnknownReference
+from offload.backends.directory import SECONDS_PER_DAY
 from offload.backends.read_only import ReadOnlyFolder
 from offload.output import parse_reference
 from stubble.config import Config
 from stubble.errors import needs_extra
 
-_SECONDS_PER_DAY = 24 * 3600
-
 
 def directory_of(config: Config) -> Directory:
-    return Directory(config.directory, config.max_total_bytes, config.max_age_days * _SECONDS_PER_DAY)
+    return Directory(config.directory, config.max_total_bytes, config.max_age_days * SECONDS_PER_DAY)
 
 
 def store_of(config: Config, conversation_id: str, backend: Backend | None = None) -> Store:

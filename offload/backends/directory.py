@@ -16,7 +16,9 @@ from offload.errors import StorageError
 from offload.text import to_bytes
 
 DEFAULT_MAX_TOTAL_BYTES = 2_000_000_000
-DEFAULT_MAX_AGE_SECONDS = 7 * 24 * 3600
+DEFAULT_MAX_AGE_DAYS = 7
+SECONDS_PER_DAY = 24 * 3600
+DEFAULT_MAX_AGE_SECONDS = DEFAULT_MAX_AGE_DAYS * SECONDS_PER_DAY
 
 _KEY_CHARS = 20
 _FOLDER_NAME = re.compile(rf"c-[0-9a-f]{{{_KEY_CHARS}}}")

@@ -1,5 +1,6 @@
 """Every setting. Code comes first, then `STUBBLE_*` variables, then `stubble.toml` or `[tool.stubble]`."""
 
-from stubble.config.settings import PRESETS, Config
+from stubble.config.settings import Config
+from stubble.presets import PRESETS
 
 __all__ = ["PRESETS", "Config"]

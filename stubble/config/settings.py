@@ -29,7 +29,7 @@ from pydantic_settings import (
 )
 
 from masking import Bands, Kind, Policy
-from offload.backends.directory import DEFAULT_MAX_TOTAL_BYTES, default_path
+from offload.backends.directory import DEFAULT_MAX_AGE_DAYS, DEFAULT_MAX_TOTAL_BYTES, default_path
 from offload.preview import DEFAULT_PREVIEW_CHARS
 from offload.store import DEFAULT_MAX_BYTES, DEFAULT_MAX_FILES
 from stubble.config.spellings import as_meant
@@ -37,13 +37,8 @@ from stubble.config.variables import check_variables, variables
 from stubble.errors import ConfigError
 from stubble.models import check_overrides
 from stubble.notes import SUMMARY_INSTRUCTIONS
+from stubble.presets import LOWEST_OFFLOAD_OVER, LOWEST_PREVIEW_CHARS, OFFLOAD_OVER, PRESETS
 from stubble.settings_file import find_settings
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "default": {},
-    "thrifty": {"offload_over": 2000, "offload_reads_over": 6000},
-    "careful": {"offload_reads_over": 25_000, "keep_files": True},
-}
 
 
 def _check_bands(bands: Bands) -> Bands:
@@ -103,10 +98,10 @@ class Config(BaseSettings):
     )
     models: Annotated[dict[str, dict[str, Any]], AfterValidator(check_overrides)] = {}
 
-    offload_over: int = Field(8000, ge=500)
+    offload_over: int = Field(OFFLOAD_OVER, ge=LOWEST_OFFLOAD_OVER)
     offload_reads_over: int = Field(0, ge=0)
     parallel_budget: PositiveInt = 32_000
-    preview_chars: int = Field(DEFAULT_PREVIEW_CHARS, ge=100)
+    preview_chars: int = Field(DEFAULT_PREVIEW_CHARS, ge=LOWEST_PREVIEW_CHARS)
     retrieval: Literal["auto", "tool", "path"] = "auto"
 
     bands: Annotated[Bands, AfterValidator(_check_bands)] = Bands()
@@ -127,7 +122,7 @@ class Config(BaseSettings):
     max_bytes: PositiveInt = DEFAULT_MAX_BYTES
     max_files: PositiveInt = DEFAULT_MAX_FILES
     max_total_bytes: PositiveInt = DEFAULT_MAX_TOTAL_BYTES
-    max_age_days: PositiveFloat = 7
+    max_age_days: PositiveFloat = DEFAULT_MAX_AGE_DAYS
 
     mode: Literal["on", "shadow", "off"] = "on"
     holdout: float = Field(0, ge=0, le=1)

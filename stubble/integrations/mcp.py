@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from offload import Query, StubbleError, tool_definition
-from offload.query import TOOL_NAME
+from offload.tool_name import TOOL_NAME
 from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import needs_extra

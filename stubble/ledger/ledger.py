@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from offload import StorageError, Store
 from offload.backends import Shelf
-from offload.store import load, save
 from offload.text import to_bytes
 from stubble.ledger.calls import CallRecord
 from stubble.ledger.records import Cut, Event, Replacement, State
@@ -15,6 +16,8 @@ SHADOW = "shadow:"
 """The prefix of the ledger in which shadow mode keeps what it would have done."""
 
 _UNSAVED_CALLS_KEPT = 1000
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class _Synced(NamedTuple):
@@ -99,11 +102,11 @@ class Ledger:
             length += 1
         ours = self._unsaved if same_store else [event for event in self.events if event not in theirs]
         for number, event in enumerate(ours, length):
-            save(shelf, f"{self._prefix}event:{number}", event)
+            _save(shelf, f"{self._prefix}event:{number}", event)
         if self._unsaved_calls:
             first = _count_of_calls(shelf)
             for number, call in enumerate(self._unsaved_calls, first):
-                save(shelf, f"call:{number}", call)
+                _save(shelf, f"call:{number}", call)
             shelf.set("calls", b"%d" % (first + len(self._unsaved_calls)))
         if self._conversation_id and not same_store and shelf.get("id") is None:
             shelf.set("id", to_bytes(self._conversation_id))
@@ -124,6 +127,19 @@ class Ledger:
 
 def stored_calls(shelf: Shelf) -> list[CallRecord]:
     return [call for number in range(_count_of_calls(shelf)) if (call := load(shelf, f"call:{number}", CallRecord))]
+
+
+def load(shelf: Shelf, key: str, model: type[Model]) -> Model | None:
+    """A damaged record counts as a missing one."""
+    data = shelf.get(key)
+    try:
+        return None if data is None else model.model_validate_json(data)
+    except ValidationError:
+        return None
+
+
+def _save(shelf: Shelf, key: str, value: BaseModel) -> None:
+    shelf.set(key, value.model_dump_json().encode())
 
 
 def _count_of_calls(shelf: Shelf) -> int:

@@ -9,11 +9,10 @@ from typing import NamedTuple, TypeVar
 from offload import Backend, NewerFormat, StorageError, Store, StubbleError
 from offload.backends import Shelf
 from offload.backends.directory import conversation_key
-from offload.store import load
 from offload.text import from_bytes, quote
 from stubble.config import Config
 from stubble.ledger.calls import CallRecord
-from stubble.ledger.ledger import SHADOW, stored_calls
+from stubble.ledger.ledger import SHADOW, load, stored_calls
 from stubble.ledger.records import Event, State
 from stubble.stores import backend_to_read, backends_to_read
 

@@ -1,22 +1,21 @@
 """The only code that takes content out of a prompt. It stores the content first, then gives its replacement."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import masking
 from masking import Batch, Describe, Kind, Result
 from offload import Output, StorageError, Store, Stored, preview
-from offload.query import TOOL_NAME, is_retrieval_tool
 from offload.text import to_bytes
+from offload.tool_name import TOOL_NAME
 from stubble.config import Config
-from stubble.formats.plain import dumps
 from stubble.ledger.records import Cut, Replacement
 from stubble.prompt.history import Slot
 from stubble.prompt.measure import Count
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.repeats import Lines, Repeat
+from stubble.replacing import rules
 from stubble.replacing.archive import Archive, archive_of
 from stubble.replacing.names import NameKeeper
 from stubble.replacing.pointers import with_pointers
@@ -25,8 +24,6 @@ from stubble.replacing.stubs import LargeArguments, StubPlan, plan_stub
 logger = logging.getLogger("stubble")
 
 _PACK_HEADING_BYTES = 750
-# Any conversation's folder, since a fork's history cites its parent's files.
-_STORED_FILE = re.compile(r"\bc-[0-9a-f]{20}\b")
 
 
 @dataclass(frozen=True)
@@ -122,11 +119,10 @@ class Replacer:
         return plan
 
     def kind(self, result: Result) -> Kind:
-        return masking.classify(result.tool, result.arguments, self.config.tool_kinds)
+        return rules.kind_of(result, self.config)
 
     def threshold(self, result: Result) -> int:
-        """The tokens past which a result is offloaded. A file may get more, since the next edit will quote it."""
-        return max(self.config.offload_over, self.config.offload_reads_over if self.kind(result) == "read" else 0)
+        return rules.threshold(result, self.config)
 
     def title(self, result: Result) -> str:
         own = [describe for pattern, describe in self.describers.items() if masking.matches(result.tool, [pattern])]
@@ -144,18 +140,10 @@ class Replacer:
         return f"ref={stored.ref}, {lines}{stored.path}"
 
     def stays_inline(self, result: Result) -> bool:
-        return (
-            masking.is_excluded(result, self.config.exclude_tools)
-            or masking.is_instructions(result)
-            or self.reads_back(result)
-        )
+        return rules.stays_inline(result, self.config, self.store.backend.folder)
 
     def reads_back(self, result: Result) -> bool:
-        """Whether the call fetched something that was already taken out, by the tool or from its file."""
-        if is_retrieval_tool(result.tool) or not (folder := self.store.backend.folder):
-            return is_retrieval_tool(result.tool)
-        arguments = dumps(result.arguments)
-        return folder.name in arguments or bool(_STORED_FILE.search(arguments))
+        return rules.reads_back(result, self.store.backend.folder)
 
     def _preview(
         self, result: Result, stored: Stored | None, chars: int, names: NameKeeper | None

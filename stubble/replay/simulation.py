@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from cachestake import Ttl
 from cachestake.adapters.blocks import control, top_level_ttl
 from offload import MemoryBackend
-from offload.query import TOOL_NAME
+from offload.tool_name import TOOL_NAME
 from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import ContextOverflow, InvalidRequest

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from offload.query import is_retrieval_tool
 from offload.text import quote
+from offload.tool_name import is_retrieval_tool
 from stubble.config import Config
 from stubble.errors import reading
 from stubble.formats import Format

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from masking import Result
-from offload.query import TOOL_NAME
+from offload.tool_name import TOOL_NAME
 from stubble.ledger.records import Event, State
 from stubble.replacing.replacer import Replacer
 

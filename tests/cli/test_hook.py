@@ -1,13 +1,15 @@
 import json
+import re
 
+import msgspec
 import pytest
 
-from stubble import Config, ConfigError
+from stubble import Config, Conversation
 from stubble.config import PRESETS
-from stubble.integrations.claude_code import OffloadHook, gate
+from stubble.integrations.claude_code import OffloadHook, gate, quick
 from stubble.ledger.calibration import Calibration
 from tests.cli.command import run_stubble
-from tests.loop import lines_of
+from tests.loop import Loop, lines_of
 
 LOG = lines_of(30_000)
 
@@ -42,7 +44,7 @@ def test_the_fast_path_finds_the_threshold_that_config_does(file, environment, t
     monkeypatch.chdir(tmp_path)
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
-    config, settings = Config(), gate.read_settings()
+    config, settings = Config(), gate.given_settings()
     assert gate.threshold("Bash", settings) == config.offload_over
     assert gate.threshold("Read", settings) == max(config.offload_over, config.offload_reads_over)
 
@@ -66,9 +68,59 @@ def test_the_fast_path_passes_just_the_results_that_the_full_hook_leaves(mode, t
     assert Calibration().scale == gate.TOKENS_PER_UNIT
 
 
-def test_no_threshold_is_below_what_the_fast_path_assumes():
-    with pytest.raises(ConfigError):
-        Config(offload_over=gate.LOWEST_OFFLOAD_OVER - 1)
+def imports_and_reply(payload, folder, *options):
+    done = run_stubble("hook", *options, input=payload, cwd=folder, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    return {line.split()[-1] for line in done.stderr.splitlines()}, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_quick"),
+    [
+        ("", True),
+        ("preset = 'careful'\nbudget = '100k'\nretrieval = 'tool'", True),
+        ("offload_over = '2k'\npreview_chars = 300\nmax_files = 1\ntool_kinds = { Bash = 'search' }", True),
+        ("max_bytes = 50_000", True),
+        ("exclude_tools = ['ba*']", True),
+        ("exclude_tools = 'Read, Grep'", False),
+        ("max_bytes = '50 kB'", False),
+        ("holdout = 1", False),
+    ],
+)
+def test_the_command_does_what_the_callback_does(settings, is_quick, tmp_path, monkeypatch):
+    (tmp_path / "stubble.toml").write_text(settings)
+    monkeypatch.chdir(tmp_path)
+    command, callback = (Config(directory=tmp_path / name) for name in ("one", "two"))
+    for payload in (event(LOG), event(f"\ud800 FAILED\n{LOG}")):
+        imported, reply = imports_and_reply(payload, tmp_path, "--directory", command.directory)
+        assert json.loads(reply.replace("/one/", "/two/") or "{}") == OffloadHook(callback).reply(json.loads(payload))
+        assert ("pydantic" not in imported) == is_quick
+
+    def stored(config):
+        log = [event.model_dump_json(exclude={"at", "freed"}) for event in Conversation("session", config).log()]
+        files = {path.name: path.read_bytes() for path in config.directory.glob("*/*.txt")}
+        return [line.replace("/one/", "/two/") for line in log], files
+
+    assert stored(command) == stored(callback)
+
+
+def test_the_quick_settings_are_in_step_with_config():
+    config, defaults = Config.model_construct(), msgspec.structs.asdict(quick.PlainSettings())
+    assert Config.model_fields.keys() == {*defaults, *quick.FOR_REQUESTS_ONLY, "holdout", "redis_url"}
+    assert defaults == {name: getattr(config, name) for name in defaults} | {"directory": str(config.directory)}
+
+
+def test_the_command_knows_what_a_session_s_requests_have_shown(tmp_path):
+    Loop(Config(directory=tmp_path)).ask()
+    _, reply = imports_and_reply(event(LOG).replace('"session"', '"loop"'), tmp_path, "--directory", tmp_path)
+    assert "Read more with read_output" in reply
+
+
+def test_the_other_commands_find_what_the_command_offloaded(tmp_path):
+    _, reply = imports_and_reply(event(LOG), tmp_path, "--directory", tmp_path)
+    ref = re.search(r"ref=(\w+)", reply)[1]
+    assert "session" in run_stubble("list", "--directory", tmp_path).stdout
+    assert ref in run_stubble("log", "session", "--directory", tmp_path).stdout
+    assert Conversation("session", Config(directory=tmp_path)).original(ref) == LOG
 
 
 def test_the_projects_settings_hold_wherever_the_agent_has_gone(tmp_path):
@@ -87,8 +139,9 @@ def test_the_projects_settings_hold_wherever_the_agent_has_gone(tmp_path):
         ("[]", [], {}, "list"),
         (event(LOG), ["--wrong"], {}, "--wrong"),
         (event(LOG), [], {"STUBBLE_OFFLOAD_OVER": "low"}, "STUBBLE_OFFLOAD_OVER"),
+        (event(LOG), [], {"STUBBLE_OFLOAD_OVER": "900"}, "did you mean STUBBLE_OFFLOAD_OVER"),
     ],
-    ids=["no input", "no event", "wrong option", "wrong setting"],
+    ids=["no input", "no event", "wrong option", "wrong setting", "misspelt setting"],
 )
 def test_a_failure_tells_the_user_and_blocks_nothing(payload, options, environment, message, tmp_path):
     done = run_stubble("hook", *options, input=payload, cwd=tmp_path, env=environment)

@@ -2,7 +2,7 @@ import pytest
 
 from offload import Output, UnknownReference
 from offload.output import parse_reference
-from offload.query import is_retrieval_tool
+from offload.tool_name import is_retrieval_tool
 from tests.offload.stores import folder_store
 
 

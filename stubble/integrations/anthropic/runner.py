@@ -16,7 +16,7 @@ from anthropic.types.beta import BetaToolParam
 
 from cachestake.adapters.blocks import blocks_of
 from offload import tool_definition
-from offload.query import TOOL_NAME
+from offload.tool_name import TOOL_NAME
 from stubble.formats.plain import Json
 from stubble.injection.wording import PLACEHOLDER
 from stubble.integrations.pool import Pool

@@ -3,20 +3,15 @@
 import os
 
 from stubble.integrations.claude_code.shapes import is_missed_read, open_result
+from stubble.presets import LOWEST_OFFLOAD_OVER, OFFLOAD_OVER, PRESETS
 from stubble.settings_file import find_settings, parse_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# What `Config` and a new ledger would say, which are too slow to import here. Tests keep these in step with them.
-LOWEST_OFFLOAD_OVER = 500
+# What a new ledger would say, which is too slow to import here. A test keeps the two in step.
 TOKENS_PER_UNIT = 1.5
-PRESETS = {
-    "default": {"offload_over": 8000, "offload_reads_over": 0},
-    "thrifty": {"offload_over": 2000, "offload_reads_over": 6000},
-    "careful": {"offload_over": 8000, "offload_reads_over": 25_000},
-}
 
 
 def enter_project() -> None:
@@ -33,7 +28,7 @@ def may_need_replacing(event: "dict[str, Any]") -> bool:
     size = len(text.encode(errors="surrogatepass"))
     if size <= LOWEST_OFFLOAD_OVER:
         return False
-    settings = read_settings()
+    settings = {name: str(value).strip().lower() for name, value in given_settings().items()}
     most_tokens = threshold(tool, settings)
     if settings.get("mode") in ("off", "shadow") or size <= most_tokens:
         return False
@@ -44,20 +39,20 @@ def may_need_replacing(event: "dict[str, Any]") -> bool:
     return estimate_tokens(text) * TOKENS_PER_UNIT > most_tokens
 
 
-def read_settings() -> dict[str, str]:
-    """The settings that the file, the environment and their preset give, as lower-case text."""
+def given_settings() -> "dict[str, Any]":
+    """The settings that the file, the environment and their preset give, as they were typed."""
     given = dict(find_settings()[1])
     for variable, value in os.environ.items():
         if value and variable.upper().startswith("STUBBLE_"):
             given[variable.lower().removeprefix("stubble_").partition("__")[0]] = value
-    settings = {name: str(value).strip().lower() for name, value in given.items()}
-    return {name: str(value) for name, value in PRESETS.get(settings.get("preset", "default"), {}).items()} | settings
+    return PRESETS.get(str(given.get("preset")).strip().lower(), {}) | given
 
 
-def threshold(tool: str, settings: dict[str, str]) -> int:
+def threshold(tool: str, settings: "dict[str, Any]") -> int:
     """A setting that makes no sense gives 0, which leaves it to `Config` to say what is wrong."""
     is_read = tool == "Read" and "tool_kinds" not in settings
     try:
-        return max(parse_size(settings["offload_over"]), parse_size(settings["offload_reads_over"]) if is_read else 0)
-    except (KeyError, ValueError):
+        reads_over = settings.get("offload_reads_over", 0) if is_read else 0
+        return max(parse_size(str(settings.get("offload_over", OFFLOAD_OVER))), parse_size(str(reads_over)))
+    except ValueError:
         return 0

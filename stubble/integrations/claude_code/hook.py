@@ -1,15 +1,11 @@
-"""The PostToolUse hook, for the `stubble hook` command and as a callback."""
+"""The PostToolUse hook as a callback."""
 
 import logging
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from offload.files import FILE_NAME
-from offload.text import serialisable
 from stubble.config import Config
-from stubble.formats.plain import dumps
-from stubble.integrations.claude_code.shapes import is_missed_read, open_result
+from stubble.integrations.claude_code.answer import answer
 from stubble.integrations.pool import Pool
 from stubble.threads import in_thread
 
@@ -18,9 +14,6 @@ if TYPE_CHECKING:
     from claude_agent_sdk.types import SyncHookJSONOutput
 
 logger = logging.getLogger("stubble")
-
-# A forked session has a new id, and its history still cites the files of the old one.
-_ANY_STORED_FILE = re.compile(rf"\b{FILE_NAME.pattern}")
 
 
 class OffloadHook:
@@ -40,21 +33,7 @@ class OffloadHook:
 
     def reply(self, event: Mapping[str, Any]) -> "SyncHookJSONOutput":
         """The answer to one event. An empty one leaves the result as it is."""
-        if (opened := open_result(event)) is None:
-            return {}
-        text, replace = opened
-        shown = self._shown(event["session_id"], event["tool_name"], event.get("tool_input"), text)
-        if shown in (text, serialisable(text)):
-            return {}
-        return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": replace(shown)}}
-
-    def _shown(self, session: str, tool: str, arguments: Any, text: str) -> str:
-        conversation = self.pool.conversation(session)
-        if is_missed_read(tool, text):
-            return conversation.read_output(arguments)
-        if _ANY_STORED_FILE.search(dumps(arguments)):
-            return text
-        return conversation.on_tool_result(tool, arguments, text)
+        return answer(event, self.pool.conversation)
 
     @property
     def read_permission(self) -> str:
