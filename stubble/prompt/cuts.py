@@ -7,8 +7,8 @@ from itertools import accumulate, takewhile
 
 from stubble.ledger.records import Cut, Insert
 from stubble.notes import FILLER
+from stubble.prompt.entries import material_in
 from stubble.prompt.fillers import fillers
-from stubble.prompt.history import material_in
 from stubble.prompt.prompt import Prompt, policy_of
 from stubble.prompt.relocate import short_digests
 from stubble.prompt.view import Row

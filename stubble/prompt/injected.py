@@ -10,7 +10,8 @@ from stubble.formats.plain import Json, digest, dumps
 from stubble.injection.entries import tool_entry
 from stubble.injection.wording import CALL_TOOL, OWN_TOOLS
 from stubble.ledger.records import Injection
-from stubble.prompt.history import Entry, History, Slot, material_in
+from stubble.prompt.entries import Entry, Slot, material_in
+from stubble.prompt.history import History
 
 
 def words_of(entry: Entry) -> str | None:

@@ -12,7 +12,8 @@ from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Event, Replacement, State
 from stubble.models import ModelFacts
 from stubble.prompt import thinking
-from stubble.prompt.history import History, Slot
+from stubble.prompt.entries import Slot
+from stubble.prompt.history import History
 from stubble.prompt.measure import Head
 from stubble.prompt.room import Room
 from stubble.prompt.view import Row, View

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from stubble.formats.neutral import Role
 from stubble.ledger.records import Cut, Insert
+from stubble.prompt.entries import Entry
 from stubble.prompt.fillers import fillers
-from stubble.prompt.history import Entry, History
+from stubble.prompt.history import History
 
 _DIGEST_CHARS = 10
 

@@ -10,7 +10,8 @@ from offload.text import serialisable
 from stubble.formats.neutral import REMOVAL, Block, Change, Role
 from stubble.formats.plain import Json, plain
 from stubble.ledger.records import Cut, Event, Replacement
-from stubble.prompt.history import Call, Entry, History, Slot, material_in
+from stubble.prompt.entries import Call, Entry, Slot, material_in
+from stubble.prompt.history import History
 from stubble.prompt.measure import ParsedMessage
 from stubble.prompt.relocate import locate
 

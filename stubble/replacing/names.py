@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 import masking
 from stubble.formats.plain import words
-from stubble.prompt.history import Slot
+from stubble.prompt.entries import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.view import Row
 

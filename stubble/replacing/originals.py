@@ -10,7 +10,8 @@ from offload import NewerFormat, Output, OutputEvicted, StorageError, Store, Unk
 from offload.output import parse_reference
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Event, Replacement
-from stubble.prompt.history import History, Slot
+from stubble.prompt.entries import Slot
+from stubble.prompt.history import History
 from stubble.prompt.view import View
 from stubble.replacing.archive import archive_of
 from stubble.replacing.stubs import LargeArguments

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import masking
 from offload.text import fragment, quote, serialisable
-from stubble.prompt.history import Slot
+from stubble.prompt.entries import Slot
 from stubble.prompt.repeats import Lines, Repeat
 
 _CALL_ID_CHARS = 40

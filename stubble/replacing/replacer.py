@@ -11,7 +11,7 @@ from offload.text import to_bytes
 from offload.tool_name import TOOL_NAME
 from stubble.config import Config
 from stubble.ledger.records import Cut, Replacement
-from stubble.prompt.history import Slot
+from stubble.prompt.entries import Slot
 from stubble.prompt.measure import Count
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.repeats import Lines, Repeat

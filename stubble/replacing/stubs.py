@@ -10,7 +10,7 @@ from masking import Item
 from offload import Output, Stored
 from stubble.formats.plain import digest, dumps
 from stubble.ledger.records import Replacement
-from stubble.prompt.history import Slot
+from stubble.prompt.entries import Slot
 from stubble.prompt.measure import IMAGE_UNITS
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.names import NameKeeper, allowance, without_fragments

@@ -6,9 +6,10 @@ A pointer holds only while its source is in the prompt. `View` shows the whole r
 from functools import cache
 
 import masking
-from stubble.prompt.history import Slot, can_hold_repeats
+from stubble.prompt.entries import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.repeats import Lines, Repeat
+from stubble.prompt.sources import can_hold_repeats
 from stubble.steps.draft import Draft
 from stubble.steps.offload import new_rows, threshold_for
 from stubble.steps.server import clears_on_the_server
@@ -76,8 +77,8 @@ def _repeats(draft: Draft, slot: Slot) -> tuple[Lines, list[Repeat[Slot]]] | Non
             return None
         return None if _has_namesake(prompt, source, slot) else Lines.of(source.block.text)
 
-    lines = prompt.history.index_lines_through(slot)
-    runs = prompt.history.repeat_index.repeats(lines, visible_lines)
+    lines = prompt.history.sources.index_through(slot)
+    runs = prompt.history.sources.index.repeats(lines, visible_lines)
     repeats = [run for run in runs if run.chars >= _SHORTEST_REPEAT_CHARS]
     # The output of several files can hold a line's number twice, and a range then names no one place.
     numbers = ((run, run.source_lines.numbers, run.source_lines.numbers[run.source_start]) for run in repeats)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from offload import StorageError
 from stubble.config import Config
-from stubble.prompt.history import Slot
+from stubble.prompt.entries import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.view import Row
 from stubble.replacing.names import NameKeeper

@@ -11,7 +11,7 @@ from stubble.ledger.calls import CallRecord, Side
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import State
 from stubble.prompt.cache import cache_of
-from stubble.prompt.history import Slot
+from stubble.prompt.entries import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.report import Prepared
 from stubble.steps.draft import Draft

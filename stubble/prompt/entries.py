@@ -1,0 +1,99 @@
+"""One of the caller's messages, with the calls and results in it.
+
+Call ids cannot identify a result: some providers repeat them. A result's key is its content and its *trail*, a hash of
+the replies before it, so a decision made on one history never lands on another. Where a host has removed old messages
+the trails change, and a decision then finds its result by a hash of that result and its call alone.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from masking import Result
+from stubble.formats.neutral import Block, Message
+from stubble.formats.plain import digest, dumps
+from stubble.injection.wording import CALL_TOOL, is_reference_material
+from stubble.prompt.measure import ParsedMessage
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """`position` is its message's index in the history, and `index` its block's in that message."""
+
+    key: str
+    position: int
+    index: int
+    block: Block
+    content: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    """A result's place in the history. `loose_key` is its content alone, for when the provider holds the history.
+
+    Some agents send a result as the user's text. `rest` is what follows the result in that text, such as a new task.
+    With `argument`, it stands for that text among its call's arguments, which a later result may repeat.
+    """
+
+    key: str
+    loose_key: str
+    position: int
+    index: int
+    exchange: int
+    block: Block
+    call: Call | None
+    rest: str = ""
+    argument: str = ""
+    memo: Any = None
+    content: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.content = digest(self.call.content if self.call else "", self.loose_key)
+
+    @property
+    def by_program(self) -> bool:
+        return self.block.by_program or bool(self.call and self.call.block.by_program)
+
+    @property
+    def result(self) -> Result:
+        block = self.block
+        tool, arguments = (self.call.block.tool, self.call.block.arguments) if self.call else (block.tool, None)
+        # Stubs and settings go by the tool that ran, and not by the one that a catalog passed the call through.
+        if tool == CALL_TOOL and isinstance(arguments, dict) and isinstance(arguments.get("name"), str):
+            tool, arguments = arguments["name"], arguments.get("arguments")
+        return Result(tool, arguments, block.text, block.failed, block.exit_code, block.stderr, len(block.images))
+
+    @property
+    def with_attachments(self) -> Result:
+        """The result with each of its documents as a further line of JSON."""
+        return replace(
+            self.result, text="\n".join(filter(None, [self.block.text, *map(dumps, self.block.attachments)]))
+        )
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """One of the caller's messages. `prefix` is a hash of all the messages up to it.
+
+    `keys` are those of its results, calls and thinking blocks: a decision names what it replaces by one of them.
+    `reply` is a hash of the model's latest message, up to this one.
+    """
+
+    parsed: ParsedMessage
+    position: int
+    trail: str
+    prefix: str
+    exchange: int
+    reply: str = ""
+    fed_back: bool = False
+    units_so_far: int = 0
+    calls: list[Call] = field(default_factory=list)
+    slots: list[Slot] = field(default_factory=list)
+    written: list[Slot] = field(default_factory=list)
+    keys: tuple[str, ...] = ()
+    memo: Any = None
+
+
+def material_in(message: Message) -> Block | None:
+    """The reference material that a catalog added after the user's own words."""
+    texts = (block for block in message.blocks[1:] if block.kind == "text" and message.role == "user")
+    return next((block for block in texts if is_reference_material(block.text)), None)
