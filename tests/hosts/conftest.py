@@ -1,16 +1,8 @@
 """Hosts whose dependencies conflict with the project's newest. `make test-hosts` installs them apart."""
 
-import os
-
 import pytest
 
 from tests.cli import command
-
-# LiteLLM fetches these tables when it is imported, so they are set before any test module is.
-_LITELLM_TABLES = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
-os.environ |= {f"LITELLM_LOCAL_{table}": "True" for table in _LITELLM_TABLES}
-# In any other mode, LiteLLM loads the nearest `.env` file, with whatever real keys it holds.
-os.environ |= {"LITELLM_MODE": "PRODUCTION", "LANGSMITH_TRACING": "false"}
 
 
 @pytest.fixture
