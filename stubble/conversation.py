@@ -152,11 +152,9 @@ class Conversation:
 
     def adopt(self, earlier: "Conversation") -> None:
         """Go on from what the catalog gave `earlier`. This is for integrations whose ids change in the first turns."""
-        if self.catalog and earlier.id != self.id and not any(e.kind == "inject" for e in self._live.ledger.events):
+        if self.catalog and earlier.id != self.id and not self._injector.has_injected:
             with earlier._lock:
-                if earlier._live.ledger.is_stored():
-                    earlier._live.originals.sync()
-                events = list(earlier._live.ledger.events)
+                events = earlier._injector.stored_events()
             with self._lock:
                 self._injector.adopt(events)
 

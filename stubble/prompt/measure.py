@@ -48,7 +48,7 @@ class ParsedMessage:
     size_in_bytes: int
     unsized: tuple[str, ...]
     wire: Json | None = None
-    names: tuple[frozenset[str], ...] | None = None  # Those in each block, once a stub has needed them.
+    names: dict[int, frozenset[str]] = field(default_factory=dict)  # Those in a block, once a stub has needed them.
 
     def outgoing(self) -> Json:
         if self.wire is None or self.wire != self.snapshot:

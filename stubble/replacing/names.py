@@ -37,13 +37,13 @@ def names_in_rows(rows: Iterable[Row], leaving: Collection[Slot] = ()) -> set[st
     held: set[str] = set()
     gone = {(slot.position, slot.index) for slot in leaving}
     for row in rows:
-        if row.parsed.names is None:
-            texts = ("\n".join([block.text, *words(block.arguments)]) for block in row.parsed.message.blocks)
-            row.parsed.names = tuple(map(masking.name_set, texts))
-        for index, (block, names) in enumerate(zip(row.parsed.message.blocks, row.parsed.names, strict=True)):
+        known = row.parsed.names
+        for index, block in enumerate(row.parsed.message.blocks):
             # An edit costs the thinking after it, so a name cannot be left to that.
             if block.kind != "thinking" and not (row.entry and (row.position, index) in gone):
-                held |= names
+                if index not in known:
+                    known[index] = masking.name_set("\n".join([block.text, *words(block.arguments)]))
+                held |= known[index]
     return held
 
 

@@ -72,15 +72,21 @@ class Injector:
             self.pipeline.originals.sync()
         return larger
 
+    @property
+    def has_injected(self) -> bool:
+        return any(event.kind == "inject" for event in self.pipeline.ledger.events)
+
+    def stored_events(self) -> list[Event]:
+        if self.pipeline.ledger.is_stored():
+            self.pipeline.originals.sync()
+        return list(self.pipeline.ledger.events)
+
     def adopt(self, events: Iterable[Event]) -> None:
         """Take over the injections among another conversation's events, unless this one has its own."""
-        ledger = self.pipeline.ledger
-        if ledger.is_stored():
-            self.pipeline.originals.sync()
         # What went into a history that the provider holds cannot be part of this one.
         taken = [each for each in events if each.tool_set or (each.injection and not each.injection.server_history)]
-        if taken and not any(event.kind == "inject" for event in ledger.events):
-            ledger.add(taken)
+        if taken and not any(event.kind == "inject" for event in self.stored_events()):
+            self.pipeline.ledger.add(taken)
             self.pipeline.originals.sync()
 
     def _open(self, call: Call) -> Enlargement | None:
@@ -89,7 +95,7 @@ class Injector:
             pipeline.originals.sync()
         parent = pipeline.originals.parent if ledger.state.sent is None else None
         inherited = [event for event in ledger_in(parent).events if event.kind == "inject"] if parent else []
-        if not (self.catalog or inherited or any(event.kind == "inject" for event in ledger.events)):
+        if not (self.catalog or inherited or self.has_injected):
             return None
         format = format_named(call.format)
         envelope = read_envelope(call.request, format, call.envelope)
