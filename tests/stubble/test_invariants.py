@@ -39,6 +39,8 @@ options = st.fixed_dictionaries(
         "summarizer": st.sampled_from([None, summarize]),
         "thinking": st.sampled_from(["drop", "strip", "preserve"]),
         "keep": st.integers(0, 3),
+        "keep_files": st.booleans(),
+        "budget": st.sampled_from([12_000, 17_000]),  # Only the larger has room for a recap.
     }
 )
 
@@ -48,8 +50,8 @@ def new_loop(format, options, directory_name="store"):
     options = dict(options)
     with tempfile.TemporaryDirectory() as scratch:
         (Path(scratch) / "file").touch()
-        own = {name: options.pop(name) for name in ("thinking", "keep")}
-        config = Config(directory=Path(scratch) / directory_name, budget=12_000, offload_over=2000, **own)
+        own = {name: options.pop(name) for name in ("thinking", "keep", "keep_files", "budget")}
+        config = Config(directory=Path(scratch) / directory_name, offload_over=2000, **own)
         yield Loop(config, format, **options)
 
 
