@@ -180,7 +180,9 @@ class Loop:
         self.last_sent = sent
         storage_failed = any(map(_STORAGE_WARNING.search, report.warnings))
         if self.config.budget and not storage_failed and self.config.clearing == "client":
-            assert self.fake.requests[-1].tokens <= self.config.budget, "the request was over the budget"
+            # Preserved thinking can leave nothing to shrink, and then only the estimate keeps a request from being sent.
+            slack = 1.01 if self.thinks and self.config.thinking == "preserve" else 1
+            assert self.fake.requests[-1].tokens <= slack * self.config.budget, "the request was over the budget"
         assert count_markers(prepared.request) <= 4
         for ref in (*report.offloaded, *(ref for edit in report.edits for ref in edit.refs)):
             assert self.conversation.retrieve(ref).startswith(f"[ref={ref}:"), "a new reference does not resolve"

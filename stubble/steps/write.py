@@ -106,7 +106,9 @@ def _outgoing_messages(prompt: Prompt) -> list[Json]:
     """Of the markers that the messages came with, only the caller's own stay, and only if this model takes them."""
     messages = prompt.view.outgoing()
     for index in prompt.view.marked:
-        own_ttl = prompt.state.own_markers.get(prompt.rows[index].parsed.digest)
+        row, own = prompt.rows[index], prompt.state.own_markers
+        # A message that was fed back with stubble's marker may have been masked since, which gave it a new digest.
+        own_ttl = own.get(row.parsed.digest) or (own.get(row.entry.parsed.digest) if row.entry else None)
         message = unmarked(messages[index], own_ttl) if own_ttl else messages[index]
         messages[index] = prompt.format.without_foreign_markers(message, prompt.facts)
     return messages

@@ -154,3 +154,11 @@ def test_reordered_tools_and_a_message_edited_in_place_are_named(config):
     prepared = loop.conversation.prepare(request)
     assert "message 2 (user)" in prepared.report.warnings[0]
     assert "Edited in place." in dumped(prepared.request)
+
+
+def test_a_marker_that_was_fed_back_is_still_stubble_s_once_its_message_is_masked(small, format):
+    loop = Loop(small.replace(keep=0, spare=0), format, feed_back=True)
+    for _ in range(3):
+        loop.read_until_edit()
+    # Where the provider caches the end unasked, that counts as the caller's.
+    assert not [marker for report in loop.reports for marker in report.markers[:-1] if marker.reason == "caller"]
