@@ -5,9 +5,10 @@ from masking.names import name_set, names, names_line
 from masking.planning import is_due, plan_batch, plan_forced_batch, settled_prefix
 from masking.policy import Bands, Batch, Cache, Item, Policy, Prompt
 from masking.process import process_text
-from masking.recap import Passage, choose_names, choose_work, recap_text, work_after
+from masking.recap import choose_names, choose_work, recap_text
 from masking.result import Result
 from masking.stubs import Describe, fragments, origin, stub, stub_arguments, title, without_fragments
+from masking.work import Passage, work_after
 
 __all__ = [
     "Bands",

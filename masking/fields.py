@@ -19,6 +19,7 @@ COMMAND = ("command", "cmd", "commands")
 _PATH_CHARS = 200
 _MAX_DIFFED_LINES = 2000
 _PATCH = re.compile(r"^(?:@@|\*\*\* (?:Add|Update|Delete) File: )", re.MULTILINE)
+_EDIT_FAILURE = re.compile(r"apply_patch verification failed|<tool_use_error>|error(?::| \w)|failed to ", re.IGNORECASE)
 _DIFF_HEADER = re.compile(r"^--- .*\n\+\+\+ .*$", re.MULTILINE)
 _PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+)$", re.MULTILINE)
 
@@ -39,6 +40,15 @@ def edits_in(result: Result) -> list[Edit]:
             return []
         edits.append(Edit(old, new, bool(call.argument("replace_all", "replaceAll"))))
     return edits
+
+
+def edited_paths(result: Result) -> list[str]:
+    return [result.path] if result.path else _PATCHED_FILE.findall(_patch(result))
+
+
+def edit_failed(result: Result) -> bool:
+    """Some formats have no flag for a failure, so the start of the result is read too."""
+    return bool(result.failed or status(result).exit_code or _EDIT_FAILURE.match(result.text))
 
 
 def fields(result: Result, kind: Kind) -> list[str]:
@@ -123,14 +133,11 @@ def _requested_span(result: Result, lines: int) -> tuple[int, int] | None:
 
 
 def _edit(result: Result) -> Iterator[str]:
-    given = result.arguments if isinstance(result.arguments, str) else result.argument("patch", "diff", "input")
-    patch = given if isinstance(given, str) and _PATCH.search(given) else ""
-    written = result.argument(*WRITTEN_TEXT)
-    paths = [result.path] if result.path else _PATCHED_FILE.findall(patch)
+    patch, written, paths = _patch(result), result.argument(*WRITTEN_TEXT), edited_paths(result)
     yield from (quote(path, _PATH_CHARS) for path in paths[:3])
     if len(paths) > 3:
         yield counted(len(paths) - 3, "more file")
-    if result.failed or status(result).exit_code or result.text.startswith("apply_patch verification failed"):
+    if edit_failed(result):
         yield "failed"
     elif patch:
         signs = [line[:1] for line in split_lines(_DIFF_HEADER.sub("", patch))]
@@ -141,6 +148,11 @@ def _edit(result: Result) -> Iterator[str]:
         yield f"+{counted(count_lines(written), 'line')}"
     elif change := _lines_changed(result):
         yield f"+{change[0]} -{change[1]} lines"
+
+
+def _patch(result: Result) -> str:
+    given = result.arguments if isinstance(result.arguments, str) else result.argument("patch", "diff", "input")
+    return given if isinstance(given, str) and _PATCH.search(given) else ""
 
 
 def _lines_changed(result: Result) -> tuple[int, int] | None:

@@ -32,7 +32,7 @@ class Bands:
 class Policy:
     """`clear_at_least` is a share of the prompt below 1, else tokens. Unset, the cache's prices decide.
 
-    With `keep_files`, a file that the agent read waits for the edit band, and one that it wrote is never stubbed.
+    With `keep_files`, a file that the agent read waits for the edit band, and no batch stubs the text that it wrote.
     """
 
     bands: Bands = field(default_factory=Bands)

@@ -252,7 +252,7 @@ def _load(shelf: Shelf, key: str, model: type[Model]) -> Model | None:
     data = shelf.get(key)
     try:
         return None if data is None else msgspec.json.decode(data, type=model)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
 
 

@@ -1,4 +1,4 @@
-"""Finding and reading the settings file. The hook's fast path uses this, so it imports next to nothing."""
+"""Finding and reading the settings file. The hook's gate uses this, so it imports next to nothing."""
 
 import os
 

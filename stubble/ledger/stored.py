@@ -99,7 +99,7 @@ def _read(backend: Backend, work: Callable[[Shelf], T]) -> T:
 
 def _is_conversation(shelf: Shelf) -> bool:
     """The SDK integrations keep their links in stores of the same kind, which hold no ledger and no outputs."""
-    return any(shelf.get(f"{prefix}state") for prefix in ("", SHADOW)) or bool(shelf.file_names())
+    return any(map(shelf.get, ("state", f"{SHADOW}state", "event:0"))) or bool(shelf.file_names())
 
 
 def _contents(shelf: Shelf) -> Contents:

@@ -101,7 +101,7 @@ class Room:
         return self._share(0.15)
 
     def for_recap(self, share: float, freed: float) -> float:
-        """What a recap may take after a cut that frees these tokens. It never brings the next edit close."""
+        """What a recap may take after a cut that frees these tokens. The prompt stays within `after_batch`."""
         tokens = min(self._share(share), self.after_batch() - (self.tokens - freed))
         return (
             tokens if tokens > 0 and not self.is_small and self.fits(self.units + (tokens - freed) / self.scale) else 0

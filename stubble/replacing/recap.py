@@ -20,11 +20,15 @@ _MOST_NAMES = 10_000
 
 def recap_of(prompt: Prompt, replacer: Replacer, span: Span) -> list[Passage]:
     """It builds on the last trim's recap, since a history that is fed back no longer holds what that one removed."""
-    if not (units := prompt.room.for_recap(prompt.config.recap, span.freed) / prompt.room.scale):
-        return []
     going = [row for index, row in enumerate(prompt.rows[: span.end]) if index not in span.kept]
     staying = [*(prompt.rows[index] for index in span.kept), *prompt.rows[span.end :]]
-    earlier = cut.recap if (cut := cut_noted_in(going, prompt.ledger)) else ()
+    cut, room = cut_noted_in(going, prompt.ledger), prompt.room
+    # The new note carries the last one's summary over as well.
+    earlier, summary = (cut.recap, cut.summary) if cut else ((), "")
+    if not (
+        units := room.for_recap(prompt.config.recap, span.freed - room.scale * replacer.count(summary)) / room.scale
+    ):
+        return []
     results = [slot.result for row in going for slot in row.slots if not slot.by_program]
     in_use = {slot.result.path for row in staying for slot in row.slots}
     work = masking.work_after(earlier, ((result, replacer.kind(result)) for result in results))

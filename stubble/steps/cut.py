@@ -26,7 +26,7 @@ def trim(draft: Draft) -> None:
     prompt, room, replacer = draft.prompt, draft.prompt.room, draft.replacer
     if not (span := choose_span(prompt, room.after_cut())):
         return
-    # A deeper cut makes half of the room for the recap, whose size is known only once there is a cut to recap.
+    # The cut goes deeper by half of the recap's size, which is known only once there is a cut to recap.
     if recap := recap_of(prompt, replacer, span):
         span = choose_span(prompt, room.after_cut() - room.scale * replacer.count(recap_text(recap)) / 2) or span
         recap = recap_of(prompt, replacer, span)

@@ -1,11 +1,13 @@
 """Replacing old results with stubs, in batches that the `masking` package plans."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import masking
 from masking import Batch, Cache, Item
 from stubble.prompt.cache import cache_of
 from stubble.prompt.prompt import Prompt, policy_of
+from stubble.prompt.room import NO_LIMIT
 from stubble.replacing.replacer import Replacer
 from stubble.replacing.stubs import LargeArguments, StubPlan
 from stubble.steps.draft import Draft
@@ -28,6 +30,9 @@ def mask_in_bands(draft: Draft) -> None:
     if batch and _allow_for_pointers(prompt, batch, described, plans):
         batch = masking.plan_batch(described, policy)
     if batch is None and room.tokens > budget:
+        # No trim follows this batch. So the prompt may grow only within a known window, and at the same price.
+        if room.limits.hard == NO_LIMIT or prompt.facts.long_prompt_over:
+            policy = replace(policy, keep_files=False)
         batch = masking.plan_forced_batch(described, policy, target=room.after_batch(budget), enough=room.safe(budget))
         batch = batch if batch and batch.freed >= _SMALLEST_UNFORCED * room.tokens else None
     if batch:

@@ -20,7 +20,7 @@ def event(stdout, tool="Bash"):
 
 
 @pytest.mark.parametrize("payload", [event("x" * 7000), event(LOG, "Unknown")], ids=["small", "unknown"])
-def test_the_fast_path_loads_no_dependency(payload, tmp_path):
+def test_the_gate_loads_no_dependency(payload, tmp_path):
     passed = run_stubble("hook", input=payload, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split()[-1] for line in passed.stderr.splitlines()}
     assert (passed.returncode, passed.stdout) == (0, "")
@@ -39,7 +39,7 @@ def test_the_fast_path_loads_no_dependency(payload, tmp_path):
         ("offload_over = 900", {"STUBBLE_OFFLOAD_OVER": ""}),
     ],
 )
-def test_the_fast_path_finds_the_threshold_that_config_does(file, environment, tmp_path, monkeypatch):
+def test_the_gate_finds_the_threshold_that_config_does(file, environment, tmp_path, monkeypatch):
     (tmp_path / "stubble.toml").write_text(file)
     monkeypatch.chdir(tmp_path)
     for name, value in environment.items():
@@ -58,7 +58,7 @@ def test_a_result_that_is_counted_and_stays_inline_loads_no_dependency(tmp_path)
 
 
 @pytest.mark.parametrize("mode", ["on", "shadow", "off"])
-def test_the_fast_path_passes_just_the_results_that_the_full_hook_leaves(mode, tmp_path, monkeypatch):
+def test_the_gate_passes_just_the_results_that_the_full_hook_leaves(mode, tmp_path, monkeypatch):
     monkeypatch.setenv("STUBBLE_MODE", mode)
     hook = OffloadHook(Config(directory=tmp_path))
     events = [json.loads(event(LOG[:size])) for size in range(8000, 40_000, 2000)]
@@ -139,9 +139,10 @@ def test_the_projects_settings_hold_wherever_the_agent_has_gone(tmp_path):
         ("[]", [], {}, "list"),
         (event(LOG), ["--wrong"], {}, "--wrong"),
         (event(LOG), [], {"STUBBLE_OFFLOAD_OVER": "low"}, "STUBBLE_OFFLOAD_OVER"),
+        (event(LOG[:9000]), [], {"STUBBLE_PRESET": "thrify"}, "STUBBLE_PRESET"),
         (event(LOG), [], {"STUBBLE_OFLOAD_OVER": "900"}, "did you mean STUBBLE_OFFLOAD_OVER"),
     ],
-    ids=["no input", "no event", "wrong option", "wrong setting", "misspelt setting"],
+    ids=["no input", "no event", "wrong option", "wrong setting", "wrong preset", "misspelt setting"],
 )
 def test_a_failure_tells_the_user_and_blocks_nothing(payload, options, environment, message, tmp_path):
     done = run_stubble("hook", *options, input=payload, cwd=tmp_path, env=environment)

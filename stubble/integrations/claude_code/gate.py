@@ -1,4 +1,4 @@
-"""The hook's fast path: telling that a result stays inline, without loading the rest of stubble."""
+"""The hook's first test: telling that a result stays inline, without loading the rest of stubble."""
 
 import os
 
@@ -45,7 +45,8 @@ def given_settings() -> "dict[str, Any]":
     for variable, value in os.environ.items():
         if value and variable.upper().startswith("STUBBLE_"):
             given[variable.lower().removeprefix("stubble_").partition("__")[0]] = value
-    return PRESETS.get(str(given.get("preset")).strip().lower(), {}) | given
+    # An unknown preset gives a threshold of 0, so that `Config` gets to report it.
+    return PRESETS.get(str(given.get("preset", "default")).strip().lower(), {"offload_over": 0}) | given
 
 
 def threshold(tool: str, settings: "dict[str, Any]") -> int:

@@ -1,6 +1,6 @@
 """Where Claude Code's tools keep their text. It ignores a replacement that does not match the tool's output schema.
 
-The hook's fast path uses this, so it imports nothing, not even pathlib.
+The hook's gate uses this, so it imports nothing, not even pathlib.
 """
 
 TYPE_CHECKING = False
