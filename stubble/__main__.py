@@ -31,20 +31,24 @@ def _hook() -> None:
 
 
 def _reply(event: dict[str, object]) -> object:
-    """The two options are read here, since loading the other commands would slow every large result."""
-    from argparse import ArgumentParser
-
     from stubble.integrations.claude_code.answer import answer
     from stubble.integrations.claude_code.quick import QuickSession
+
+    options = _options(sys.argv[2:]) if sys.argv[2:] else {}
+    return answer(event, lambda session_id: QuickSession(session_id, options))
+
+
+def _options(arguments: list[str]) -> dict[str, str]:
+    """The hook's two options are read here, since loading the other commands would slow every large result."""
+    from argparse import ArgumentParser
 
     parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--directory")
     parser.add_argument("--mcp", dest="retrieval", action="store_const", const="tool")
-    options, unknown = parser.parse_known_args(sys.argv[2:])
+    options, unknown = parser.parse_known_args(arguments)
     if unknown:
         raise ValueError(f"No such option: {unknown[0]}")
-    settings = {name: value for name, value in vars(options).items() if value}
-    return answer(event, lambda session_id: QuickSession(session_id, settings))
+    return {name: value for name, value in vars(options).items() if value}
 
 
 if __name__ == "__main__":
