@@ -25,9 +25,8 @@ def recap_of(prompt: Prompt, replacer: Replacer, span: Span) -> list[Passage]:
     cut, room = cut_noted_in(going, prompt.ledger), prompt.room
     # The new note carries the last one's summary over as well.
     earlier, summary = (cut.recap, cut.summary) if cut else ((), "")
-    if not (
-        units := room.for_recap(prompt.config.recap, span.freed - room.scale * replacer.count(summary)) / room.scale
-    ):
+    freed = span.freed - room.scale * replacer.count(summary)
+    if not (units := room.for_recap(prompt.config.recap, freed) / room.scale):
         return []
     results = [slot.result for row in going for slot in row.slots if not slot.by_program]
     in_use = {slot.result.path for row in staying for slot in row.slots}
