@@ -180,9 +180,7 @@ class Loop:
         self.last_sent = sent
         storage_failed = any(map(_STORAGE_WARNING.search, report.warnings))
         if self.config.budget and not storage_failed and self.config.clearing == "client":
-            # Preserved thinking can leave nothing to shrink, and a request is then sent if its estimate fits.
-            slack = 1.01 if self.thinks and self.config.thinking == "preserve" else 1
-            assert self.fake.requests[-1].tokens <= slack * self.config.budget, "the request was over the budget"
+            assert self.fake.requests[-1].tokens <= self.config.budget, "the request was over the budget"
         assert count_markers(prepared.request) <= 4
         for ref in (*report.offloaded, *(ref for edit in report.edits for ref in edit.refs)):
             assert self.conversation.retrieve(ref).startswith(f"[ref={ref}:"), "a new reference does not resolve"

@@ -4,7 +4,7 @@ import re
 import msgspec
 import pytest
 
-from stubble import Config, Conversation
+from stubble import Config, ConfigError, Conversation
 from stubble.config import PRESETS
 from stubble.integrations.claude_code import OffloadHook, gate, quick
 from stubble.ledger.calibration import Calibration
@@ -66,6 +66,11 @@ def test_the_gate_passes_just_the_results_that_the_full_hook_leaves(mode, tmp_pa
     assert [gate.may_need_replacing(each) for each in events] == replaced
     assert any(replaced) == (mode == "on")
     assert Calibration().scale == gate.TOKENS_PER_UNIT
+
+
+def test_no_threshold_is_below_what_the_gate_assumes():
+    with pytest.raises(ConfigError):
+        Config(offload_over=gate.LOWEST_OFFLOAD_OVER - 1)
 
 
 def imports_and_reply(payload, folder, *options):

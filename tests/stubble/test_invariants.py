@@ -39,8 +39,6 @@ options = st.fixed_dictionaries(
         "summarizer": st.sampled_from([None, summarize]),
         "thinking": st.sampled_from(["drop", "strip", "preserve"]),
         "keep": st.integers(0, 3),
-        "keep_files": st.booleans(),
-        "budget": st.sampled_from([12_000, 17_000]),  # Only the larger has room for a recap.
     }
 )
 
@@ -50,8 +48,8 @@ def new_loop(format, options, directory_name="store"):
     options = dict(options)
     with tempfile.TemporaryDirectory() as scratch:
         (Path(scratch) / "file").touch()
-        own = {name: options.pop(name) for name in ("thinking", "keep", "keep_files", "budget")}
-        config = Config(directory=Path(scratch) / directory_name, offload_over=2000, **own)
+        own = {name: options.pop(name) for name in ("thinking", "keep")}
+        config = Config(directory=Path(scratch) / directory_name, budget=12_000, offload_over=2000, **own)
         yield Loop(config, format, **options)
 
 
@@ -194,6 +192,39 @@ def test_no_socket_is_opened(format, options, steps):
     with new_loop(format, options) as loop, patch.object(socket.socket, "__init__") as opened:
         list(play(loop, steps))
     opened.assert_not_called()
+
+
+@in_every_format
+@settings(quickly, max_examples=4)
+@given(options=options.filter(lambda drawn: drawn["thinking"] != "preserve"), steps=steps, keep_files=st.booleans())
+def test_the_invariants_hold_through_a_recap(format, options, steps, keep_files):
+    with new_loop(format, {**options, "summarizer": None}) as loop:
+        loop.config = loop.config.replace(budget=17_000, keep_files=keep_files)
+        loop.restart()
+        # Only a trim can make room for this much talk.
+        for played in play(loop, [[("Write", 5)], *["essay"] * 8, *steps]):
+            results = played.results
+        assert any(event.cut and event.cut.recap for event in loop.conversation.log())
+        loop.restart()
+        reachable = reachable_text(loop.conversation, loop.prepared.request)
+        assert all(result in loop.seen or result in reachable for result in results)
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the estimate fits, and the true count is one token over")
+def test_a_request_that_preserved_thinking_keeps_from_shrinking_is_not_sent_over_the_budget():
+    drawn = {"thinks": True, "feed_back": True, "thinking": "preserve", "keep": 1}
+    steps = [
+        [("Bash", 900)],
+        [("other", 5000), ("other", 1400)],
+        [("Bash", 1400), ("other", 300), ("Grep", 300), ("Grep", 5)],
+        *("restart", "turn", [("Agent", 5)], "restart", "turn"),
+        [("Write", 5), ("other", 5), ("Read", 5000), ("Grep", 300)],
+        [("Grep", 1400), ("Write", 900), ("Bash", 300), ("Bash", 900)],
+        *([("Read", 5000)], "essay", [("Bash", 300)]),
+    ]
+    with new_loop("anthropic", drawn) as loop:
+        for _ in play(loop, steps):
+            assert loop.fake.requests[-1].tokens <= loop.config.budget
 
 
 summarizers = st.none() | st.builds(Summarizer)
