@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from masking.kinds import Kind
 from masking.process import status
-from masking.result import Result
+from masking.result import COMMAND, Result
 from masking.search_counts import search_counts
 from offload.text import count_lines, counted, quote, split_line_number, split_lines
 
 REPLACED_TEXT = ("old_string", "old_str", "oldString", "oldText")
 WRITTEN_TEXT = ("content", "file_text", "insert_text")
-COMMAND = ("command", "cmd", "commands")
 
 _PATH_CHARS = 200
 _MAX_DIFFED_LINES = 2000

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
-from masking.result import Result
+from masking.result import COMMAND, Result
 from masking.scripts import inner_calls
 
 Kind = Literal["search", "read", "lookup", "shell", "edit", "agent", "other"]
@@ -88,7 +88,7 @@ def _kind_by_name(call: Result) -> Kind:
 def _loads_skill(call: Result) -> bool:
     kind = _kind_by_name(call)
     if kind == "shell":
-        command = call.argument("command", "cmd", "commands") or call.arguments
+        command = call.argument(*COMMAND) or call.arguments
         command = "\n".join([" ".join(map(str, command)), *map(str, command)]) if isinstance(command, list) else command
         return isinstance(command, str) and "skill.md" in command.lower() and bool(_PRINTS_SKILL_FILE.search(command))
     if kind in ("read", "lookup") and _SKILL_FILE.search(call.path or str(call.argument("uri", "url"))):

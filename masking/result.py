@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+COMMAND = ("command", "cmd", "commands")
 _PATH_ARGUMENTS = ("file_path", "filePath", "path", "notebook_path", "filename", "file", "target_file", "absolute_path")
 
 

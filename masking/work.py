@@ -7,9 +7,9 @@ from functools import reduce
 from itertools import takewhile
 from typing import Literal
 
-from masking.fields import COMMAND, WRITTEN_TEXT, Edit, edit_failed, edited_paths, edits_in
+from masking.fields import WRITTEN_TEXT, Edit, edit_failed, edited_paths, edits_in
 from masking.kinds import Kind
-from masking.result import Result
+from masking.result import COMMAND, Result
 from masking.stubs import is_argument_stub
 from offload.text import serialisable
 

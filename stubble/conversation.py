@@ -263,8 +263,7 @@ class Conversation:
             events = list(ledger.events)
             if ledger is not self._live.ledger and self.catalog:
                 events = sorted([*events, *self._live.ledger.events], key=lambda event: event.at)
-            # A message that got nothing from the catalog has a record too, which would only be noise here.
-            return [event for event in events if not event.injection or event.injection.text]
+            return [event for event in events if event.is_worth_logging]
 
     def savings(self) -> Savings:
         """What the observed calls cost, beside an estimate of their cost without stubble. Print it for a summary."""

@@ -37,11 +37,7 @@ def log(
         print(json.dumps(entry, indent=2) if as_json else "\n".join(lines))
         return
     entries = [
-        _entry(event, mode)
-        for mode, events in contents.events.items()
-        for event in events
-        # A message that got nothing from the catalog has a record too, which would only be noise here.
-        if not event.injection or event.injection.text
+        _entry(event, mode) for mode, events in contents.events.items() for event in events if event.is_worth_logging
     ]
     entries.sort(key=lambda entry: entry["at"])
     if as_json:

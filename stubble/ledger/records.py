@@ -111,6 +111,11 @@ class Event(BaseModel, frozen=True):
     tool_set: ToolSet | None = None
 
     @property
+    def is_worth_logging(self) -> bool:
+        """A message that got nothing from the catalog has a record too, which would only be noise in a log."""
+        return not self.injection or bool(self.injection.text)
+
+    @property
     def refs(self) -> tuple[str, ...]:
         return (self.cut.ref,) if self.cut else tuple(ref for each in self.replacements for ref in each.refs)
 

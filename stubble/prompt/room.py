@@ -103,9 +103,9 @@ class Room:
     def for_recap(self, share: float, freed: float) -> float:
         """What a recap may take after a cut that frees these tokens. The prompt stays within `after_batch`."""
         tokens = min(self._share(share), self.after_batch() - (self.tokens - freed))
-        return (
-            tokens if tokens > 0 and not self.is_small and self.fits(self.units + (tokens - freed) / self.scale) else 0
-        )
+        if tokens <= 0 or self.is_small:
+            return 0
+        return tokens if self.fits(self.units + (tokens - freed) / self.scale) else 0
 
     def for_previews(self) -> float:
         """What the previews of one exchange may take together."""

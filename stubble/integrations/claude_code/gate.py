@@ -28,11 +28,11 @@ def may_need_replacing(event: "dict[str, Any]") -> bool:
     size = len(text.encode(errors="surrogatepass"))
     if size <= LOWEST_OFFLOAD_OVER:
         return False
-    settings = {name: str(value).strip().lower() for name, value in given_settings().items()}
+    settings = given_settings()
     most_tokens = threshold(tool, settings)
-    if settings.get("mode") in ("off", "shadow") or size <= most_tokens:
+    if _choice(settings, "mode", "on") in ("off", "shadow") or size <= most_tokens:
         return False
-    if settings.get("tokenizer", "estimate") != "estimate":
+    if _choice(settings, "tokenizer", "estimate") != "estimate":
         return True
     from offload.tokens import estimate_tokens
 
@@ -46,7 +46,7 @@ def given_settings() -> "dict[str, Any]":
         if value and variable.upper().startswith("STUBBLE_"):
             given[variable.lower().removeprefix("stubble_").partition("__")[0]] = value
     # An unknown preset gives a threshold of 0, so that `Config` gets to report it.
-    return PRESETS.get(str(given.get("preset", "default")).strip().lower(), {"offload_over": 0}) | given
+    return PRESETS.get(_choice(given, "preset", "default"), {"offload_over": 0}) | given
 
 
 def threshold(tool: str, settings: "dict[str, Any]") -> int:
@@ -57,3 +57,7 @@ def threshold(tool: str, settings: "dict[str, Any]") -> int:
         return max(parse_size(str(settings.get("offload_over", OFFLOAD_OVER))), parse_size(str(reads_over)))
     except ValueError:
         return 0
+
+
+def _choice(settings: "dict[str, Any]", name: str, default: str) -> str:
+    return str(settings.get(name, default)).strip().lower()
