@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from pydantic_settings import BaseSettings
 
 import stubble
+import tests.conftest  # noqa: F401  It keeps LiteLLM off the network when this runs as a script.
 from stubble.cli import app
 
 ROOT = Path(__file__).parents[2]
