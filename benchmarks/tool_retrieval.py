@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any, Literal
 
-from stubble.injection.catalog import Catalog
+from stubble.catalog.catalog import Catalog
 
 TARGETS: dict[Literal["keywords", "embeddings"], float] = {"keywords": 0.65, "embeddings": 0.80}
 

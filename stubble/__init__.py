@@ -6,10 +6,10 @@ if TYPE_CHECKING:
     from cachestake import CacheHint
     from masking import Bands, Result
     from offload import LimitExceeded, OutputEvicted, StorageError, StubbleError, UnknownReference
+    from stubble.catalog.catalog import Catalog
     from stubble.config import Config
     from stubble.conversation import Conversation
     from stubble.errors import ConfigError, ContextOverflow, InvalidRequest, MissingExtra
-    from stubble.injection.catalog import Catalog
     from stubble.notes import CONTEXT_NOTICE
     from stubble.report import Prepared, Report
     from stubble.savings import Savings
@@ -45,7 +45,7 @@ _HOMES = {
     "stubble.config": ("Config",),
     "stubble.conversation": ("Conversation",),
     "stubble.errors": ("ConfigError", "ContextOverflow", "InvalidRequest", "MissingExtra"),
-    "stubble.injection.catalog": ("Catalog",),
+    "stubble.catalog.catalog": ("Catalog",),
     "stubble.notes": ("CONTEXT_NOTICE",),
     "stubble.report": ("Prepared", "Report"),
     "stubble.savings": ("Savings",),

@@ -11,33 +11,33 @@ from masking import Describe, Result
 from offload import Backend, OutputEvicted, PageSize, Query, StorageError, StubbleError, answer, tool_definition
 from offload.backends.directory import conversation_key
 from offload.text import serialisable
+from stubble.catalog.calls import with_calls_renamed
+from stubble.catalog.catalog import Catalog
+from stubble.catalog.injector import Injector
+from stubble.catalog.wording import SEARCH_TOOLS
 from stubble.config import Config
 from stubble.errors import ConfigError, InvalidRequest
 from stubble.formats import FormatName, format_named
-from stubble.formats.calls import with_calls_renamed
 from stubble.formats.neutral import Envelope, Usage
 from stubble.formats.tool_output import text_of
-from stubble.injection.catalog import Catalog
-from stubble.injection.wording import SEARCH_TOOLS
 from stubble.ledger import feedback
 from stubble.ledger.ledger import SHADOW, Ledger
 from stubble.ledger.records import Event
+from stubble.pipeline.finish import finish
+from stubble.pipeline.fresh_start import first_message, take_over
+from stubble.pipeline.modes import is_held_out, stand_back, untouched
+from stubble.pipeline.pipeline import Call, Pipeline, decide, scratch_store
+from stubble.pipeline.record_call import answered_call
+from stubble.pipeline.watch import Watched, watch_prepare, watch_response
 from stubble.prompt.measure import counter
 from stubble.replacing.originals import Originals
 from stubble.replacing.replacer import Replacer
 from stubble.report import Prepared
 from stubble.savings import Savings, savings_by_call
 from stubble.steps.cut import compact
-from stubble.steps.finish import finish
-from stubble.steps.fresh_start import first_message, take_over
 from stubble.steps.hook import may_need_offloading, offload_from_hook
-from stubble.steps.inject import Injector
 from stubble.steps.make_room import make_room
 from stubble.steps.offload import offload_new_results
-from stubble.steps.pipeline import Call, Pipeline, decide, scratch_store
-from stubble.steps.record_call import answered_call
-from stubble.steps.stand_back import is_held_out, stand_back, untouched
-from stubble.steps.watch import Watched, watch_prepare, watch_response
 from stubble.stores import store_of
 from stubble.summarizers import Summaries, Summarizer, summarizing
 from stubble.threads import fork_safe_lock, in_thread

@@ -1,13 +1,13 @@
 """Anthropic's Messages API."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from cachestake import Adapter, AnthropicAdapter, unmarked
-from cachestake.adapters.blocks import setting, without_breakpoints
+from cachestake.adapters.blocks import blocks_of, setting, without_breakpoints
 from stubble.formats.anthropic_context import ServerContext, server_edits, tool_references
 from stubble.formats.anthropic_options import with_betas, with_setting
-from stubble.formats.base import Format
+from stubble.formats.base import Format, with_tool_list
 from stubble.formats.claude import BINDING_BETA, thinking_control, with_drop_block, with_server_changes
 from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.parts import Parts, changed, split_data_url
@@ -123,6 +123,37 @@ class Anthropic(Format):
                 calls=[_block(part) for part in response.get("content") or () if part.get("type") == "tool_use"],
             ),
         )
+
+    def with_text(self, message: Json, text: str) -> Json:
+        return _PARTS.with_text_added(message, text)
+
+    def with_answer(self, message: Json, index: int, text: str, loads: Sequence[str]) -> Json:
+        content = list(message["content"])
+        result = {name: value for name, value in content[index].items() if name not in ("is_error", "status")}
+        references = [{"type": "tool_reference", "tool_name": name} for name in loads]
+        content[index] = result | {"content": references or [_PARTS.text_part(text)]}
+        return {**message, "content": content}
+
+    def with_tools(self, request: Mapping[str, Any], removed: Collection[str], added: Sequence[Json]) -> Json:
+        return with_tool_list(request, removed, added)
+
+    def tool_choice(self, request: Mapping[str, Any]) -> Any:
+        return request.get("tool_choice")
+
+    def takes_tools(self, *, continues: bool) -> bool:
+        """A thread keeps the tools of its first request."""
+        return not continues
+
+    def loads_tools_late(self, facts: ModelFacts) -> bool:
+        return facts.family == "claude"
+
+    def declared_ahead(self, tools: Sequence[Json]) -> list[Json]:
+        return [{**tool, "defer_loading": True} for tool in tools]
+
+    def tools_loaded_by(self, message: Json) -> list[str]:
+        blocks = blocks_of(message)
+        added = [block["tool"].get("name") for block in blocks if block.get("type") == "tool_addition"]
+        return [*added, *(name for block in blocks for name in tool_references(block))]
 
 
 def _block(part: Json) -> Block:

@@ -1,12 +1,12 @@
 """What a wire format has to provide."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
-from cachestake import Adapter
+from cachestake import Adapter, unmarked
 from stubble.formats.anthropic_context import ServerContext
 from stubble.formats.neutral import Changes, Envelope, Message, Role, Usage
-from stubble.formats.plain import Json
+from stubble.formats.plain import Json, plain
 from stubble.formats.streams import Reader
 from stubble.models import ModelFacts
 
@@ -51,3 +51,54 @@ class Format(Protocol):
 
     def usage(self, response: Json) -> Usage | None:
         """None if the response is not of this format."""
+
+    # The rest is how the provider spells what a catalog adds to a request.
+
+    def with_text(self, message: Json, text: str) -> Json:
+        """The text joins the message, since some providers refuse two messages of the user in a row."""
+
+    def with_answer(self, message: Json, index: int, text: str, loads: Sequence[str]) -> Json:
+        """Make the result at this block index a success that says `text`. It is to load the tools in `loads`."""
+
+    def with_tools(self, request: Mapping[str, Any], removed: Collection[str], added: Sequence[Json]) -> Json: ...
+
+    def tool_choice(self, request: Mapping[str, Any]) -> Any: ...
+
+    def tool_as_given(self, given: Mapping[str, Any], neutral: Json) -> Json:
+        """`tool(neutral)`, unless `given` was written for this provider. It then keeps its fields, such as `strict`."""
+        written = self.tool(neutral)
+        if written.keys() - {"description", "strict"} <= given.keys():
+            return unmarked(dict(given))
+        return written
+
+    def takes_tools(self, *, continues: bool) -> bool:
+        """Whether a request may list tools. `continues` says that it goes on from a history that the provider holds."""
+        return True
+
+    def loads_tools_late(self, facts: ModelFacts) -> bool:
+        """Whether a tool can arrive in mid-conversation without changing the prefix. If so, the next three say how."""
+        return False
+
+    def declared_ahead(self, tools: Sequence[Json]) -> list[Json]:
+        """What the request's list must hold for these tools to be loaded later."""
+        return []
+
+    def loading_messages(self, tools: Sequence[Json]) -> list[Json]:
+        """What must follow the results of a search to load these tools."""
+        return []
+
+    def tools_loaded_by(self, message: Json) -> list[str]:
+        return []
+
+
+def with_tool_list(holder: Mapping[str, Any], removed: Collection[str], added: Sequence[Json]) -> Json:
+    """`Format.with_tools` for a plain list under "tools". Providers refuse an empty one, so that is left out."""
+    changed = {name: value for name, value in holder.items() if name != "tools"}
+    kept = [tool for tool in plain(holder.get("tools") or []) if name_of_tool(tool) not in removed]
+    if kept or added:
+        changed["tools"] = [*kept, *added]
+    return changed
+
+
+def name_of_tool(tool: Json) -> str:
+    return str((tool.get("function") or tool.get("toolSpec") or tool).get("name"))

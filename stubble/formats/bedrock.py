@@ -1,12 +1,12 @@
 """Amazon Bedrock's Converse API."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from cachestake import Adapter, BedrockAdapter
 from cachestake.adapters.bedrock import NovaAdapter
-from stubble.formats.base import Format
+from stubble.formats.base import Format, with_tool_list
 from stubble.formats.claude import BINDING_BETA, thinking_control, with_drop_block, with_server_changes
 from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.parts import Parts, split_data_url
@@ -100,6 +100,25 @@ class Bedrock(Format):
         tokens, output = usage["inputTokens"] + read + written, usage.get("outputTokens") or 0
         fields = response.get("additionalModelResponseFields") or {}
         return with_server_changes(fields, Usage(tokens, tokens, read, written, output))
+
+    def with_text(self, message: Json, text: str) -> Json:
+        return _PARTS.with_text_added(message, text)
+
+    def with_answer(self, message: Json, index: int, text: str, loads: Sequence[str]) -> Json:
+        content = list(message["content"])
+        place = [n for n, part in enumerate(content) if "cachePoint" not in part][index]
+        result = {"toolUseId": content[place]["toolResult"]["toolUseId"], "content": [{"text": text}]}
+        content[place] = {"toolResult": result}
+        return {**message, "content": content}
+
+    def with_tools(self, request: Mapping[str, Any], removed: Collection[str], added: Sequence[Json]) -> Json:
+        config = with_tool_list(request.get("toolConfig") or {}, removed, added)
+        if not config:
+            return dict(request)
+        return {**request, "toolConfig": config}
+
+    def tool_choice(self, request: Mapping[str, Any]) -> Any:
+        return (request.get("toolConfig") or {}).get("toolChoice")
 
 
 def _unmarked(parts: list[Json] | None) -> list[Json]:

@@ -1,13 +1,13 @@
 """Gemini's generateContent: the keyword arguments of the google-genai SDK, or a REST body with a `model` added."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from cachestake import Adapter
 from stubble.formats.base import Format
 from stubble.formats.gemini_arguments import contents_of, parts_of, tools_by_name
 from stubble.formats.gemini_parts import block_of, changed_part, fields_of, image_part, is_unknown, signed_thinking
-from stubble.formats.neutral import Block, Changes, Envelope, Message, Role, Usage
+from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.parts import changed
 from stubble.formats.plain import Json, plain
 from stubble.formats.streams import EventReader
@@ -101,6 +101,55 @@ class Gemini(Format):
             cache_read=counts.get("cachedContentTokenCount", 0),
             output_tokens=counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0),
         )
+
+    def with_text(self, message: Json, text: str) -> Json:
+        parts = message["parts"]
+        if isinstance(parts, str):
+            parts = [{"text": parts}]
+        elif isinstance(parts, dict):
+            parts = [parts]
+        return {**message, "parts": [*parts, {"text": text}]}
+
+    def with_answer(self, message: Json, index: int, text: str, loads: Sequence[str]) -> Json:
+        parts = changed(parts_of(message), {index: Change("text", text)}, changed_part)
+        key = "functionResponse" if parts[index].get("functionResponse") else "function_response"
+        parts[index] = {**parts[index], key: parts[index][key] | self.result_content(text, ())}
+        return {**message, "parts": parts}
+
+    def with_tools(self, request: Mapping[str, Any], removed: Collection[str], added: Sequence[Json]) -> Json:
+        """The SDK takes the tools in `config`, and a REST body at its top level."""
+        if fields_of(request).keys() & {"tools", "systemInstruction", "generationConfig"}:
+            return _with_declarations(request, removed, added)
+        return {**request, "config": _with_declarations(request.get("config") or {}, removed, added)}
+
+    def tool_choice(self, request: Mapping[str, Any]) -> Any:
+        return (fields_of(request) | fields_of(request.get("config"))).get("toolConfig")
+
+    def tool_as_given(self, given: Mapping[str, Any], neutral: Json) -> Json:
+        if "parameters" in given and "type" not in given:  # It is already one of Gemini's declarations.
+            return {"functionDeclarations": [dict(given)]}
+        return self.tool(neutral)
+
+
+def _with_declarations(holder: Any, removed: Collection[str], added: Sequence[Json]) -> Json:
+    """`holder` is a dict or the SDK's config. One of its tools declares many functions."""
+    settings = dict(holder)
+    given = plain(settings.get("tools") or [])
+    if not isinstance(given, list):
+        given = [given]
+    tools = [kept for tool in given if (kept := _without_functions(tool, removed))]
+    if added:
+        tools.append({"functionDeclarations": [each for tool in added for each in tool["functionDeclarations"]]})
+    settings["tools"] = tools or None
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _without_functions(tool: Any, removed: Collection[str]) -> Any:
+    if not isinstance(tool, dict) or "functionDeclarations" not in (fields := fields_of(tool)):
+        return tool
+    if kept := [each for each in fields.pop("functionDeclarations") if each["name"] not in removed]:
+        fields["functionDeclarations"] = kept
+    return fields
 
 
 def _token_counts(response: Json) -> dict[str, int]:

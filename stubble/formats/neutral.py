@@ -83,7 +83,7 @@ class Envelope:
     With `server_history` the provider holds the conversation, and with `continues` the request is only its new part.
     It names that history by `previous_response` or `server_conversation`. `server_edits` are the ways to make room that
     the caller has asked the server for, and `takes_server_edits` says whether stubble may ask for its own.
-    `is_stand_in` says that a framework will write the real request, and carries only some changes over to it.
+    `from_framework` says that a framework will write the real request, and carries only some changes over to it.
     """
 
     model: str
@@ -99,7 +99,7 @@ class Envelope:
     previous_response: str | None = None
     server_conversation: str | None = None
     cache_seconds: int | None = None
-    is_stand_in: bool = False
+    from_framework: bool = False
 
     @property
     def deferred_tools(self) -> set[str]:

@@ -103,6 +103,9 @@ class OpenAIChat(OpenAIFormat):
             output_tokens=usage.get("completion_tokens") or 0,
         )
 
+    def with_text(self, message: Json, text: str) -> Json:
+        return _PARTS.with_text_added(message, text)
+
 
 def _extras(message: Json, *, has_signed_thinking: bool) -> list[Block]:
     """A gateway repeats signed thinking as plain text, and may give that under both of its names."""

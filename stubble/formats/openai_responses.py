@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from cachestake import Adapter, OpenAIAdapter
 from cachestake.adapters.blocks import setting
+from stubble.formats.base import name_of_tool
 from stubble.formats.claude import thinking_behind_gateway
 from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.openai_shared import (
@@ -156,6 +157,22 @@ class OpenAIResponses(OpenAIFormat):
             calls=[_call(item["type"], item) for item in output if item.get("type") in _ARGUMENTS_FIELD],
             thinking_dropped=sum(t.get("action") == "removed" for t in response.get("input_transformations") or ()),
         )
+
+    def with_text(self, message: Json, text: str) -> Json:
+        return _PARTS.with_text_added(message, text)
+
+    def loads_tools_late(self, facts: ModelFacts) -> bool:
+        # Every model that is new enough for breakpoints takes `additional_tools` as well.
+        return facts.family == "gpt" and facts.takes_breakpoints
+
+    def loading_messages(self, tools: Sequence[Json]) -> list[Json]:
+        """A function with `defer_loading` would still show its name and description, so found tools come as an item."""
+        return [{"type": "additional_tools", "role": "developer", "tools": list(tools)}]
+
+    def tools_loaded_by(self, message: Json) -> list[str]:
+        if message.get("type") != "additional_tools":
+            return []
+        return [name_of_tool(tool) for tool in message["tools"]]
 
 
 def _marked_if_by_program(block: Block, item: Json) -> Block:

@@ -1,14 +1,14 @@
 """What OpenAI's two formats have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from cachestake import unmarked
 from cachestake.adapters.blocks import control_ttls, setting, without_breakpoints
 from offload import LimitExceeded
 from offload.json_shape import parse_json
-from stubble.formats.base import Format
-from stubble.formats.neutral import Role
+from stubble.formats.base import Format, with_tool_list
+from stubble.formats.neutral import Change, Role
 from stubble.formats.plain import Json, dumps, plain, plain_argument
 from stubble.models import ModelFacts
 
@@ -46,6 +46,15 @@ class OpenAIFormat(Format):
         if facts.takes_cache_key and cache_key and not setting(request, "prompt_cache_key"):
             assembled["prompt_cache_key"] = cache_key
         return assembled
+
+    def with_answer(self, message: Json, index: int, text: str, loads: Sequence[str]) -> Json:
+        return self.rewrite(message, {index: Change("text", text)}) or message
+
+    def with_tools(self, request: Mapping[str, Any], removed: Collection[str], added: Sequence[Json]) -> Json:
+        return with_tool_list(request, removed, added)
+
+    def tool_choice(self, request: Mapping[str, Any]) -> Any:
+        return request.get("tool_choice")
 
 
 def tools_by_name(request: Mapping[str, Any]) -> dict[str, Json]:

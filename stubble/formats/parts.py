@@ -42,6 +42,9 @@ class Parts:
         fields |= {"images": tuple(images), "attachments": tuple(filter(_is_attachment, others))}
         return Block("result", "\n".join(texts), opaque=others or None, **fields)
 
+    def with_text_added(self, message: Json, text: str) -> Json:
+        return {**message, "content": [*self.listed(message["content"]), self.text_part(text)]}
+
     def with_texts(self, content: Any, changes: Changes, first: int = 0) -> Any:
         """A message's own content, with new text in some of its parts. `first` is the index of the first part."""
         if isinstance(content, str):

@@ -49,15 +49,15 @@ def digest(*parts: str) -> str:
     return xxh3_128_hexdigest(to_bytes("".join(f"{len(part)}:{part}" for part in parts)))[:_DIGEST_CHARS]
 
 
-def words(value: Any) -> Iterator[str]:
+def flattened_text(value: Any) -> Iterator[str]:
     """Every key and scalar in a value, as text without JSON's escapes."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield str(key)
-            yield from words(item)
+            yield from flattened_text(item)
     elif isinstance(value, list):
         for item in value:
-            yield from words(item)
+            yield from flattened_text(item)
     elif value is not None:
         yield _as_text(value)
 

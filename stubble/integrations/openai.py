@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, TypeVar, cast
 
 from offload import tool_definition
+from stubble.catalog.openai_streams import with_ordinary_calls
 from stubble.errors import ConfigError, needs_extra
 from stubble.formats import FormatName, format_named
 from stubble.formats.plain import Json, plain
@@ -21,7 +22,6 @@ from stubble.integrations.intercept.interceptor import (
     header,
     named,
 )
-from stubble.integrations.intercept.ordinary_calls import with_ordinary_calls
 from stubble.integrations.intercept.tap import awatch, watch
 from stubble.report import Report
 from stubble.summarizers import summarizing

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, cast
 from uuid import uuid4
 
 from offload import tool_definition
+from stubble.catalog.wording import PLACEHOLDER
 from stubble.conversation import Conversation
 from stubble.errors import ConfigError, needs_extra
 from stubble.formats import format_named
 from stubble.formats.plain import Json, plain
-from stubble.injection.wording import PLACEHOLDER
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.frameworks.pieces import withheld_tools
 from stubble.report import Prepared

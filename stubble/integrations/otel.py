@@ -6,9 +6,9 @@ from importlib.metadata import version
 
 from stubble.errors import needs_extra
 from stubble.ledger.calls import CallRecord
+from stubble.pipeline.pipeline import Call
+from stubble.pipeline.watch import WATCHERS, Watched
 from stubble.report import Prepared
-from stubble.steps.pipeline import Call
-from stubble.steps.watch import WATCHERS, Watched
 
 with needs_extra("otel"):
     from opentelemetry import metrics, trace

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from masking import Describe
+from stubble.catalog.catalog import Catalog
 from stubble.config import Config
 from stubble.conversation import Conversation
-from stubble.injection.catalog import Catalog
 from stubble.report import Report
 from stubble.summarizers import Summarizer
 

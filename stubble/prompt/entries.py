@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from masking import Result
+from stubble.catalog.wording import CALL_TOOL, is_reference_material
 from stubble.formats.neutral import Block, Message
 from stubble.formats.plain import digest, dumps
-from stubble.injection.wording import CALL_TOOL, is_reference_material
 from stubble.prompt.measure import ParsedMessage
 
 

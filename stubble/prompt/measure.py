@@ -12,7 +12,7 @@ from offload.text import to_bytes
 from stubble.errors import ConfigError
 from stubble.formats import Format
 from stubble.formats.neutral import Block, Envelope, Message
-from stubble.formats.plain import Json, digest, dumps, plain, words
+from stubble.formats.plain import Json, digest, dumps, flattened_text, plain
 
 if TYPE_CHECKING:
     from tiktoken import Encoding
@@ -125,7 +125,7 @@ class Meter:
         return units + IMAGE_UNITS * len(block.images) + _BLOCK_UNITS.get(block.kind, _OTHER_BLOCK_UNITS)
 
     def argument_units(self, arguments: Any) -> int:
-        return self.count("\n".join(words(arguments)))
+        return self.count("\n".join(flattened_text(arguments)))
 
     def _opaque_units(self, value: Any) -> int:
         """Encoded media is not text: an image has a flat size, and a document a small share of its length."""
@@ -134,7 +134,7 @@ class Meter:
         if isinstance(value, dict):
             is_image = value.get("type") in _MEDIA or "image" in value
             return IMAGE_UNITS if is_image else sum(map(self._opaque_units, value.values()))
-        text = "".join(words(value))
+        text = "".join(flattened_text(value))
         if _BINARY.match(text):
             return min(len(text) // _SEAL_CHARS_PER_UNIT, IMAGE_UNITS + len(text) // _ENCODED_DOCUMENT_CHARS_PER_UNIT)
         return self.count(text)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 import masking
-from stubble.formats.plain import words
+from stubble.formats.plain import flattened_text
 from stubble.prompt.entries import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.view import Row
@@ -42,7 +42,7 @@ def names_in_rows(rows: Iterable[Row], leaving: Collection[Slot] = ()) -> set[st
             # An edit costs the thinking after it, so a name cannot be left to that.
             if block.kind != "thinking" and not (row.entry and (row.position, index) in gone):
                 if index not in known:
-                    known[index] = masking.name_set("\n".join([block.text, *words(block.arguments)]))
+                    known[index] = masking.name_set("\n".join([block.text, *flattened_text(block.arguments)]))
                 held |= known[index]
     return held
 

@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 import masking
 from masking import Passage
-from stubble.formats.plain import words
+from stubble.formats.plain import flattened_text
 from stubble.prompt.cuts import Span
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.view import Row
@@ -44,7 +44,7 @@ def _names(rows: Sequence[Row], results: Sequence[masking.Result], earlier: Sequ
     """The names that the agent used come before those that it only saw, and of each sort the newest first."""
     replies = (row.parsed.message.blocks for row in reversed(rows) if row.role == "assistant")
     said = (block.text for blocks in replies for block in blocks if block.kind == "text")
-    for text in chain(("\n".join(words(result.arguments)) for result in reversed(results)), said):
+    for text in chain(("\n".join(flattened_text(result.arguments)) for result in reversed(results)), said):
         yield from masking.names(text)
     for passage in earlier:
         yield from [passage.text] if passage.of == "name" else masking.names(f"{passage.about}\n{passage.text}")

@@ -8,7 +8,7 @@ from cachestake.adapters.blocks import blocks_of, control_ttls
 from offload import estimate_tokens
 from stubble.formats import FORMATS
 from stubble.formats.neutral import Block
-from stubble.formats.plain import Json, words
+from stubble.formats.plain import Json, flattened_text
 from stubble.replay.transcript import RecordedFormat
 
 _ROLE_UNITS = 1
@@ -49,7 +49,7 @@ class Meter:
 
     def pieces(self, request: Json) -> list[Piece]:
         envelope = self._format.envelope(request)
-        tools = [Block("text", word) for tool in envelope.tools.values() for word in words(tool)]
+        tools = [Block("text", word) for tool in envelope.tools.values() for word in flattened_text(tool)]
         known = self._by_identity
         return [
             self._piece("tools", tools, {"content": request.get("tools")}),
@@ -81,11 +81,11 @@ class Meter:
 
 
 def _fingerprint(blocks: Sequence[Block]) -> int:
-    return hash(tuple((text_of(b), b.kind, b.call_id, b.tool, b.images, *words(b.opaque)) for b in blocks))
+    return hash(tuple((text_of(b), b.kind, b.call_id, b.tool, b.images, *flattened_text(b.opaque)) for b in blocks))
 
 
 def text_of(block: Block) -> str:
-    return "\n".join(words(block.arguments)) if block.kind == "call" else block.text
+    return "\n".join(flattened_text(block.arguments)) if block.kind == "call" else block.text
 
 
 def _unwritten_units(block: Block) -> int:
@@ -93,7 +93,7 @@ def _unwritten_units(block: Block) -> int:
     if block.kind == "thinking":
         hidden = 0 if block.text else len(str(block.opaque or "")) // _SIGNATURE_CHARS_PER_UNIT
     else:
-        hidden = sum(min(_MEDIA_UNITS, estimate_tokens(word)) for word in words(block.opaque))
+        hidden = sum(min(_MEDIA_UNITS, estimate_tokens(word)) for word in flattened_text(block.opaque))
     return _FRAMING_UNITS.get(block.kind, _OTHER_FRAMING_UNITS) + _MEDIA_UNITS * len(block.images) + hidden
 
 

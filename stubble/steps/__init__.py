@@ -1,1 +1,1 @@
-"""The steps of `Conversation.prepare`, one to a file."""
+"""The techniques that shorten a request or cache it. Each is a function of a `Draft`."""

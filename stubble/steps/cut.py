@@ -7,6 +7,7 @@ from functools import partial
 from masking import Passage, recap_text
 from offload import StorageError
 from offload.text import clip, defuse, printable
+from stubble.draft import Draft
 from stubble.formats.neutral import Role
 from stubble.formats.plain import plain
 from stubble.ledger.records import DecisionKind, Insert
@@ -15,8 +16,7 @@ from stubble.prompt.fillers import fillers
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.archive import Archive
 from stubble.replacing.recap import recap_of
-from stubble.steps.draft import Draft
-from stubble.steps.write import assemble, place_markers
+from stubble.steps.markers import assemble, place_markers
 from stubble.summarizers import AnthropicCompaction, Summaries
 
 _DEFUSED_REFERENCE = re.compile(r"ref\\=([0-9a-z]+)")

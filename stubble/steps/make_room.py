@@ -2,14 +2,14 @@
 
 from collections import Counter
 
+from stubble.draft import Draft
 from stubble.errors import ContextOverflow
 from stubble.prompt.cuts import choose_span, units_after_deepest_cut
 from stubble.prompt.prompt import Prompt
 from stubble.steps.cut import compact, trim
-from stubble.steps.dedupe import mask_orphaned_pointers
-from stubble.steps.draft import Draft
 from stubble.steps.mask import mask_by_force, mask_latest_arguments
 from stubble.steps.offload import offload_latest_results
+from stubble.steps.repeats import mask_orphaned_pointers
 from stubble.steps.server import server_makes_room
 from stubble.summarizers import Summaries
 

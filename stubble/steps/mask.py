@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import masking
 from masking import Batch, Cache, Item
+from stubble.draft import Draft
 from stubble.prompt.cache import cache_of
 from stubble.prompt.prompt import Prompt, policy_of
 from stubble.prompt.room import NO_LIMIT
 from stubble.replacing.replacer import Replacer
 from stubble.replacing.stubs import LargeArguments, StubPlan
-from stubble.steps.draft import Draft
 
 # The default budget is not a hard limit, so going over it brings a batch only if that frees this share of the prompt.
 _SMALLEST_UNFORCED = 0.2

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from offload import StorageError
 from stubble.config import Config
+from stubble.draft import Draft
 from stubble.prompt.entries import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.view import Row
 from stubble.replacing.names import NameKeeper
-from stubble.steps.draft import Draft
 
 # A preview is its excerpt, a header and a path. Text is seldom denser than two characters to a unit.
 _PREVIEW_FRAME_UNITS = 100
@@ -77,7 +77,7 @@ def offload_latest_results(draft: Draft, excess_units: float) -> None:
     first = next((n + 1 for n in reversed(range(prompt.view.last_reply)) if prompt.rows[n].role != "assistant"), 0)
     rows = prompt.rows[max(first, prompt.first_editable(forced=True)) :]
     latest = {each.slot: each for each in _candidates(prompt, rows)}
-    for row in () if prompt.envelope.is_stand_in else rows:
+    for row in () if prompt.envelope.from_framework else rows:
         for slot in row.slots:
             if slot.block.attachments and not slot.by_program and "attachments" not in _replaced(prompt, slot):
                 latest[slot] = _Candidate(slot, row.parsed.block_units[slot.index], with_attachments=True)

@@ -4,10 +4,10 @@ import json
 import pytest
 
 from stubble import Catalog
+from tests.catalog import play
+from tests.catalog.conftest import sources  # noqa: F401
+from tests.catalog.play import FIRST, SECOND, refund_order
 from tests.hosts.routes import route
-from tests.injection import play
-from tests.injection.conftest import sources  # noqa: F401
-from tests.injection.play import FIRST, SECOND, refund_order
 
 litellm = pytest.importorskip("litellm")
 from stubble.integrations.litellm import StubbleCallback  # noqa: E402

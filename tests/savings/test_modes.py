@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from stubble import AnthropicCompaction, Conversation
-from stubble.steps.stand_back import KEEPS_DECISIONS
+from stubble.pipeline.modes import KEEPS_DECISIONS
 from tests.fakes import Call
 from tests.loop import FORMATS, Loop, dumped, lines_of, refs_in
 

@@ -17,8 +17,8 @@ from anthropic.types.beta import BetaToolParam
 from cachestake.adapters.blocks import blocks_of
 from offload import tool_definition
 from offload.tool_name import TOOL_NAME
+from stubble.catalog.wording import PLACEHOLDER
 from stubble.formats.plain import Json
-from stubble.injection.wording import PLACEHOLDER
 from stubble.integrations.pool import Pool
 from stubble.threads import in_thread
 

@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable, Mapping
 
 from masking import Describe
+from stubble.catalog.catalog import Catalog
 from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import ConfigError
 from stubble.formats.plain import Json
-from stubble.injection.catalog import Catalog
 from stubble.integrations.pool import OnReport, Pool
 from stubble.summarizers import AnthropicCompaction, Summarize
 

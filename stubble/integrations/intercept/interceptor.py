@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Protocol
 
 from masking import Describe
+from stubble.catalog.catalog import Catalog
 from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import InvalidRequest
@@ -15,7 +16,6 @@ from stubble.formats import FormatName, format_named
 from stubble.formats.neutral import Envelope
 from stubble.formats.plain import Json, digest
 from stubble.formats.streams import JsonReader, Reader
-from stubble.injection.catalog import Catalog
 from stubble.integrations.intercept.identity import cache_key, chosen_id, identify, ids_so_far
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import OnReport, Pool

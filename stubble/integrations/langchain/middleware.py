@@ -12,11 +12,11 @@ from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.runtime import ExecutionInfo
 
 from offload import tool_definition
+from stubble.catalog.wording import PLACEHOLDER
 from stubble.conversation import Conversation
 from stubble.formats.claude import with_server_changes
 from stubble.formats.neutral import Usage
 from stubble.formats.plain import Json
-from stubble.injection.wording import PLACEHOLDER
 from stubble.integrations.frameworks import pieces
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.langchain.messages import carried_back, pieces_of

@@ -19,13 +19,13 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.settings import ModelSettings
 
 from offload import tool_definition
+from stubble.catalog.catalog import Catalog
+from stubble.catalog.wording import PLACEHOLDER
 from stubble.conversation import Conversation
 from stubble.formats.claude import with_server_changes
 from stubble.formats.neutral import Usage
 from stubble.formats.openai_shared import read_arguments
 from stubble.formats.plain import Json
-from stubble.injection.catalog import Catalog
-from stubble.injection.wording import PLACEHOLDER
 from stubble.integrations.frameworks import pieces
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.frameworks.pieces import Outcome, Target

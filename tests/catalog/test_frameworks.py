@@ -9,8 +9,8 @@ from stubble import Catalog, ConfigError
 from stubble.integrations.langchain import StubbleMiddleware
 from stubble.integrations.openai_agents import StubbleFilter
 from stubble.integrations.pydantic_ai import StubbleCapability
-from tests.injection import play
-from tests.injection.play import FIRST, SECOND, refund_order
+from tests.catalog import play
+from tests.catalog.play import FIRST, SECOND, refund_order
 from tests.integrations import test_langchain, test_openai_agents, test_pydantic_ai
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -5,8 +5,8 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from stubble.ledger.calls import CallRecord
+from stubble.pipeline.pipeline import Call
 from stubble.report import Prepared
-from stubble.steps.pipeline import Call
 
 
 class Watched(NamedTuple):

@@ -6,23 +6,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from offload import MemoryBackend, StorageError, Store
+from stubble.draft import Draft
 from stubble.formats import format_named
 from stubble.formats.neutral import Envelope
 from stubble.formats.plain import dumps
 from stubble.ledger.ledger import Ledger
+from stubble.pipeline.begin import begin, catch_up, check_for_trouble, read_envelope
+from stubble.pipeline.finish import finish
 from stubble.prompt.history import History
 from stubble.prompt.measure import Meter
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.originals import Originals
 from stubble.replacing.replacer import Replacer
 from stubble.report import Prepared
-from stubble.steps.begin import begin, catch_up, check_for_trouble, read_envelope
-from stubble.steps.dedupe import point_at_repeats
-from stubble.steps.draft import Draft
-from stubble.steps.finish import finish
 from stubble.steps.make_room import make_room
 from stubble.steps.mask import mask_in_bands
 from stubble.steps.offload import offload_new_results
+from stubble.steps.repeats import point_at_repeats
 from stubble.steps.server import clears_on_the_server
 from stubble.summarizers import Summaries
 

@@ -13,15 +13,15 @@ from typing import Any
 from offload import StubbleError
 from offload.backends.directory import conversation_key
 from stubble.config import Config
+from stubble.draft import Draft
 from stubble.errors import ContextOverflow
 from stubble.formats.plain import Json
+from stubble.pipeline.finish import finish
+from stubble.pipeline.pipeline import Call, Pipeline, decide
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import DEFAULT_BUDGET, limits
 from stubble.report import Prepared, Report
-from stubble.steps.draft import Draft
-from stubble.steps.finish import finish
-from stubble.steps.pipeline import Call, Pipeline, decide
-from stubble.steps.write import has_signed_summary
+from stubble.steps.markers import has_signed_summary
 
 logger = logging.getLogger("stubble")
 

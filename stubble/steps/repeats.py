@@ -6,11 +6,11 @@ A pointer holds only while its source is in the prompt. `View` shows the whole r
 from functools import cache
 
 import masking
+from stubble.draft import Draft
 from stubble.prompt.entries import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.repeats import Lines, Repeat
 from stubble.prompt.sources import can_hold_repeats
-from stubble.steps.draft import Draft
 from stubble.steps.offload import new_rows, threshold_for
 from stubble.steps.server import clears_on_the_server
 

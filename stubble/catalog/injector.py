@@ -6,26 +6,25 @@ This runs ahead of the other steps. It makes the caller's request into a larger 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from stubble.catalog import history as injected
+from stubble.catalog import wording
+from stubble.catalog.answers import answer
+from stubble.catalog.catalog import Catalog
+from stubble.catalog.choosing import choose
+from stubble.catalog.entries import Entry
+from stubble.catalog.request import CatalogRequest
+from stubble.catalog.wording import CALL_TOOL, LOAD_SKILL, OWN_TOOLS, SEARCH_TOOLS
+from stubble.draft import Draft
 from stubble.formats import format_named
-from stubble.formats.additions import additions_for
 from stubble.formats.plain import dumps
-from stubble.injection import wording
-from stubble.injection.answers import answer
-from stubble.injection.catalog import Catalog
-from stubble.injection.choosing import choose
-from stubble.injection.entries import Entry
-from stubble.injection.wording import CALL_TOOL, LOAD_SKILL, OWN_TOOLS, SEARCH_TOOLS
 from stubble.ledger.records import Event, Injection, ToolSet
 from stubble.models import model_facts
-from stubble.prompt import injected
+from stubble.pipeline.begin import catch_up, read_envelope
+from stubble.pipeline.pipeline import Call, Pipeline, ledger_in
 from stubble.prompt.history import History
 from stubble.prompt.measure import Meter
 from stubble.prompt.prompt import Prompt
 from stubble.report import Injected
-from stubble.steps.begin import catch_up, read_envelope
-from stubble.steps.draft import Draft
-from stubble.steps.enlarge import Enlargement
-from stubble.steps.pipeline import Call, Pipeline, ledger_in
 
 # Sections that match one message must leave room for the rest of a small budget.
 _ALLOWANCES_PER_BUDGET = 10
@@ -89,7 +88,7 @@ class Injector:
             self.pipeline.ledger.add(taken)
             self.pipeline.originals.sync()
 
-    def _open(self, call: Call) -> Enlargement | None:
+    def _open(self, call: Call) -> CatalogRequest | None:
         pipeline, ledger, config = self.pipeline, self.pipeline.ledger, self.pipeline.replacer.config
         if (self.catalog or ledger.state.sent is None) and ledger.is_stored():
             pipeline.originals.sync()
@@ -105,9 +104,9 @@ class Injector:
         if inherited and injected.by_message(self.history, [e.injection for e in inherited if e.injection], ""):
             ledger.add([event for event in inherited if event not in ledger.events])
         facts, tools = model_facts(envelope.model, config.models), self.catalog.tools if self.catalog else {}
-        return Enlargement(call, envelope, self.history, facts, additions_for(format), ledger, tools)
+        return CatalogRequest(call, envelope, self.history, facts, format, ledger, tools)
 
-    def _choose_tools(self, work: Enlargement, *, may_edit: bool) -> bool:
+    def _choose_tools(self, work: CatalogRequest, *, may_edit: bool) -> bool:
         """This is decided once, as a later change would cost the cache. Returns whether it costs thinking even now."""
         if not (catalog := self.catalog) or work.tool_set or not (catalog.tools or catalog.sources["skill"]):
             return False
@@ -127,7 +126,7 @@ class Injector:
         work.new.append(Event(at=work.call.now, kind="inject", reason=reason, tool_set=tool_set))
         return has_thinking and bool(names)
 
-    def _answer_own_tools(self, work: Enlargement) -> None:
+    def _answer_own_tools(self, work: CatalogRequest) -> None:
         """Whatever the caller's loop gave as the result of one of stubble's tools is replaced."""
         for slot in (slot for entry in injected.unanswered(work.history) for slot in entry.slots):
             if not (self.catalog and slot.call and slot.call.block.tool in work.own_tools):
@@ -139,26 +138,26 @@ class Injector:
                 entries = tuple(Injected(entry.name, entry.kind, found.reason) for entry in found.entries)
                 _record(work, Injection(key=key, text=found.text, tools=tools, entries=entries), found.reason)
 
-    def _choose_sections(self, work: Enlargement) -> None:
-        messages = [entry for entry in injected.unanswered(work.history) if injected.words_of(entry) is not None]
+    def _choose_sections(self, work: CatalogRequest) -> None:
+        messages = [entry for entry in injected.unanswered(work.history) if injected.user_text(entry) is not None]
         if not (catalog := self.catalog) or not messages:
             return
         record = injected.empty_records(work.history, work.held)[messages[-1].position]
         if injected.has_material(messages[-1]) or any(each.key == record.key for each in work.records):
             return
-        query = "\n".join(injected.words_of(entry) or "" for entry in messages)
+        query = "\n".join(injected.user_text(entry) or "" for entry in messages)
         chosen = dict(_wanted(catalog, query, self._prompt(work), work)) if any(catalog.sources.values()) else {}
         # A message that gets nothing is recorded too, so that it never gets anything after it was sent.
         text = wording.reference_material(list(chosen)) if chosen else ""
         entries = tuple(Injected(entry.name, entry.kind, why) for entry, why in chosen.items())
         _record(work, record.model_copy(update={"text": text, "entries": entries}), "nothing matched")
 
-    def _prompt(self, work: Enlargement) -> Prompt:
+    def _prompt(self, work: CatalogRequest) -> Prompt:
         """The prompt as it stands, without what earlier cuts took out."""
         return self.pipeline.begin(work.larger_call(), pretend=True).prompt
 
 
-def _wanted(catalog: Catalog, query: str, prompt: Prompt, work: Enlargement) -> Iterator[tuple[Entry, str]]:
+def _wanted(catalog: Catalog, query: str, prompt: Prompt, work: CatalogRequest) -> Iterator[tuple[Entry, str]]:
     """The entries that go in with a message, each with the reason."""
     blocks = (block for row in prompt.rows[prompt.view.start :] for block in row.parsed.message.blocks)
     held = [record.text for record in work.records] if prompt.envelope.continues else []
@@ -181,7 +180,7 @@ def _wanted(catalog: Catalog, query: str, prompt: Prompt, work: Enlargement) -> 
     yield from ((match.entry, f"matched the message with a score of {match.score:.2f}") for match in matches)
 
 
-def _record(work: Enlargement, injection: Injection, reason_if_empty: str) -> None:
+def _record(work: CatalogRequest, injection: Injection, reason_if_empty: str) -> None:
     reason = "; ".join(map(str, injection.entries)) or reason_if_empty
     injection = injection.model_copy(update={"server_history": work.envelope.continues})
     work.new.append(Event(at=work.call.now, kind="inject", reason=reason, injection=injection))

@@ -7,6 +7,7 @@ from typing import Any
 from offload.text import quote
 from offload.tool_name import is_retrieval_tool
 from stubble.config import Config
+from stubble.draft import Draft
 from stubble.errors import reading
 from stubble.formats import Format
 from stubble.formats.neutral import Envelope
@@ -22,7 +23,6 @@ from stubble.prompt.measure import Meter
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import Room, limits
 from stubble.prompt.view import View
-from stubble.steps.draft import Draft
 
 _EXCHANGES_BEFORE_ANY_EDIT = 1
 _BRANCHES_REMEMBERED = 4
@@ -40,7 +40,7 @@ def read_envelope(request: Mapping[str, Any], format: Format, given: Envelope | 
             raise ValueError(f"the limit on output is {envelope.max_output!r:.40}, not a number")
         # These go into the ledger, which cannot hold a lone surrogate any more than a request can.
         "".join([envelope.model, *envelope.tools]).encode()
-        return replace(envelope, messages=list(envelope.messages), is_stand_in=given is not None)
+        return replace(envelope, messages=list(envelope.messages), from_framework=given is not None)
 
 
 def begin(

@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
-from stubble.formats.additions import Additions
-from stubble.formats.calls import with_calls_renamed
+from stubble.catalog.calls import with_calls_renamed
+from stubble.catalog.entries import tool_entry
+from stubble.catalog.wording import CALL_TOOL, OWN_TOOLS
+from stubble.formats import Format
 from stubble.formats.plain import Json, digest, dumps
-from stubble.injection.entries import tool_entry
-from stubble.injection.wording import CALL_TOOL, OWN_TOOLS
 from stubble.ledger.records import Injection
 from stubble.prompt.entries import Entry, Slot, material_in
 from stubble.prompt.history import History
 
 
-def words_of(entry: Entry) -> str | None:
+def user_text(entry: Entry) -> str | None:
     """What a person wrote in a message, or None if it is not a person's."""
     message, results = entry.parsed.message, {slot.index for slot in entry.slots}
     blocks = [block for index, block in enumerate(message.blocks) if index not in results]
@@ -38,7 +38,7 @@ def empty_records(history: History, held: str) -> dict[int, Injection]:
     """One for each person's message, by its position. `held` names any earlier history that only the provider has."""
     records, times = {}, Counter[tuple[str, str]]()
     for entry in history.entries:
-        if (text := words_of(entry)) is not None:
+        if (text := user_text(entry)) is not None:
             words = digest(text)
             times[entry.trail, words] += 1
             key = digest(held, entry.trail, words, str(times[entry.trail, words]))
@@ -74,7 +74,7 @@ def put_back(
     history: History,
     records: Sequence[Injection],
     held: str,
-    additions: Additions,
+    format: Format,
     hidden: Collection[str],
     stubs: Collection[str],
     *,
@@ -85,7 +85,7 @@ def put_back(
     An answer that came back as one of the `stubs`, in a history that was fed back, stays a stub.
     """
     materials, answers = by_message(history, records, held), {record.key: record for record in reversed(records)}
-    loaded = {name for entry in history.entries for name in additions.loaded_by(entry.parsed.snapshot)}
+    loaded = {name for entry in history.entries for name in format.tools_loaded_by(entry.parsed.snapshot)}
 
     def wrapped(name: str, arguments: object) -> tuple[str, Json] | None:
         return (CALL_TOOL, {"name": name, "arguments": arguments}) if name in hidden else None
@@ -100,15 +100,17 @@ def put_back(
                 if (answer := answers.get(answer_key(slot))) and slot.block.text not in stubs:
                     tools = {tool.name: tool for tool in map(tool_entry, answer.tools if late else ())}
                     if tools or slot.block.text != answer.text:
-                        message = additions.with_answer(message, slot.index, answer.text, list(tools))
-                    found += [additions.tool(t.definition, t.tool) for name, t in tools.items() if name not in loaded]
+                        message = format.with_answer(message, slot.index, answer.text, list(tools))
+                    found += [
+                        format.tool_as_given(t.definition, t.tool) for name, t in tools.items() if name not in loaded
+                    ]
                     loaded.update(tools)
             if (record := materials.get(entry.position)) and record.text and not has_material(entry):
-                message = additions.with_text(message, record.text)
+                message = format.with_text(message, record.text)
             calls = [*entry.calls, *(slot.call for slot in entry.slots if slot.call)]
             is_wrapped = not late and any(call.block.tool in hidden for call in calls)
             messages.append(with_calls_renamed(message, wrapped) if is_wrapped else message)
-        messages += additions.loading_messages(found) if found else []
+        messages += format.loading_messages(found) if found else []
     return messages
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from cachestake import Marker, Ttl
 from offload.backends.directory import conversation_key
 from stubble.config import Config
+from stubble.draft import Draft
 from stubble.formats.neutral import Usage
 from stubble.formats.plain import dumps
 from stubble.ledger.calls import CallRecord, Side
@@ -14,7 +15,6 @@ from stubble.prompt.cache import cache_of
 from stubble.prompt.entries import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.report import Prepared
-from stubble.steps.draft import Draft
 
 # A shorter result, such as "ok", may well repeat an earlier one by chance.
 _SHORTEST_REPEAT = 200

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.injection.material import GUIDE, NOTE, SKILL, TOOLS
+from tests.catalog.material import GUIDE, NOTE, SKILL, TOOLS
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ import pytest
 from stubble import Catalog, Conversation
 from stubble.integrations.anthropic import StubbleMiddleware
 from stubble.integrations.openai import StubbleWrapper
+from tests.catalog import play
+from tests.catalog.agent import DeferringAnthropic
+from tests.catalog.play import FIRST, SECOND, refund_order
 from tests.fakes import FAKES, serve
-from tests.injection import play
-from tests.injection.agent import DeferringAnthropic
-from tests.injection.play import FIRST, SECOND, refund_order
 from tests.loop import dumped
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

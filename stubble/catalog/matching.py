@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from stubble.catalog.entries import Entry
 from stubble.errors import ConfigError, needs_extra
-from stubble.injection.entries import Entry
 
 Score = Callable[[str, Sequence[Entry]], Sequence[float]]
 

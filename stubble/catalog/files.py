@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
+from stubble.catalog.entries import Entry, Kind
 from stubble.errors import ConfigError
-from stubble.injection.entries import Entry, Kind
 
 MAX_FILE_BYTES = 2_000_000
 # A longer section is split, so that the part that matches can go in without the rest.

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from offload.text import quote
-from stubble.injection import wording
-from stubble.injection.catalog import Catalog
-from stubble.injection.entries import Entry
+from stubble.catalog import wording
+from stubble.catalog.catalog import Catalog
+from stubble.catalog.entries import Entry
 
 _TOOLS_PER_SEARCH = 5
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from offload.text import defuse, printable, quote
-from stubble.injection.entries import Entry
+from stubble.catalog.entries import Entry
 
 SEARCH_TOOLS, CALL_TOOL, LOAD_SKILL = "search_tools", "call_tool", "load_skill"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from stubble.injection.entries import Entry
+from stubble.catalog.entries import Entry
 
 # An entry that scores far below the best one is seldom about the same thing.
 _SHARE_OF_BEST_SCORE = 0.5

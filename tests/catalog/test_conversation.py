@@ -2,9 +2,9 @@ import pytest
 
 from stubble import Catalog, ContextOverflow, Conversation, InvalidRequest
 from stubble.formats import FORMATS as SPELLINGS
+from tests.catalog.agent import LOADS_LATE, Agent
+from tests.catalog.material import SKILL, TOOLS, tool
 from tests.fakes import Call, Reply
-from tests.injection.agent import LOADS_LATE, Agent
-from tests.injection.material import SKILL, TOOLS, tool
 from tests.loop import FORMATS, dumped, lines_of
 
 ROLLBACK = "AGENTS.md > Shop > Deployment > Rollback"

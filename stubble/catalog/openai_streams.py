@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing
 from typing import Any
 
+from stubble.catalog.wording import CALL_TOOL
 from stubble.conversation import Conversation
-from stubble.injection.wording import CALL_TOOL
 
 
 def with_ordinary_calls(options: Any, conversation: Conversation) -> Any:

@@ -35,7 +35,7 @@ def place_markers(prompt: Prompt, request: Json, settled: int | None = None) -> 
     messages = len(sites) - FIRST_MESSAGE
     with_markers = [index for index in prompt.view.marked if index < messages]
     # A TTL that the user has set wins over the one in a client's own markers.
-    if prompt.config.ttl in ("5m", "1h") and not prompt.envelope.is_stand_in:
+    if prompt.config.ttl in ("5m", "1h") and not prompt.envelope.from_framework:
         for site in (TOOLS, SYSTEM, *(FIRST_MESSAGE + index for index in with_markers)):
             sites[site] = retimed(sites[site], ttl_of(prompt))
         if top_level_ttl(request):

@@ -7,15 +7,15 @@ from contextlib import suppress
 
 from offload import Output, Store, StubbleError
 from offload.text import clip, fragment, printable, to_bytes
+from stubble.catalog.history import user_text
+from stubble.draft import Draft
 from stubble.errors import InvalidRequest
 from stubble.formats.plain import Json
 from stubble.ledger.records import Cut
 from stubble.notes import FILLER
-from stubble.prompt.injected import words_of
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.originals import Originals
 from stubble.replacing.replacer import Replacer
-from stubble.steps.draft import Draft
 from stubble.stores import store_of
 
 _HEADER = re.compile(r'\[This continues the conversation ("(?:[^"\\]|\\.)+") \| full text: ref=')
@@ -26,7 +26,7 @@ _REQUESTS, _FILES, _REFERENCES = 3, 40, 8
 
 def first_message(prompt: Prompt, replacer: Replacer, originals: Originals, conversation_id: str) -> Json:
     """The whole prompt is stored first, so that whatever the message leaves out can be read back."""
-    said = filter(None, map(words_of, prompt.history.entries))
+    said = filter(None, map(user_text, prompt.history.entries))
     requests = [text for text in said if text != FILLER and text not in prompt.ledger.by_note]
     if not requests or prompt.envelope.continues:
         raise InvalidRequest("A fresh start needs a request that holds the conversation, with the user's task.")
@@ -56,7 +56,7 @@ def first_message(prompt: Prompt, replacer: Replacer, originals: Originals, conv
 def take_over(draft: Draft) -> None:
     """A conversation that opens with such a message copies what it cites, and what that cites in turn."""
     prompt, store = draft.prompt, draft.replacer.store
-    opening = "" if prompt.state.sent else next(filter(None, map(words_of, prompt.history.entries)), "")
+    opening = "" if prompt.state.sent else next(filter(None, map(user_text, prompt.history.entries)), "")
     if header := _HEADER.match(opening):
         with suppress(ValueError), draft.storing():
             # A pack that filled the store would be evicted by the next write.

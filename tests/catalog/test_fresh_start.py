@@ -1,7 +1,7 @@
 import pytest
 
 from stubble import Conversation, InvalidRequest
-from tests.injection.agent import Agent
+from tests.catalog.agent import Agent
 from tests.loop import FORMATS, Loop, dumped, lines_of, reachable_text, refs_in
 
 

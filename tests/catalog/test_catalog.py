@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from stubble import Catalog, ConfigError
+from stubble.catalog.choosing import Match, choose
+from stubble.catalog.entries import Entry
+from stubble.catalog.matching import DEFAULT_MODEL
+from stubble.catalog.wording import reference_material
 from stubble.formats import FORMATS
-from stubble.injection.choosing import Match, choose
-from stubble.injection.entries import Entry
-from stubble.injection.matching import DEFAULT_MODEL
-from stubble.injection.wording import reference_material
-from tests.injection.material import GUIDE, SKILL, TOOLS
+from tests.catalog.material import GUIDE, SKILL, TOOLS
 
 
 def names(entries):

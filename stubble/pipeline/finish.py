@@ -2,16 +2,16 @@
 
 import masking
 from cachestake import TTL_SECONDS, Marker, Staked, Ttl
+from stubble.draft import Draft
 from stubble.ledger.calls import CallRecord
 from stubble.ledger.records import Sent, State
+from stubble.pipeline.record_call import call_record
 from stubble.prompt.cache import cache_of, live_settled_row, row_ending_by
 from stubble.prompt.prompt import Prompt
 from stubble.report import Edit, Prepared, Report
-from stubble.steps.draft import Draft
+from stubble.steps.markers import added_fields, assemble, place_markers
 from stubble.steps.mask import describe
-from stubble.steps.record_call import call_record
 from stubble.steps.server import with_context_editing
-from stubble.steps.write import added_fields, assemble, place_markers
 
 _MOST_MARKERS = 4
 _CUTS_BEFORE_FRESH_START = 3
