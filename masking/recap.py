@@ -4,15 +4,14 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from masking.work import Passage
-from offload.output import REFERENCE_CHARS
-from offload.text import defuse, fragment, quote
+from offload.references import defuse_in_code
+from offload.text import fragment, quote
 
 # Short calls and names are cheap and often needed, so each has a share of the room that long texts cannot take.
 _SHORT_CALL_CHARS = 400
 _SHARE_FOR_SHORT_CALLS = 0.15
 _SHARE_FOR_NAMES = 0.15
 _HEADING_CHARS = 200
-_REFERENCE = re.compile(rf"ref=[0-9a-f]{{{REFERENCE_CHARS}}}", re.IGNORECASE)
 _BACKTICKS = re.compile(r"`{3,}")
 
 
@@ -65,6 +64,4 @@ def _shown(passage: Passage) -> str:
     if passage.of == "name":
         return f" {fragment(passage.text, _HEADING_CHARS)}"
     fence = max(_BACKTICKS.findall(passage.text), default="``") + "`"
-    # Only what could pass for a stub's reference is changed. Code such as `href=url` has to stay exact.
-    text = _REFERENCE.sub(lambda match: defuse(match[0]), passage.text)
-    return f"\n{fence}\n{text}\n{fence}"
+    return f"\n{fence}\n{defuse_in_code(passage.text)}\n{fence}"

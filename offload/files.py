@@ -7,7 +7,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, structs
 
-from offload.output import REFERENCE_CHARS, Output, address
+from offload.output import Output, address
+from offload.references import REFERENCE_CHARS
 from offload.text import fragment, from_bytes, to_bytes
 
 FILE_NAME = re.compile(rf"(?:pack-|ends-)?[0-9a-f]{{{REFERENCE_CHARS}}}\.txt")

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from offload.previews import DEFAULT_PREVIEW_CHARS, excerpt
+from offload.references import cite
 from offload.text import count_lines, counted
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def preview(
     `names` is one more line to show after the excerpt. The caller has made it safe to show.
     """
     title = title or f"Output: {counted(count_lines(text), 'line')}"
-    lines = [f"[{title}, {len(text)} characters | offloaded, ref={stored.ref}]", excerpt(text, chars)]
+    lines = [f"[{title}, {len(text)} characters | offloaded, {cite(stored.ref)}]", excerpt(text, chars)]
     if names:
         lines.append(names)
     if not stored.whole:

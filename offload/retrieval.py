@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from offload.json_text import is_long_text, readable
-from offload.output import Output, parse_reference
+from offload.output import Output
 from offload.query import BadQuery, Query
+from offload.references import cite, parse_reference
 from offload.search import TooSlow, search
 from offload.selection import select
 from offload.text import count_lines, counted, printable, quote, split_lines, uncoloured
@@ -49,7 +50,7 @@ def answer(output: Output, query: Query, page: PageSize) -> str:
         title += f"; also holds {counted(len(output.images), 'image')}"
     if not output.whole:
         title += f"; larger than the store's cap, so {'only its start and end were' if text else 'none of it was'} kept"
-    return "\n".join([f"[ref={parse_reference(query.ref)}: {title}]", *body])
+    return "\n".join([f"[{cite(parse_reference(query.ref))}: {title}]", *body])
 
 
 def _read(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:

@@ -13,7 +13,8 @@ import msgspec
 from offload.backends import Backend, Shelf, T
 from offload.errors import NewerFormat, OutputEvicted, StorageError, UnknownReference
 from offload.files import File, Record, ends_file, ends_name, is_pack, pack_file, recover_file, single_file
-from offload.output import Output, address, check_size, parse_reference
+from offload.output import Output, address, check_size
+from offload.references import cite, parse_reference
 
 FORMAT_VERSION = 2
 DEFAULT_MAX_BYTES = 50_000_000
@@ -130,14 +131,14 @@ class Store:
         ref = parse_reference(ref)
         copies = self.transact(lambda shelf, epoch: _copies(shelf, ref)) if self.backend.exists() else []
         if not copies:
-            raise UnknownReference(f"No output has ref={ref} in this conversation. Copy the id after 'ref=' exactly.")
+            raise UnknownReference(f"No output has {cite(ref)} in this conversation. Copy the id after 'ref=' exactly.")
         for record, data in copies:
             if data is not None and address(data) == record.digest:
                 return record.output(data)
         changed = any(data is not None for _, data in copies)
         fate = "counts as evicted, because its file was changed" if changed else "was evicted from the store"
         origin = next((record.origin for record, _ in copies if record.origin), "an earlier call")
-        raise OutputEvicted(f"ref={ref} {fate}. It came from {origin}; repeat that call if it is still needed.")
+        raise OutputEvicted(f"{cite(ref)} {fate}. It came from {origin}; repeat that call if it is still needed.")
 
     def transact(self, work: Callable[[Shelf, str], T]) -> T:
         """Run `work` on a shelf of this format. It also gets the epoch, which changes if the index was lost."""
@@ -221,7 +222,7 @@ def _register(shelf: Shelf, queue: _Queue, file: File) -> None:
     queue.sizes[file.name] = len(file.data)
     for record in file.records:
         if any(_collide(shelf, earlier, record) for earlier in _records(shelf, record.ref)):
-            raise StorageError(f"ref={record.ref} already names other content.")
+            raise StorageError(f"{cite(record.ref)} already names other content.")
     for record in file.records:
         _save(shelf, _key(record), record)
 

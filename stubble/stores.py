@@ -7,7 +7,7 @@ from pathlib import Path
 from offload import Backend, Directory, FolderBackend, OutputEvicted, Store, UnknownReference
 from offload.backends.directory import SECONDS_PER_DAY
 from offload.backends.read_only import ReadOnlyFolder
-from offload.output import parse_reference
+from offload.references import cite, parse_reference
 from stubble.config import Config
 from stubble.errors import needs_extra
 
@@ -51,7 +51,7 @@ def owner_of(ref: str, config: Config, kind: type[FolderBackend] = FolderBackend
     """The backend that holds the output. Where several do, the one written to last."""
     ref, directory = parse_reference(ref), directory_of(config)
     if config.redis_url:
-        raise UnknownReference(f"A Redis store is not searched for ref={ref}. Name its owner with --conversation.")
+        raise UnknownReference(f"A Redis store is not searched for {cite(ref)}. Name its owner with --conversation.")
     # Opening a conversation's index counts as using it, and would keep them all from expiring. So files come first.
     likely = (folder for folder in directory.folders() if _mentions(folder, ref))
     for folder in sorted(likely, key=lambda folder: folder.stat().st_mtime_ns, reverse=True):
@@ -59,13 +59,13 @@ def owner_of(ref: str, config: Config, kind: type[FolderBackend] = FolderBackend
             backend = kind(directory, folder)
             Store(backend).get(ref)
             return backend
-    raise UnknownReference(f"No conversation in {directory.path} holds ref={ref}. It is mistyped, or was evicted.")
+    raise UnknownReference(f"No conversation in {directory.path} holds {cite(ref)}. It is mistyped, or was evicted.")
 
 
 def _mentions(folder: Path, ref: str) -> bool:
     if any(folder.glob(f"*{ref}.txt")):
         return True
     try:
-        return any(f"ref={ref}".encode() in pack.read_bytes() for pack in folder.glob("pack-*.txt"))
+        return any(cite(ref).encode() in pack.read_bytes() for pack in folder.glob("pack-*.txt"))
     except FileNotFoundError:  # Evicted by another process just now.
         return False

@@ -1,7 +1,7 @@
 import pytest
 
 from offload import Output, UnknownReference
-from offload.output import parse_reference
+from offload.references import cite, cited_in, defuse_in_code, defuse_unknown, is_stub_or_note, parse_reference
 from offload.tool_name import is_retrieval_tool
 from tests.offload.stores import folder_store
 
@@ -41,6 +41,33 @@ def test_anything_else_is_unknown_and_gets_a_short_message(directory, tmp_path, 
 
 def test_a_reference_depends_only_on_the_content():
     assert Output("text", "Bash").ref == Output("text", "Read").ref != Output("text\n").ref
+
+
+def test_each_cited_reference_is_found_once_and_in_order():
+    assert cited_in(f"{cite('b2')}, then [{cite('a1')}], {cite('b2')} again and ref\\=c3") == ["b2", "a1"]
+
+
+def test_only_known_references_stay_citations():
+    text = r"ref=a1 ref=b2 ref\=a1 REF=a1 ref=a1f"
+    assert defuse_unknown(text, {"a1"}) == r"ref=a1 ref\=b2 ref=a1 REF\=a1 ref\=a1f"
+
+
+def test_code_keeps_what_cannot_pass_for_a_reference():
+    assert defuse_in_code("href=url REF=3F9A1C07B2E4") == r"href=url REF\=3F9A1C07B2E4"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("[Bash: 'ls', 3 lines | masked, ref=3f9a1c07b2e4]\na.py", True),
+        ("[12 earlier messages were removed | full text: ref=3f9a1c07b2e4]", True),
+        ("[Output: 900 lines, 50000 characters | offloaded, ref=3f9a1c07b2e4]", False),
+        ("It said [Bash | masked, ref=3f9a1c07b2e4]", False),
+        ("[Bash\n | masked, ref=3f9a1c07b2e4]", False),
+    ],
+)
+def test_a_stub_or_note_is_known_by_its_first_line(text, expected):
+    assert is_stub_or_note(text) is expected
 
 
 def test_the_retrieval_tool_is_known_under_a_hosts_prefix():
