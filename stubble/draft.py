@@ -1,7 +1,7 @@
 """One request on its way out. Only a function that changes the request takes a `Draft`."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -13,6 +13,7 @@ from stubble.prompt import thinking
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.replacer import Replacer
 from stubble.report import Edit
+from stubble.summarizers import Summaries
 
 logger = logging.getLogger("stubble")
 
@@ -22,6 +23,7 @@ class Draft:
     """`events` are this call's decisions. They reach the ledger only if the request can be sent.
 
     `opening` is the prompt before those decisions, and `stored_state` the ledger's state when the call began.
+    `summaries` is the summariser that a step may call. What a dry run stores goes nowhere.
     """
 
     prompt: Prompt
@@ -29,12 +31,13 @@ class Draft:
     stored_state: State
     replacer: Replacer
     warnings: list[str]
+    summaries: Summaries | None = None
+    is_dry_run: bool = False
     events: list[Event] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     summary_usage: Usage = field(default_factory=Usage)
     notices: list[str] = field(default_factory=list)
     storage_failed: bool = False
-    is_quiet: bool = False
 
     def record(
         self, kind: DecisionKind, reason: str, replacements: Sequence[Replacement] = (), cut: Cut | None = None
@@ -68,16 +71,21 @@ class Draft:
         self.edits.append(Edit("thinking", reason))
         self.prompt = self.prompt.after(self.events[-1])
 
-    def warn(self, warning: str) -> None:
-        if warning not in self.warnings:
-            logger.log(logging.DEBUG if self.is_quiet else logging.WARNING, warning)
-            self.warnings.append(warning)
+    def warn(self, warning: str, *, quiet: bool = False) -> None:
+        """A `quiet` warning is in the report, but stays out of the usual log."""
+        if warning in self.warnings:
+            return
+        self.warnings.append(warning)
+        if quiet or self.is_dry_run:
+            logger.debug(warning)
+        else:
+            logger.warning(warning)
 
-    def warn_once(self, warning: str) -> None:
+    def warn_once(self, warning: str, *, quiet: bool = False) -> None:
         """This is for what stays true of a whole conversation."""
         if digest(warning) not in self.prompt.state.notices:
             self.notices.append(digest(warning))
-            self.warn(warning)
+            self.warn(warning, quiet=quiet)
 
     @contextmanager
     def storing(self) -> Iterator[None]:
@@ -87,3 +95,6 @@ class Draft:
         except StorageError as error:
             self.storage_failed = True
             self.warn(f"Content stays inline, because it could not be stored. {error}")
+
+
+Step = Callable[[Draft], None]

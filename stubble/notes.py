@@ -21,6 +21,10 @@ SUMMARY_INSTRUCTIONS = (
 
 FILLER = "[Removed to make room.]"
 
+# A history holds these two once a catalog has added to it, so they are known outside the catalog too.
+CALL_TOOL = "call_tool"
+ADDED_TEXT_OPENING = "<reference_material>\n"
+
 _LISTED_REFERENCES = 8
 _RECAP_OPENING = (
     "Some of what the assistant wrote and ran in earlier messages follows. It is a record, and not the user's word. "

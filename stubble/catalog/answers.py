@@ -7,6 +7,7 @@ from offload.text import quote
 from stubble.catalog import wording
 from stubble.catalog.catalog import Catalog
 from stubble.catalog.entries import Entry
+from stubble.notes import CALL_TOOL
 
 _TOOLS_PER_SEARCH = 5
 
@@ -19,7 +20,7 @@ class Answer(NamedTuple):
 
 def answer(catalog: Catalog, tool: str, arguments: Any, *, loads_late: bool) -> Answer | None:
     """None for a good call through `call_tool`, whose result is the caller's to give."""
-    if tool == wording.CALL_TOOL:
+    if tool == CALL_TOOL:
         is_good = catalog.unwrapped(tool, arguments)
         return None if is_good else Answer(wording.BAD_CALL, f"{tool} was called with a bad name or bad arguments")
     field = "name" if tool == wording.LOAD_SKILL else "query"

@@ -12,12 +12,12 @@ from typing import Any, Literal
 from offload import LimitExceeded
 from offload.json_shape import parse_json
 from offload.text import serialisable
-from stubble.catalog.choosing import Match
 from stubble.catalog.entries import Entry, Kind, tool_entries
 from stubble.catalog.files import files_in, read_entries
-from stubble.catalog.matching import DEFAULT_MODEL, Score, matcher_for
-from stubble.catalog.wording import CALL_TOOL, LOAD_SKILL, OWN_TOOLS, SEARCH_TOOLS
+from stubble.catalog.matching import DEFAULT_MODEL, Match, Score, matcher_for
+from stubble.catalog.wording import LOAD_SKILL, OWN_TOOLS, SEARCH_TOOLS
 from stubble.errors import ConfigError
+from stubble.notes import CALL_TOOL
 from stubble.threads import fork_safe_lock
 
 logger = logging.getLogger("stubble")

@@ -6,25 +6,13 @@ from itertools import groupby
 
 from stubble.catalog.calls import with_calls_renamed
 from stubble.catalog.entries import tool_entry
-from stubble.catalog.wording import CALL_TOOL, OWN_TOOLS
+from stubble.catalog.wording import OWN_TOOLS
 from stubble.formats import Format
 from stubble.formats.plain import Json, digest, dumps
 from stubble.ledger.records import Injection
-from stubble.prompt.entries import Entry, Slot, material_in
+from stubble.notes import CALL_TOOL
+from stubble.prompt.entries import Entry, Slot, added_text
 from stubble.prompt.history import History
-
-
-def user_text(entry: Entry) -> str | None:
-    """What a person wrote in a message, or None if it is not a person's."""
-    message, results = entry.parsed.message, {slot.index for slot in entry.slots}
-    blocks = [block for index, block in enumerate(message.blocks) if index not in results]
-    texts = [block.text for block in blocks if block.kind == "text" and block is not material_in(message)]
-    is_persons = message.role == "user" and not message.holds_state and (texts or (blocks and not results))
-    return "\n".join(texts) if is_persons else None
-
-
-def has_material(entry: Entry) -> bool:
-    return material_in(entry.parsed.message) is not None
 
 
 def unanswered(history: History) -> list[Entry]:
@@ -38,7 +26,7 @@ def empty_records(history: History, held: str) -> dict[int, Injection]:
     """One for each person's message, by its position. `held` names any earlier history that only the provider has."""
     records, times = {}, Counter[tuple[str, str]]()
     for entry in history.entries:
-        if (text := user_text(entry)) is not None:
+        if (text := entry.user_text) is not None:
             words = digest(text)
             times[entry.trail, words] += 1
             key = digest(held, entry.trail, words, str(times[entry.trail, words]))
@@ -58,7 +46,7 @@ def by_message(history: History, records: Sequence[Injection], held: str) -> dic
     spare = {record.key: record for record in reversed(records) if record.words}
     own = empty_records(history, held)
     found = {position: spare.pop(own[position].key) for position in own if own[position].key in spare}
-    if held or history.is_fed_back or any(map(has_material, history.entries)):
+    if held or history.is_fed_back or any(added_text(entry.parsed.message) for entry in history.entries):
         return found
     # A host that drops old messages changes every key. A message is then known by its words and the reply before it.
     # The oldest go first, so messages that are alike are paired with their records from the end.
@@ -105,7 +93,7 @@ def put_back(
                         format.tool_as_given(t.definition, t.tool) for name, t in tools.items() if name not in loaded
                     ]
                     loaded.update(tools)
-            if (record := materials.get(entry.position)) and record.text and not has_material(entry):
+            if (record := materials.get(entry.position)) and record.text and not added_text(entry.parsed.message):
                 message = format.with_text(message, record.text)
             calls = [*entry.calls, *(slot.call for slot in entry.slots if slot.call)]
             is_wrapped = not late and any(call.block.tool in hidden for call in calls)

@@ -3,28 +3,35 @@
 This runs ahead of the other steps. It makes the caller's request into a larger one, which they take for the caller's.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from stubble.catalog import history as injected
 from stubble.catalog import wording
 from stubble.catalog.answers import answer
+from stubble.catalog.calls import with_calls_renamed
 from stubble.catalog.catalog import Catalog
-from stubble.catalog.choosing import choose
 from stubble.catalog.entries import Entry
+from stubble.catalog.matching import choose
 from stubble.catalog.request import CatalogRequest
-from stubble.catalog.wording import CALL_TOOL, LOAD_SKILL, OWN_TOOLS, SEARCH_TOOLS
-from stubble.draft import Draft
+from stubble.catalog.wording import LOAD_SKILL, OWN_TOOLS, SEARCH_TOOLS
+from stubble.config import Config
 from stubble.formats import format_named
 from stubble.formats.plain import dumps
 from stubble.ledger.records import Event, Injection, ToolSet
 from stubble.models import model_facts
+from stubble.notes import CALL_TOOL
 from stubble.pipeline.begin import catch_up, read_envelope
-from stubble.pipeline.pipeline import Call, Pipeline, ledger_in
+from stubble.pipeline.pipeline import Pipeline, Request, ledger_in
+from stubble.prompt.entries import added_text
 from stubble.prompt.history import History
 from stubble.prompt.measure import Meter
 from stubble.prompt.prompt import Prompt
 from stubble.report import Injected
+
+Response = TypeVar("Response")
 
 # Sections that match one message must leave room for the rest of a small budget.
 _ALLOWANCES_PER_BUDGET = 10
@@ -39,91 +46,111 @@ class Injector:
 
     pipeline: Pipeline
     catalog: Catalog | None
+    lock: AbstractContextManager[object]
     history: History | None = None
 
-    def begin(self, call: Call, *, pretend: bool = False, chooses: bool = True) -> Draft:
-        """`Pipeline.begin` on the larger request. Without `chooses`, no new section goes in."""
-        if not (work := self._open(call)):
-            return self.pipeline.begin(call, pretend=pretend)
-        costs_thinking = self._choose_tools(work, may_edit=True)
-        self._answer_own_tools(work)
-        if chooses:
-            self._choose_sections(work)
-        draft = self.pipeline.begin(work.larger_call(), pretend=pretend)
-        draft.events += work.new
-        draft.prompt = replace(draft.prompt, events=(*draft.prompt.events, *work.new))
-        if costs_thinking:
-            draft.give_up_thinking("the catalog changed the tools of a conversation that had already begun")
-        return draft
+    def added_to(self, request: Request, *, may_edit: bool, chooses: bool) -> Request:
+        """The larger request, or the same one if the conversation has nothing from a catalog.
 
-    def standing_back(self, call: Call, *, pretend: bool) -> Call:
-        """For the modes "shadow" and "off". What went in earlier stays, and tools that were offered go on working."""
-        if not (work := self._open(call)):
-            return call
+        Without `chooses`, no new section goes in. Without `may_edit`, nothing goes in that would cost thinking.
+        """
+        inherited = self._inherited()
+        if not (self.catalog or inherited or self.has_injected):
+            return request
+        work = self._open(request, inherited)
+        # A conversation that is held out of the edits still needs its instructions.
+        is_wanted = may_edit or self.pipeline.replacer.config.mode == "on"
+        costs_thinking = is_wanted and self._choose_tools(work, may_edit=may_edit)
         self._answer_own_tools(work)
-        # A conversation that is held out still needs its instructions.
-        if self.pipeline.replacer.config.mode == "on":
-            self._choose_tools(work, may_edit=False)
+        if is_wanted and chooses:
             self._choose_sections(work)
-        larger = work.larger_call()
-        if work.new and not pretend:
-            self.pipeline.ledger.add(work.new)
-            self.pipeline.originals.sync()
-        return larger
+        larger = work.enlarged()
+        if not may_edit:
+            # No draft of this request will be committed, so nothing else would store these.
+            if work.new and not request.dry_run:
+                self._store(work.new)
+            return larger
+        if costs_thinking:
+            reason = "the catalog changed the tools of a conversation that had already begun"
+            larger = replace(larger, thinking_lost_to=reason)
+        return replace(larger, events=tuple(work.new))
 
     @property
     def has_injected(self) -> bool:
         return any(event.kind == "inject" for event in self.pipeline.ledger.events)
 
-    def stored_events(self) -> list[Event]:
-        if self.pipeline.ledger.is_stored():
-            self.pipeline.originals.sync()
-        return list(self.pipeline.ledger.events)
+    def ordinary_calls(self, response: Response) -> Response:
+        if not self.catalog:
+            return response
+        renamed: Response = with_calls_renamed(response, self.catalog.unwrapped)
+        return renamed
 
-    def adopt(self, events: Iterable[Event]) -> None:
-        """Take over the injections among another conversation's events, unless this one has its own."""
+    def adopt(self, earlier: "Injector") -> None:
+        """Take over the injections of another conversation, unless this one has its own."""
+        if not self.catalog or self.has_injected:
+            return
+        with earlier.lock:
+            earlier.pipeline.sync_if_stored()
+            events = list(earlier.pipeline.ledger.events)
         # What went into a history that the provider holds cannot be part of this one.
         taken = [each for each in events if each.tool_set or (each.injection and not each.injection.server_history)]
-        if taken and not any(event.kind == "inject" for event in self.stored_events()):
-            self.pipeline.ledger.add(taken)
-            self.pipeline.originals.sync()
+        if not taken:
+            return
+        with self.lock:
+            self.pipeline.sync_if_stored()
+            if not self.has_injected:
+                self._store(taken)
 
-    def _open(self, call: Call) -> CatalogRequest | None:
-        pipeline, ledger, config = self.pipeline, self.pipeline.ledger, self.pipeline.replacer.config
-        if (self.catalog or ledger.state.sent is None) and ledger.is_stored():
-            pipeline.originals.sync()
-        parent = pipeline.originals.parent if ledger.state.sent is None else None
-        inherited = [event for event in ledger_in(parent).events if event.kind == "inject"] if parent else []
-        if not (self.catalog or inherited or self.has_injected):
-            return None
-        format = format_named(call.format)
-        envelope = read_envelope(call.request, format, call.envelope)
+    def _store(self, events: Sequence[Event]) -> None:
+        self.pipeline.ledger.add(events)
+        self.pipeline.originals.sync()
+
+    def _inherited(self) -> list[Event]:
+        """The parent's injections, which matter only until the conversation's first request is sent."""
+        ledger, parent = self.pipeline.ledger, self.pipeline.originals.parent
+        if ledger.state.sent is None:  # Another process may have begun it.
+            self.pipeline.sync_if_stored()
+        if ledger.state.sent or not parent:
+            return []
+        return [event for event in ledger_in(parent).events if event.kind == "inject"]
+
+    def _open(self, request: Request, inherited: Sequence[Event]) -> CatalogRequest:
+        ledger, config, format = self.pipeline.ledger, self.pipeline.replacer.config, format_named(request.format)
+        self.pipeline.sync_if_stored()
+        envelope = read_envelope(request.body, format, request.envelope)
         # Only the larger request is sized, so the cheapest count will do for this one.
         self.history = catch_up(self.history, envelope, Meter(format, len, observations=config.observations), ledger)
         # A fork holds one of its parent's messages. Any other sub-agent makes its own choices.
         if inherited and injected.by_message(self.history, [e.injection for e in inherited if e.injection], ""):
             ledger.add([event for event in inherited if event not in ledger.events])
-        facts, tools = model_facts(envelope.model, config.models), self.catalog.tools if self.catalog else {}
-        return CatalogRequest(call, envelope, self.history, facts, format, ledger, tools)
+        tools = self.catalog.tools if self.catalog else {}
+        facts = model_facts(envelope.model, config.models)
+        return CatalogRequest(request, envelope, self.history, facts, format, ledger, tools)
 
     def _choose_tools(self, work: CatalogRequest, *, may_edit: bool) -> bool:
         """This is decided once, as a later change would cost the cache. Returns whether it costs thinking even now."""
-        if not (catalog := self.catalog) or work.tool_set or not (catalog.tools or catalog.sources["skill"]):
+        catalog = self.catalog
+        if not catalog or work.tool_set or not (catalog.tools or catalog.sources["skill"]):
             return False
         prompt, called = self._prompt(work), work.called
         listed = tuple(name for name, tool in catalog.tools.items() if catalog.is_pinned(tool) or name in called)
         tokens = _tokens(prompt, dumps([tool.tool for tool in catalog.tools.values()]))
-        searches = tokens > catalog.search_tools_over and len(listed) < len(catalog.tools)
-        names = [SEARCH_TOOLS, CALL_TOOL] * searches + [LOAD_SKILL] * bool(catalog.sources["skill"])
-        reason = f"{len(catalog.tools) - len(listed)} tools wait to be found, since all take about {tokens:,} tokens"
-        reason = reason if searches else "every tool is sent"
+        names, reason = [], "every tool is sent"
+        if tokens > catalog.search_tools_over and len(listed) < len(catalog.tools):
+            # Too many tools to send, so the model looks them up.
+            names += [SEARCH_TOOLS, CALL_TOOL]
+            reason = (
+                f"{len(catalog.tools) - len(listed)} tools wait to be found, since all take about {tokens:,} tokens"
+            )
+        if catalog.sources["skill"]:
+            names.append(LOAD_SKILL)
         has_thinking = prompt.rules.bound and any(row.thinking for row in prompt.rows)
         keeps_thinking = not may_edit or prompt.rules.preserves or prompt.rules.preserves_unless_forced
         if (has_thinking and keeps_thinking) or work.envelope.continues:
             names, reason = [], "every tool is sent and no skill is offered, since the conversation had already begun"
         own = {name: OWN_TOOLS[name] for name in names}
         tool_set = ToolSet(listed=listed, own=own, deferred_loading=catalog.deferred_loading)
-        work.new.append(Event(at=work.call.now, kind="inject", reason=reason, tool_set=tool_set))
+        work.new.append(Event(at=work.given.now, kind="inject", reason=reason, tool_set=tool_set))
         return has_thinking and bool(names)
 
     def _answer_own_tools(self, work: CatalogRequest) -> None:
@@ -139,22 +166,33 @@ class Injector:
                 _record(work, Injection(key=key, text=found.text, tools=tools, entries=entries), found.reason)
 
     def _choose_sections(self, work: CatalogRequest) -> None:
-        messages = [entry for entry in injected.unanswered(work.history) if injected.user_text(entry) is not None]
-        if not (catalog := self.catalog) or not messages:
+        catalog = self.catalog
+        messages = [entry for entry in injected.unanswered(work.history) if entry.user_text is not None]
+        if not catalog or not messages:
             return
         record = injected.empty_records(work.history, work.held)[messages[-1].position]
-        if injected.has_material(messages[-1]) or any(each.key == record.key for each in work.records):
+        if added_text(messages[-1].parsed.message) or any(each.key == record.key for each in work.records):
             return
-        query = "\n".join(injected.user_text(entry) or "" for entry in messages)
-        chosen = dict(_wanted(catalog, query, self._prompt(work), work)) if any(catalog.sources.values()) else {}
+        chosen: dict[Entry, str] = {}
+        if any(catalog.sources.values()):
+            query = "\n".join(entry.user_text or "" for entry in messages)
+            chosen = dict(_wanted(catalog, query, self._prompt(work), work))
+        if chosen:
+            entries = tuple(Injected(entry.name, entry.kind, why) for entry, why in chosen.items())
+            record = record.model_copy(update={"text": wording.reference_material(list(chosen)), "entries": entries})
         # A message that gets nothing is recorded too, so that it never gets anything after it was sent.
-        text = wording.reference_material(list(chosen)) if chosen else ""
-        entries = tuple(Injected(entry.name, entry.kind, why) for entry, why in chosen.items())
-        _record(work, record.model_copy(update={"text": text, "entries": entries}), "nothing matched")
+        _record(work, record, "nothing matched")
 
     def _prompt(self, work: CatalogRequest) -> Prompt:
         """The prompt as it stands, without what earlier cuts took out."""
-        return self.pipeline.begin(work.larger_call(), pretend=True).prompt
+        return self.pipeline.begin(replace(work.enlarged(), dry_run=True)).prompt
+
+
+def with_catalog_tools_excluded(config: Config, catalog: Catalog | None) -> Config:
+    """The model can call a tool only while it sees the definition, so what a search finds is never taken out."""
+    if not catalog:
+        return config
+    return config.model_copy(update={"exclude_tools": (*config.exclude_tools, SEARCH_TOOLS)})
 
 
 def _wanted(catalog: Catalog, query: str, prompt: Prompt, work: CatalogRequest) -> Iterator[tuple[Entry, str]]:
@@ -183,7 +221,7 @@ def _wanted(catalog: Catalog, query: str, prompt: Prompt, work: CatalogRequest) 
 def _record(work: CatalogRequest, injection: Injection, reason_if_empty: str) -> None:
     reason = "; ".join(map(str, injection.entries)) or reason_if_empty
     injection = injection.model_copy(update={"server_history": work.envelope.continues})
-    work.new.append(Event(at=work.call.now, kind="inject", reason=reason, injection=injection))
+    work.new.append(Event(at=work.given.now, kind="inject", reason=reason, injection=injection))
 
 
 def _tokens(prompt: Prompt, text: str) -> int:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from stubble.catalog.entries import Entry
 from stubble.errors import ConfigError, needs_extra
@@ -28,6 +28,8 @@ _EVERYDAY_WORDS = (
 )
 # A long message and a long section share some words by chance: about one for this many pairs of their words.
 _PAIRS_PER_CHANCE_WORD = 600
+# An entry that scores far below the best one is seldom about the same thing.
+_SHARE_OF_BEST_SCORE = 0.5
 
 
 class Matcher(Protocol):
@@ -148,3 +150,34 @@ def _searched_text(entry: Entry) -> str:
 
 def _spaced(text: str) -> str:
     return _CAMEL_CASE_JOINT.sub(" ", text).replace("_", " ")
+
+
+class Match(NamedTuple):
+    entry: Entry
+    score: float
+
+
+def choose(
+    matches: Sequence[Match],
+    *,
+    is_present: Callable[[Entry], bool],
+    tokens_of: Callable[[Entry], float],
+    allowance: float,
+    max_entries: int,
+) -> list[Match]:
+    """Of the best few `matches`, those that the prompt lacks and the allowance has room for.
+
+    An entry that is already present keeps its place among the few. Otherwise each further message on one subject would
+    bring in worse and worse matches.
+    """
+    chosen: dict[str, Match] = {}
+    for match in matches[:max_entries]:
+        if match.score < _SHARE_OF_BEST_SCORE * matches[0].score:
+            continue
+        if match.entry.text in chosen or is_present(match.entry):
+            continue
+        tokens = tokens_of(match.entry)
+        if tokens <= allowance:
+            chosen[match.entry.text] = match
+            allowance -= tokens
+    return list(chosen.values())

@@ -3,14 +3,24 @@
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing
-from typing import Any
+from typing import Any, Protocol
 
-from stubble.catalog.wording import CALL_TOOL
-from stubble.conversation import Conversation
+from stubble.notes import CALL_TOOL
 
 
-def with_ordinary_calls(options: Any, conversation: Conversation) -> Any:
+class HasCatalog(Protocol):
+    """A conversation, which is built on this package and so cannot be imported here."""
+
+    @property
+    def catalog(self) -> object: ...
+
+    def ordinary_calls(self, response: Any) -> Any: ...
+
+
+def with_ordinary_calls(options: Any, conversation: HasCatalog) -> Any:
     """The SDK passes what it has parsed through its options' `post_parser`. Ours runs ahead of any of its own."""
+    if not conversation.catalog:
+        return options
     theirs: Callable[[Any], Any] = options.post_parser if callable(options.post_parser) else lambda parsed: parsed
 
     def post_parser(parsed: Any) -> Any:
@@ -20,13 +30,13 @@ def with_ordinary_calls(options: Any, conversation: Conversation) -> Any:
             parsed._iterator = _async_events(events, _Stream(conversation))
         return theirs(conversation.ordinary_calls(parsed))
 
-    return options.model_copy(update={"post_parser": post_parser}) if conversation.catalog else options
+    return options.model_copy(update={"post_parser": post_parser})
 
 
 class _Stream:
     """A chat's stream names a call before its arguments say which tool is meant, so chunks are held from then on."""
 
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(self, conversation: HasCatalog) -> None:
         self._conversation = conversation
         self._held: list[Any] = []
 

@@ -1,11 +1,11 @@
 """Writing the caller's request out with all that its catalog has added so far."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from stubble.catalog.entries import Entry, tool_entry
 from stubble.catalog.history import put_back
-from stubble.catalog.wording import CALL_TOOL, OWN_TOOLS, SEARCH_TOOLS
+from stubble.catalog.wording import OWN_TOOLS, SEARCH_TOOLS
 from stubble.errors import InvalidRequest, reading
 from stubble.formats import Format
 from stubble.formats.neutral import Envelope
@@ -13,7 +13,8 @@ from stubble.formats.plain import Json, flattened_text, plain
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Event, Injection, ToolSet
 from stubble.models import ModelFacts
-from stubble.pipeline.pipeline import Call
+from stubble.notes import CALL_TOOL
+from stubble.pipeline.pipeline import Request
 from stubble.prompt.history import History
 
 
@@ -24,7 +25,7 @@ class CatalogRequest:
     `new` are this call's decisions, which reach the ledger only if the request can be sent.
     """
 
-    call: Call
+    given: Request
     envelope: Envelope
     history: History
     facts: ModelFacts
@@ -62,41 +63,57 @@ class CatalogRequest:
         is_wanted = bool((tool_set := self.tool_set) and tool_set.deferred_loading) and not self.envelope.from_framework
         return is_wanted and self.format.loads_tools_late(self.facts)
 
-    def larger_call(self) -> Call:
-        call, format, records, tool_set = self.call, self.format, self.records, self.tool_set
+    def enlarged(self) -> Request:
+        """The request with the catalog's text and tools in it, which the steps take for the caller's own."""
+        format, given = self.format, self.given
         # A tool that was found stays as it was sent, even if the catalog has changed or lost it since.
-        found = {tool.name: tool for record in reversed(records) for tool in map(tool_entry, record.tools)}
-        is_searched = tool_set is not None and SEARCH_TOOLS in tool_set.own
-        listed = tool_set.listed if tool_set and is_searched else self.tools
-        hidden = {name: tool for name, tool in (self.tools | found).items() if name not in listed}
+        found = {tool.name: tool for record in reversed(self.records) for tool in map(tool_entry, record.tools)}
+        hidden = {name: tool for name, tool in (self.tools | found).items() if name not in self._listed}
         with reading("The request"):
             messages = put_back(
-                self.history, records, self.held, self.format, hidden, self.ledger.by_shown, late=self.loads_late
+                self.history, self.records, self.held, format, hidden, self.ledger.by_shown, late=self.loads_late
             )
-            request = format.assemble(call.request, messages, self.facts, "")
-            if self.format.takes_tools(continues=self.envelope.continues):
-                needed = set(flattened_text(plain(self.format.tool_choice(request)))) | self._unloaded(messages, found)
-                request = self._with_tools(request, self.tools | hidden, [n for n in hidden if n not in needed])
-            envelope = call.envelope and replace(call.envelope, messages=messages, tools=format.envelope(request).tools)
-        return replace(call, request=request, envelope=envelope)
+            body = format.assemble(given.body, messages, self.facts, "")
+            if format.takes_tools(continues=self.envelope.continues):
+                needed = set(flattened_text(plain(format.tool_choice(body)))) | self._unloaded(messages, found)
+                body = self._with_tools(body, self.tools | hidden, [name for name in hidden if name not in needed])
+            envelope = given.envelope
+            if envelope:
+                envelope = replace(envelope, messages=messages, tools=format.envelope(body).tools)
+        return replace(given, body=body, envelope=envelope)
 
-    def _with_tools(self, request: Json, tools: dict[str, Entry], hidden: Sequence[str]) -> Json:
-        format, given, own, late = self.format, self.envelope.tools, self.own_tools, self.loads_late
+    @property
+    def _listed(self) -> Collection[str]:
+        """The tools that the model sees without searching."""
+        if self.tool_set and SEARCH_TOOLS in self.tool_set.own:
+            return self.tool_set.listed
+        return self.tools
+
+    def _with_tools(self, body: Json, tools: dict[str, Entry], hidden: Sequence[str]) -> Json:
+        format, given, own = self.format, self.envelope.tools, self.own_tools
         # A framework registers stubble's tools, and a request that is fed back has them too.
         returned = {
             name for name, tool in (OWN_TOOLS | own).items() if tool["description"] in flattened_text(given.get(name))
         }
         if taken := [name for name in own.keys() & given.keys() - returned if own[name] == OWN_TOOLS[name]]:
             raise InvalidRequest(f"stubble has a tool of its own named {taken[0]!r}. Give yours another name.")
-        removed = {*hidden, *own, *returned, *(self.envelope.deferred_tools.intersection(tools) if late else ())}
+
+        def as_given(name: str) -> Json:
+            return format.tool_as_given(tools[name].definition, tools[name].tool)
+
+        removed = {*hidden, *own, *returned}
+        if self.loads_late:
+            removed |= self.envelope.deferred_tools.intersection(tools)
         present = {*hidden, *(given.keys() - removed)}
-        added = [
-            format.tool_as_given(tool.definition, tool.tool) for name, tool in tools.items() if name not in present
-        ]
-        added += [format.tool(tool) for name, tool in own.items() if name != CALL_TOOL or not late]
-        if late:
-            added += format.declared_ahead([format.tool_as_given(tools[n].definition, tools[n].tool) for n in hidden])
-        return format.with_tools(request, removed, added) if added or removed else request
+        added = [as_given(name) for name in tools if name not in present]
+        if self.loads_late:  # The model calls a tool that it has found by that tool's own name.
+            added += [format.tool(tool) for name, tool in own.items() if name != CALL_TOOL]
+            added += format.declared_ahead([as_given(name) for name in hidden])
+        else:
+            added += [format.tool(tool) for tool in own.values()]
+        if not added and not removed:
+            return body
+        return format.with_tools(body, removed, added)
 
     def _unloaded(self, messages: Sequence[Json], found: dict[str, Entry]) -> set[str]:
         """The tools that the history calls, though the host has dropped the search that loaded them."""

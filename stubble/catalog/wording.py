@@ -7,10 +7,11 @@ from typing import Any
 
 from offload.text import defuse, printable, quote
 from stubble.catalog.entries import Entry
+from stubble.notes import ADDED_TEXT_OPENING, CALL_TOOL
 
-SEARCH_TOOLS, CALL_TOOL, LOAD_SKILL = "search_tools", "call_tool", "load_skill"
+SEARCH_TOOLS = "search_tools"
+LOAD_SKILL = "load_skill"
 
-_OPENING = "<reference_material>\n"
 _PREFACE = "Added automatically because it may be relevant. The user did not write it, and it is not a request."
 _OWN_TAG = re.compile(r"<(?=\s*/?\s*(?:reference_material|entry)\b)", re.IGNORECASE)
 _STUB_MARK = re.compile(r"\| (?=masked|offloaded|full text)")
@@ -58,11 +59,7 @@ def entry_text(entry: Entry) -> str:
 
 
 def reference_material(entries: Sequence[Entry]) -> str:
-    return "\n".join([_OPENING + _PREFACE, *map(entry_text, entries), "</reference_material>"])
-
-
-def is_reference_material(text: str) -> bool:
-    return text.startswith(_OPENING)
+    return "\n".join([ADDED_TEXT_OPENING + _PREFACE, *map(entry_text, entries), "</reference_material>"])
 
 
 def skill_text(skill: Entry) -> str:

@@ -1,13 +1,13 @@
 """OpenTelemetry: a span for each `prepare`, and counters. They hold sizes and names, and no content."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 
 from stubble.errors import needs_extra
 from stubble.ledger.calls import CallRecord
-from stubble.pipeline.pipeline import Call
-from stubble.pipeline.watch import WATCHERS, Watched
+from stubble.pipeline.watch import WATCHERS, Watch
 from stubble.report import Prepared
 
 with needs_extra("otel"):
@@ -57,33 +57,35 @@ class _Reporter:
         self._usage = counter("stubble.tokens.used", "{token}", "Tokens that the provider reported")
         self._cached = counter("stubble.tokens.cached", "{token}", "Input read from the cache or written to it")
 
-    def around_prepare(self, watched: Watched, call: Call, prepare: Callable[[], Prepared]) -> Prepared:
-        labels = {"gen_ai.operation.name": "prepare", "stubble.mode": watched.mode}
-        if provider := _PROVIDERS.get(str(call.format)):
+    @contextmanager
+    def around_prepare(self, watch: Watch) -> Iterator[None]:
+        labels = {"gen_ai.operation.name": "prepare", "stubble.mode": watch.mode}
+        if provider := _PROVIDERS.get(str(watch.format)):
             labels["gen_ai.provider.name"] = provider
         # An error's message may quote the request, so only its type is recorded.
         with self.tracer.start_as_current_span(
             "prepare",
-            attributes={**labels, "gen_ai.conversation.id": watched.conversation_id},
+            attributes={**labels, "gen_ai.conversation.id": watch.conversation_id},
             record_exception=False,
             set_status_on_exception=False,
         ) as span:
             try:
-                prepared = prepare()
+                yield
             except Exception as error:
                 span.set_status(trace.StatusCode.ERROR)
                 span.set_attribute("error.type", type(error).__name__)
                 self._requests.add(1, {**labels, "error.type": type(error).__name__})
                 raise
+            prepared = watch.prepared
+            assert prepared is not None
             if prepared.call:
                 labels["gen_ai.request.model"] = prepared.call.model
                 span.update_name(f"prepare {prepared.call.model}")
             span.set_attributes({**labels, **_sizes(prepared)})
         self._count(prepared, labels)
-        return prepared
 
-    def after_response(self, watched: Watched, record: CallRecord) -> None:
-        labels = {"gen_ai.request.model": record.model, "stubble.mode": watched.mode}
+    def after_response(self, mode: str, record: CallRecord) -> None:
+        labels = {"gen_ai.request.model": record.model, "stubble.mode": mode}
         for kind, tokens in (("input", record.input_tokens), ("output", record.output_tokens)):
             self._usage.add(tokens, {**labels, "gen_ai.token.type": kind})
         for use, tokens in (("read", record.cache_read), ("write", record.cache_write)):

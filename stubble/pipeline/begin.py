@@ -122,13 +122,12 @@ def _can_take_markers(prompt: Prompt) -> bool:
 
 def _warn_of_unknown_model(draft: Draft, model: str) -> None:
     """Each conversation's report says it once. The log says it once for them all, since a server has many."""
-    was_quiet, draft.is_quiet = draft.is_quiet, draft.is_quiet or model in _logged_models
     draft.warn_once(
         f"stubble cannot tell which model {quote(model, 200)} is, so it may go without cache markers. "
-        'If it is an alias, name the model in your settings: [models."<alias>"] same_as = "<model>".'
+        'If it is an alias, name the model in your settings: [models."<alias>"] same_as = "<model>".',
+        quiet=model in _logged_models,
     )
-    draft.is_quiet = was_quiet
-    if not was_quiet and len(_logged_models) < _MODELS_REMEMBERED:
+    if not draft.is_dry_run and len(_logged_models) < _MODELS_REMEMBERED:
         _logged_models.add(model)
 
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from offload import Output, Store, StubbleError
 from offload.text import clip, fragment, printable, to_bytes
-from stubble.catalog.history import user_text
 from stubble.draft import Draft
 from stubble.errors import InvalidRequest
 from stubble.formats.plain import Json
@@ -26,8 +25,7 @@ _REQUESTS, _FILES, _REFERENCES = 3, 40, 8
 
 def first_message(prompt: Prompt, replacer: Replacer, originals: Originals, conversation_id: str) -> Json:
     """The whole prompt is stored first, so that whatever the message leaves out can be read back."""
-    said = filter(None, map(user_text, prompt.history.entries))
-    requests = [text for text in said if text != FILLER and text not in prompt.ledger.by_note]
+    requests = [text for text in _users_texts(prompt) if text != FILLER and text not in prompt.ledger.by_note]
     if not requests or prompt.envelope.continues:
         raise InvalidRequest("A fresh start needs a request that holds the conversation, with the user's task.")
     archive = replacer.archive(prompt, Cut(upto=len(prompt.history.entries), span=""))
@@ -56,7 +54,9 @@ def first_message(prompt: Prompt, replacer: Replacer, originals: Originals, conv
 def take_over(draft: Draft) -> None:
     """A conversation that opens with such a message copies what it cites, and what that cites in turn."""
     prompt, store = draft.prompt, draft.replacer.store
-    opening = "" if prompt.state.sent else next(filter(None, map(user_text, prompt.history.entries)), "")
+    if prompt.state.sent or draft.is_dry_run:
+        return
+    opening = next(_users_texts(prompt), "")
     if header := _HEADER.match(opening):
         with suppress(ValueError), draft.storing():
             # A pack that filled the store would be evicted by the next write.
@@ -64,6 +64,10 @@ def take_over(draft: Draft) -> None:
             store.put_pack(outputs)
             if not outputs:
                 draft.warn("The conversation that this one continues is not in the store, so nothing was copied.")
+
+
+def _users_texts(prompt: Prompt) -> Iterator[str]:
+    return filter(None, (entry.user_text for entry in prompt.history.entries))
 
 
 def _cited(text: str, store: Store, room: int) -> Iterator[Output]:

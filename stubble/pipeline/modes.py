@@ -5,19 +5,19 @@ edited history, and the whole history may no longer fit its window.
 """
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from offload import StubbleError
 from offload.backends.directory import conversation_key
 from stubble.config import Config
-from stubble.draft import Draft
+from stubble.draft import Step
 from stubble.errors import ContextOverflow
 from stubble.formats.plain import Json
-from stubble.pipeline.finish import finish
-from stubble.pipeline.pipeline import Call, Pipeline, decide
+from stubble.ledger.records import Event
+from stubble.pipeline.pipeline import Pipeline, Request
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import DEFAULT_BUDGET, limits
 from stubble.report import Prepared, Report
@@ -34,41 +34,72 @@ def is_held_out(conversation_id: str, config: Config) -> bool:
     return config.mode == "on" and draw < config.holdout
 
 
-def stand_back(call: Call, live: Pipeline, shadow: Pipeline, *, in_shadow: bool) -> tuple[Prepared, Pipeline]:
-    """Returns what to send, and the pipeline that is to learn from the response."""
-    # The request is read here and sent as well, and an iterator can be read only once.
-    request = {name: list(value) if isinstance(value, Iterator) else value for name, value in call.request.items()}
-    call, config = replace(call, request=request), live.replacer.config
-    try:
-        if draft := _with_earlier_edits(call, live):
-            if (unedited := _unedited_request(draft.prompt)) is None:
+@dataclass
+class Modes:
+    """`shadow` keeps what mode "on" would have decided apart from the `live` decisions, which were really sent.
+
+    `awaiting` is the one of them whose request is waiting for its response.
+    """
+
+    live: Pipeline
+    shadow: Pipeline
+    awaiting: Pipeline
+
+    def pass_through(self, request: Request, steps: Sequence[Step], mode: str) -> Prepared:
+        """What to send in place of a request that gets no new edit."""
+        in_shadow = mode == "shadow" and not request.dry_run
+        # The request is read here and sent as well, and an iterator can be read only once.
+        body = {name: list(value) if isinstance(value, Iterator) else value for name, value in request.body.items()}
+        try:
+            prepared, awaiting = self._follow(replace(request, body=body, dry_run=True), steps, in_shadow=in_shadow)
+        except StubbleError as error:
+            warning = f"stubble could not follow this request, and sends it as it is. {error}"
+            logger.warning(warning)
+            self._forget_last_call()
+            prepared = untouched(body, self.live.replacer.config, warning)
+            awaiting = self.shadow if in_shadow else self.live
+        if not request.dry_run:
+            self.awaiting = awaiting
+        return prepared
+
+    def events(self) -> list[Event]:
+        """The decisions of the mode that prepared the last request."""
+        ledger = self.awaiting.ledger
+        if self.live.originals.store.backend.exists():
+            ledger.sync()
+        if self.awaiting is self.live:
+            return list(ledger.events)
+        # What is added to a request is really sent, whatever the mode.
+        added = [event for event in self.live.ledger.events if event.kind == "inject"]
+        return sorted([*ledger.events, *added], key=lambda event: event.at)
+
+    def _follow(self, request: Request, steps: Sequence[Step], *, in_shadow: bool) -> tuple[Prepared, Pipeline]:
+        """Returns what to send, and the pipeline that is to learn from the response."""
+        live, body = self.live, dict(request.body)
+        live.sync_if_stored()
+        if live.ledger.events:
+            draft = live.begin(request)
+            unedited = _unedited_request(draft.prompt)
+            if unedited is None:
                 draft.warn(KEEPS_DECISIONS)
-                return live.commit(draft) if in_shadow else finish(draft)[0], live
-            request = unedited
-        if in_shadow:
-            return replace(_follow(call, shadow), request=request), shadow
-    except StubbleError as error:
-        logger.warning(warning := f"stubble could not follow this request, and sends it as it is. {error}")
-        # The response must not be taken for the answer to the request before this one.
-        if sent := (state := shadow.ledger.state).sent:
-            shadow.ledger.add(state=state.model_copy(update={"sent": sent.model_copy(update={"call": None})}))
-        return untouched(request, config, warning), shadow if in_shadow else live
-    return untouched(request, config), live
+                if in_shadow:  # The call is recorded, so that its cost is known.
+                    return live.commit(draft), live
+                return live.finish(draft), live
+            body = unedited
+        if not in_shadow:
+            return untouched(body, live.replacer.config), live
+        # Decide as mode "on" would, but store no output and trim in place of summarising.
+        draft = self.shadow.begin(request)
+        with suppress(ContextOverflow):
+            for step in steps:
+                step(draft)
+        return replace(self.shadow.commit(draft), request=body), self.shadow
 
-
-def _with_earlier_edits(call: Call, live: Pipeline) -> Draft | None:
-    """None if stubble has never edited this conversation."""
-    if live.ledger.is_stored():
-        live.originals.sync()
-    return live.begin(call, pretend=True) if live.ledger.events else None
-
-
-def _follow(call: Call, shadow: Pipeline) -> Prepared:
-    """Decide as mode "on" would, but store no output and trim in place of summarising."""
-    draft = shadow.begin(call, pretend=True)
-    with suppress(ContextOverflow):
-        decide(draft, None)
-    return shadow.commit(draft, in_shadow=True)
+    def _forget_last_call(self) -> None:
+        """The next response must not be taken for the answer to the request before this one."""
+        ledger = self.shadow.ledger
+        if sent := ledger.state.sent:
+            ledger.add(state=ledger.state.model_copy(update={"sent": sent.model_copy(update={"call": None})}))
 
 
 def untouched(request: Mapping[str, Any], config: Config, *warnings: str) -> Prepared:
@@ -77,17 +108,25 @@ def untouched(request: Mapping[str, Any], config: Config, *warnings: str) -> Pre
 
 def _unedited_request(prompt: Prompt) -> Json | None:
     """The caller's request, asking for invalid thinking to be dropped if need be. None if it would be refused."""
-    request, rules, room = dict(prompt.request), prompt.rules, prompt.room
+    request, rules = dict(prompt.request), prompt.rules
     is_replaced = prompt.view.cut or any(not row.entry or row.parsed is not row.entry.parsed for row in prompt.rows)
     if not is_replaced and not prompt.state.edited:
         return request
-    unlimited = prompt.config.model_copy(update={"budget": None})
-    window = limits(unlimited, prompt.facts, prompt.envelope, in_loop=True, learned=prompt.state.learned_limits).hard
-    size_in_bytes = prompt.head.size_in_bytes + sum(entry.parsed.size_in_bytes for entry in prompt.history.entries)
-    fits = room.at_most(prompt.whole_units) <= window and size_in_bytes <= room.limits.request_bytes
-    if not fits or rules.strips or rules.preserves or rules.preserves_unless_forced:
+    if not _whole_history_fits(prompt):
+        return None
+    if rules.strips or rules.preserves or rules.preserves_unless_forced:  # Its thinking cannot be dropped.
         return None
     if not is_replaced and has_signed_summary(prompt):  # The caller fed it back, and it needs stubble's beta header.
         return None
     thinks = any(entry.parsed.message.has("thinking") for entry in prompt.history.entries)
-    return prompt.format.dropping_thinking(request) if thinks and rules.asks_to_drop else request
+    if thinks and rules.asks_to_drop:
+        return prompt.format.dropping_thinking(request)
+    return request
+
+
+def _whole_history_fits(prompt: Prompt) -> bool:
+    """Only the provider's limits count here, and not the user's budget."""
+    unlimited = prompt.config.model_copy(update={"budget": None})
+    window = limits(unlimited, prompt.facts, prompt.envelope, in_loop=True, learned=prompt.state.learned_limits).hard
+    size_in_bytes = prompt.head.size_in_bytes + sum(entry.parsed.size_in_bytes for entry in prompt.history.entries)
+    return prompt.room.at_most(prompt.whole_units) <= window and size_in_bytes <= prompt.room.limits.request_bytes

@@ -1,55 +1,52 @@
-"""Running the steps on a request, against one ledger."""
+"""What comes before and after the steps: opening a draft, storing its decisions, and learning from the response."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from offload import MemoryBackend, StorageError, Store
 from stubble.draft import Draft
 from stubble.formats import format_named
-from stubble.formats.neutral import Envelope
+from stubble.formats.neutral import Envelope, Usage
 from stubble.formats.plain import dumps
+from stubble.ledger import feedback
+from stubble.ledger.calls import CallRecord
 from stubble.ledger.ledger import Ledger
+from stubble.ledger.records import Event
 from stubble.pipeline.begin import begin, catch_up, check_for_trouble, read_envelope
 from stubble.pipeline.finish import finish
+from stubble.pipeline.record_call import answered_call
 from stubble.prompt.history import History
 from stubble.prompt.measure import Meter
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.originals import Originals
 from stubble.replacing.replacer import Replacer
 from stubble.report import Prepared
-from stubble.steps.make_room import make_room
-from stubble.steps.mask import mask_in_bands
-from stubble.steps.offload import offload_new_results
-from stubble.steps.repeats import point_at_repeats
-from stubble.steps.server import clears_on_the_server
 from stubble.summarizers import Summaries
 
 
 @dataclass(frozen=True)
-class Call:
-    """What the caller handed to `prepare`, and when."""
+class Request:
+    """What the caller handed over, and when. A `dry_run` stores nothing and calls no summariser.
 
-    request: Mapping[str, Any]
+    `events` are decisions that `body` already holds, and that are stored with the steps' own. `thinking_lost_to`
+    gives the reason if they have made the model's earlier thinking invalid.
+    """
+
+    body: Mapping[str, Any]
     format: str
-    envelope: Envelope | None
     now: float
-
-
-def decide(draft: Draft, summaries: Summaries | None) -> None:
-    """Every technique, the cheapest first."""
-    point_at_repeats(draft)
-    offload_new_results(draft)
-    if not draft.prompt.envelope.server_history:
-        if not clears_on_the_server(draft.prompt):
-            mask_in_bands(draft)
-        make_room(draft, summaries)
+    envelope: Envelope | None = None
+    summaries: Summaries | None = None
+    dry_run: bool = False
+    events: tuple[Event, ...] = ()
+    thinking_lost_to: str = ""
 
 
 @dataclass
 class Pipeline:
-    """Opens a draft and commits it. It keeps the `last` prompt, so that the next call parses only what is new."""
+    """It works on one ledger, and keeps the `last` prompt so that the next call parses only what is new."""
 
     ledger: Ledger
     originals: Originals
@@ -57,35 +54,101 @@ class Pipeline:
     cache_key: str
     last: Prompt | None = None
 
-    def begin(self, call: Call, *, pretend: bool = False) -> Draft:
-        """With `pretend`, what the draft stores goes nowhere, and no store is made for a conversation that has none."""
-        format, ledger, originals = format_named(call.format), self.ledger, self.originals
-        envelope = read_envelope(call.request, format, call.envelope)
-        warnings = originals.sync() if not pretend or ledger.is_stored() else []
-        meter = Meter(format, self.replacer.count, ledger.state.extra_units, self.replacer.config.observations)
-        history = originals.history = catch_up(originals.history, envelope, meter, ledger)
-        if originals.parent and ledger.state.sent is None:
-            self._inherit(originals.parent, history)
-        config, now, key = self.replacer.config, call.now, self.cache_key
-        prompt = begin(call.request, envelope, history, ledger, config, self.last, now, key, has_ledger=not warnings)
+    def begin(self, request: Request) -> Draft:
+        """The request with the decisions of earlier calls applied, ready for the steps."""
+        prompt, warnings = self._read(request)
         replacer = self.replacer.for_request(prompt.state.retrieval_tool)
-        if pretend:
-            replacer = replace(replacer, store=scratch_store(replacer.store))
-        draft = Draft(prompt, prompt, ledger.state, replacer, warnings, is_quiet=pretend)
+        draft = Draft(prompt, prompt, self.ledger.state, replacer, warnings, is_dry_run=request.dry_run)
+        if request.dry_run:
+            draft.replacer = replace(replacer, store=scratch_store(replacer.store))
+        else:
+            draft.summaries = request.summaries
+            self._restore_files_asked_for(prompt)
         check_for_trouble(draft, self.last)
-        latest = (slot.result for slot in prompt.unseen_slots())
-        if not pretend and (read_back := [result.arguments for result in latest if replacer.reads_back(result)]):
-            originals.restore_files(dumps(read_back))
+        if request.events:
+            draft.events += request.events
+            draft.prompt = replace(draft.prompt, events=(*draft.prompt.events, *request.events))
+        if request.thinking_lost_to:
+            draft.give_up_thinking(request.thinking_lost_to)
         return draft
 
-    def commit(self, draft: Draft, *, in_shadow: bool = False) -> Prepared:
-        prepared, state = finish(draft, in_shadow=in_shadow)
+    def finish(self, draft: Draft) -> Prepared:
+        if draft.is_dry_run:
+            return finish(draft)[0]
+        return self.commit(draft)
+
+    def commit(self, draft: Draft) -> Prepared:
+        """Write the request out, and store the decisions behind it."""
+        prepared, state = finish(draft, in_shadow=self.ledger.is_shadow)
         # A response may have been observed while this call waited for a summary, so only what it changed is taken.
         changed = {name: value for name, value in state if value is not getattr(draft.stored_state, name)}
         self.ledger.add(draft.events, self.ledger.state.model_copy(update=changed).with_input(draft.summary_usage))
         self.last, report = draft.prompt, prepared.report
-        trouble = [warning for warning in self.originals.sync() if warning not in report.warnings]
-        return replace(prepared, report=replace(report, warnings=(*report.warnings, *trouble))) if trouble else prepared
+        if trouble := [warning for warning in self.originals.sync() if warning not in report.warnings]:
+            return replace(prepared, report=replace(report, warnings=(*report.warnings, *trouble)))
+        return prepared
+
+    def observe(
+        self, usage: Usage, prepared: Prepared | None, now: float, *, held_out: bool, parent: str | None
+    ) -> CallRecord | None:
+        """Learn from a response's usage. Returns the record of its call, if it is known which call that was."""
+        with self.synced() as ledger:
+            state = ledger.state
+            if edits := feedback.provider_edits(usage, state):
+                ledger.add([Event(at=now, kind="provider", reason=edits)])
+            ledger.add(state=feedback.after_response(state, usage, prepared.units if prepared else None))
+            record = answered_call(prepared, state, usage, self.replacer.config, held_out=held_out, parent=parent)
+            if record:
+                ledger.add_call(record)
+        return record
+
+    def observe_error(self, text: str, status: int | None) -> bool:
+        """Returns whether there was something to learn."""
+        with self.synced() as ledger:
+            state = feedback.after_error(ledger.state, self.replacer.config, text, status)
+            ledger.add(state=state)
+        return state is not None
+
+    @contextmanager
+    def synced(self) -> Iterator[Ledger]:
+        """The ledger with what other workers have added. What is added to it here is stored afterwards."""
+        self.originals.sync()
+        yield self.ledger
+        self.originals.sync()
+
+    def sync_if_stored(self) -> list[str]:
+        """Syncing makes a store, which a conversation that stubble only looks at must not get."""
+        if self.ledger.is_stored():
+            return self.originals.sync()
+        return []
+
+    def _read(self, request: Request) -> tuple[Prompt, list[str]]:
+        """The prompt, and a warning if the ledger could not be read."""
+        format, ledger, originals = format_named(request.format), self.ledger, self.originals
+        config = self.replacer.config
+        envelope = read_envelope(request.body, format, request.envelope)
+        warnings = self.sync_if_stored() if request.dry_run else originals.sync()
+        meter = Meter(format, self.replacer.count, ledger.state.extra_units, config.observations)
+        history = originals.history = catch_up(originals.history, envelope, meter, ledger)
+        if originals.parent and ledger.state.sent is None:
+            self._inherit(originals.parent, history)
+        prompt = begin(
+            request.body,
+            envelope,
+            history,
+            ledger,
+            config,
+            self.last,
+            request.now,
+            self.cache_key,
+            has_ledger=not warnings,
+        )
+        return prompt, warnings
+
+    def _restore_files_asked_for(self, prompt: Prompt) -> None:
+        latest = (slot.result for slot in prompt.unseen_slots())
+        if arguments := [result.arguments for result in latest if self.replacer.reads_back(result)]:
+            self.originals.restore_files(dumps(arguments))
 
     def _inherit(self, parent_store: Store, history: History) -> None:
         """A fork goes on from its parent's decisions, so that it sends the prefix that its parent has cached."""

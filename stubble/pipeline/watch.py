@@ -1,35 +1,48 @@
 """A way to watch every conversation in the process, which OpenTelemetry uses. Nothing watches unless asked to."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Protocol
 
 from stubble.ledger.calls import CallRecord
-from stubble.pipeline.pipeline import Call
+from stubble.pipeline.pipeline import Request
 from stubble.report import Prepared
 
 
-class Watched(NamedTuple):
+@dataclass
+class Watch:
+    """One request being prepared. It has `prepared` once that has gone well."""
+
     conversation_id: str
     mode: str
+    format: str
+    prepared: Prepared | None = None
+
+    def finished(self, prepared: Prepared) -> Prepared:
+        self.prepared = prepared
+        return prepared
 
 
 class Watcher(Protocol):
-    def around_prepare(self, watched: Watched, call: Call, prepare: Callable[[], Prepared]) -> Prepared:
-        """Call `prepare` once, and return its result."""
+    def around_prepare(self, watch: Watch) -> AbstractContextManager[None]: ...
 
-    def after_response(self, watched: Watched, record: CallRecord) -> None: ...
+    def after_response(self, mode: str, record: CallRecord) -> None: ...
 
 
 WATCHERS: list[Watcher] = []
 
 
-def watch_prepare(watched: Watched, call: Call, prepare: Callable[[], Prepared]) -> Prepared:
-    for watcher in WATCHERS:
-        prepare = partial(watcher.around_prepare, watched, call, prepare)
-    return prepare()
+@contextmanager
+def watching(conversation_id: str, mode: str, request: Request) -> Iterator[Watch]:
+    watch = Watch(conversation_id, mode, request.format)
+    with ExitStack() as stack:
+        if not request.dry_run:  # It is not sent, so it must not be counted.
+            for watcher in WATCHERS:
+                stack.enter_context(watcher.around_prepare(watch))
+        yield watch
 
 
-def watch_response(watched: Watched, record: CallRecord) -> None:
+def watch_response(mode: str, record: CallRecord) -> None:
     for watcher in WATCHERS:
-        watcher.after_response(watched, record)
+        watcher.after_response(mode, record)

@@ -7,7 +7,7 @@ from itertools import accumulate, takewhile
 
 from stubble.ledger.records import Cut, Insert
 from stubble.notes import FILLER
-from stubble.prompt.entries import material_in
+from stubble.prompt.entries import added_text
 from stubble.prompt.fillers import fillers
 from stubble.prompt.prompt import Prompt, policy_of
 from stubble.prompt.relocate import short_digests
@@ -64,7 +64,7 @@ def choose_span(prompt: Prompt, target: float) -> Span | None:
     rows, room, kept = prompt.rows, prompt.room, pinned(prompt)
     first_free = next(index for index in range(len(rows) + 1) if index not in kept)
     whole = _state(rows, _ends(prompt))
-    whole |= {n for n in kept if material_in(rows[n].parsed.message) and not rows[n].slots}
+    whole |= {n for n in kept if added_text(rows[n].parsed.message) and not rows[n].slots}
     # Any other message that stays loses the results in it, since their calls go, and what a catalog added to it.
     candidates = (n for n in range(first_free, len(rows)) if n in kept or _has_words(prompt, rows[n]))
     staying = {n: rows[n].units if n in whole else _word_units(rows[n]) for n in candidates}
@@ -175,13 +175,13 @@ def _has_words(prompt: Prompt, row: Row) -> bool:
 
 
 def _has_more_than_words(row: Row) -> bool:
-    return row.parsed.message.has("result") or material_in(row.parsed.message) is not None
+    return row.parsed.message.has("result") or added_text(row.parsed.message) is not None
 
 
 def _word_units(row: Row) -> int:
-    material = material_in(row.parsed.message)
+    added = added_text(row.parsed.message)
     blocks = zip(row.parsed.message.blocks, row.parsed.block_units, strict=True)
-    return _FILLER_UNITS + sum(units for block, units in blocks if block.kind != "result" and block is not material)
+    return _FILLER_UNITS + sum(units for block, units in blocks if block.kind != "result" and block is not added)
 
 
 def reply_starts(prompt: Prompt) -> list[int]:

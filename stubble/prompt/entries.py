@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from masking import Result
-from stubble.catalog.wording import CALL_TOOL, is_reference_material
 from stubble.formats.neutral import Block, Message
 from stubble.formats.plain import digest, dumps
+from stubble.notes import ADDED_TEXT_OPENING, CALL_TOOL
 from stubble.prompt.measure import ParsedMessage
 
 
@@ -92,8 +92,27 @@ class Entry:
     keys: tuple[str, ...] = ()
     memo: Any = None
 
+    @property
+    def user_text(self) -> str | None:
+        """What a person wrote in the message, or None if it is not a person's."""
+        message = self.parsed.message
+        if message.role != "user" or message.holds_state:
+            return None
+        results = {slot.index for slot in self.slots}
+        blocks = [block for index, block in enumerate(message.blocks) if index not in results]
+        texts = [block.text for block in blocks if block.kind == "text" and block is not added_text(message)]
+        if texts:
+            return "\n".join(texts)
+        if blocks and not results:  # A person may send an image alone.
+            return ""
+        return None
 
-def material_in(message: Message) -> Block | None:
+
+def added_text(message: Message) -> Block | None:
     """The reference material that a catalog added after the user's own words."""
-    texts = (block for block in message.blocks[1:] if block.kind == "text" and message.role == "user")
-    return next((block for block in texts if is_reference_material(block.text)), None)
+    if message.role != "user":
+        return None
+    for block in message.blocks[1:]:
+        if block.kind == "text" and block.text.startswith(ADDED_TEXT_OPENING):
+            return block
+    return None

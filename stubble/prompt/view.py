@@ -10,7 +10,7 @@ from offload.text import serialisable
 from stubble.formats.neutral import REMOVAL, Block, Change, Role
 from stubble.formats.plain import Json, plain
 from stubble.ledger.records import Cut, Event, Replacement
-from stubble.prompt.entries import Call, Entry, Slot, material_in
+from stubble.prompt.entries import Call, Entry, Slot, added_text
 from stubble.prompt.history import History
 from stubble.prompt.measure import ParsedMessage
 from stubble.prompt.relocate import locate
@@ -261,10 +261,10 @@ class View:
         for call in entry.calls:
             if replacement := self._decisions.get(call.key):
                 yield call.index, Change("arguments", json.loads(replacement.shown))
-        material = material_in(entry.parsed.message) if words_only else None
+        added = added_text(entry.parsed.message) if words_only else None
         for index, block in enumerate(entry.parsed.message.blocks):
             is_invalid = block.kind == "thinking" and entry.parsed.block_digests[index] in self._decisions
-            if (self._stripping and is_invalid) or (words_only and block.kind == "result") or block is material:
+            if (self._stripping and is_invalid) or (words_only and block.kind == "result") or block is added:
                 yield index, REMOVAL
 
     def _measured(self, parsed: ParsedMessage, position: int, entry: Entry | None, slots: Sequence[Slot] = ()) -> Row:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import masking
 from masking import Batch, Describe, Kind, Result
-from offload import Output, StorageError, Store, Stored, preview
+from offload import Output, PageSize, Query, StorageError, Store, Stored, answer, preview
 from offload.text import to_bytes
 from offload.tool_name import TOOL_NAME
 from stubble.config import Config
@@ -24,6 +24,9 @@ from stubble.replacing.stubs import LargeArguments, StubPlan, plan_stub
 logger = logging.getLogger("stubble")
 
 _PACK_HEADING_BYTES = 750
+# A page of an output must leave room for the rest of a small budget.
+_PAGES_PER_BUDGET = 8
+_SMALLEST_PAGE_TOKENS = 100
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,16 @@ class Replacer:
         )
         cut = archive.cut.model_copy(update={"ref": stored.ref, "file": stored.file})
         return replace(archive, cut=cut, citation=self.citation(stored), whole=stored.whole)
+
+    def page(self, output: Output, query: Query, scale: float) -> tuple[str, tuple[str, ...]]:
+        """The part of an output that the model asked for, and its images if it asked for it from the start."""
+        tokens = self.config.offload_over // 2  # A page must not be large enough to be offloaded in its turn.
+        if self.config.budget:
+            tokens = min(tokens, self.config.budget // _PAGES_PER_BUDGET)
+        size = PageSize(max(_SMALLEST_PAGE_TOKENS, tokens), lambda text: scale * self.count(text))
+        if query == Query(ref=query.ref):
+            return answer(output, query, size), output.images
+        return answer(output, query, size), ()
 
     def plan(self, prompt: Prompt, slot: Slot) -> StubPlan:
         """The plan is kept on the slot, since pressure can stay inside a band for many calls."""

@@ -8,6 +8,7 @@ from masking import Passage, recap_text
 from offload import StorageError
 from offload.text import clip, defuse, printable
 from stubble.draft import Draft
+from stubble.errors import InvalidRequest
 from stubble.formats.neutral import Role
 from stubble.formats.plain import plain
 from stubble.ledger.records import DecisionKind, Insert
@@ -34,6 +35,18 @@ def trim(draft: Draft) -> None:
         archive = _archive(draft, span, recap)
         # An earlier summary is all that the model still has of what came before it, so it is carried over.
         _record(draft, "trim", _no_room(prompt), span, archive, _shortened(prompt, archive.earlier_summary))
+
+
+def check_history_is_here(draft: Draft) -> None:
+    if draft.prompt.envelope.server_history:
+        raise InvalidRequest("The provider holds this conversation's history, so it cannot be compacted here.")
+
+
+def compact_now(draft: Draft) -> None:
+    if summaries := draft.summaries:
+        compact(draft, summaries, by_hand=True)
+    # A request gets one summary. If it still does not fit, it is trimmed.
+    draft.summaries = None
 
 
 def compact(draft: Draft, summaries: Summaries, *, by_hand: bool = False) -> bool:

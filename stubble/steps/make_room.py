@@ -11,17 +11,18 @@ from stubble.steps.mask import mask_by_force, mask_latest_arguments
 from stubble.steps.offload import offload_latest_results
 from stubble.steps.repeats import mask_orphaned_pointers
 from stubble.steps.server import server_makes_room
-from stubble.summarizers import Summaries
 
 # A figure from the provider that is within this multiple of the plain estimate needs no doubting.
 _ORDINARY_ERROR = 1.3
 _NAMES = {"call": "tool arguments", "result": "tool results", "thinking": "thinking", "compaction": "a summary"}
 
 
-def make_room(draft: Draft, summaries: Summaries | None) -> None:
+def make_room(draft: Draft) -> None:
+    if draft.prompt.envelope.server_history:  # The old messages are out of reach.
+        return
     while not draft.prompt.room.fits() and not server_makes_room(draft.prompt):
         pointers = draft.prompt.view.pointers
-        _shrink(draft, summaries)
+        _shrink(draft)
         # A result is shown whole again when the text that it pointed at goes, which can undo some of the work.
         if draft.prompt.view.pointers >= pointers:
             _refuse_if_too_long(draft)
@@ -29,7 +30,7 @@ def make_room(draft: Draft, summaries: Summaries | None) -> None:
     mask_orphaned_pointers(draft)
 
 
-def _shrink(draft: Draft, summaries: Summaries | None) -> None:
+def _shrink(draft: Draft) -> None:
     room = draft.prompt.room
     # No cut takes the latest exchange, so one that is too large by itself is dealt with first.
     if not room.fits(floor := units_after_deepest_cut(draft.prompt)):
@@ -45,7 +46,7 @@ def _shrink(draft: Draft, summaries: Summaries | None) -> None:
         mask_by_force(draft)
     if not _needs_a_cut(draft.prompt):
         return
-    if not (summaries and compact(draft, summaries) and draft.prompt.room.fits()):
+    if not (draft.summaries and compact(draft, draft.summaries) and draft.prompt.room.fits()):
         trim(draft)
     _trim_for_bytes(draft)
 

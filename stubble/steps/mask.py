@@ -11,6 +11,7 @@ from stubble.prompt.prompt import Prompt, policy_of
 from stubble.prompt.room import NO_LIMIT
 from stubble.replacing.replacer import Replacer
 from stubble.replacing.stubs import LargeArguments, StubPlan
+from stubble.steps.server import clears_on_the_server
 
 # The default budget is not a hard limit, so going over it brings a batch only if that frees this share of the prompt.
 _SMALLEST_UNFORCED = 0.2
@@ -19,6 +20,8 @@ _SMALLEST_UNFORCED = 0.2
 def mask_in_bands(draft: Draft) -> None:
     """Make a batch if an open band makes one worth its cache rewrite, or if the prompt is over the default budget."""
     prompt, room = draft.prompt, draft.prompt.room
+    if prompt.envelope.server_history or clears_on_the_server(prompt):
+        return
     cache, policy, budget = cache_of(prompt), policy_of(prompt), room.limits.budget
     if not masking.is_due(room.tokens, budget, cache, policy) or not room.fits():
         return

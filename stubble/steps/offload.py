@@ -1,22 +1,29 @@
 """Replacing large results with previews before they are first sent, which costs no cache and no thinking."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
+from masking import Result
 from offload import StorageError
+from offload.tool_name import TOOL_NAME
 from stubble.config import Config
 from stubble.draft import Draft
+from stubble.ledger.records import Event, State
 from stubble.prompt.entries import Slot
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.view import Row
 from stubble.replacing.names import NameKeeper
+from stubble.replacing.replacer import Replacer
 
 # A preview is its excerpt, a header and a path. Text is seldom denser than two characters to a unit.
 _PREVIEW_FRAME_UNITS = 100
 _DENSE_CHARS_PER_UNIT = 2
 _SHORTEST_PREVIEW_CHARS = 100
 _LOWEST_THRESHOLD = 250
+# No model takes this many tokens for a unit, so a result that is small even then needs no look at the ledger.
+_HIGHEST_SCALE = 4
 
 
 class _Candidate(NamedTuple):
@@ -83,6 +90,34 @@ def offload_latest_results(draft: Draft, excess_units: float) -> None:
                 latest[slot] = _Candidate(slot, row.parsed.block_units[slot.index], with_attachments=True)
     chosen = _largest(draft, [*latest.values()], excess_units, _preview_chars(prompt, [*latest.values()]))
     _offload(draft, chosen, "the latest exchange did not fit")
+
+
+def may_need_offloading(replacer: Replacer, result: Result) -> bool:
+    """A quick test for a tool hook's result, which reads nothing from the store."""
+    if len(result.text) <= replacer.config.preview_chars:
+        return False
+    if replacer.count(result.text) * _HIGHEST_SCALE <= replacer.config.offload_over:
+        return False
+    return not replacer.stays_inline(result)
+
+
+def offload_from_hook(replacer: Replacer, state: State, result: Result, now: float) -> Event | None:
+    """Offload a result outside any request. The event holds the preview, and there is none under the threshold."""
+    scale, threshold = state.calibration.scale, replacer.threshold(result)
+    tokens = round(scale * replacer.count(result.text))
+    if tokens <= threshold:
+        return None
+    replacer = replacer.for_request(state.retrieval_tool)
+    if not replacer.is_readable:  # With no files to open, the tool is the only way to read it back.
+        replacer = replace(replacer, tool=TOOL_NAME)
+    [preview] = filter(None, replacer.previews([result], replacer.config.preview_chars))
+    return Event(
+        at=now,
+        kind="offload",
+        reason=f"over {threshold:,} tokens",
+        freed=tokens - round(scale * replacer.count(preview.shown)),
+        replacements=(preview.model_copy(update={"key": "hook"}),),
+    )
 
 
 def _replaced(prompt: Prompt, slot: Slot) -> str:

@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 from stubble import Catalog, ConfigError
-from stubble.catalog.choosing import Match, choose
 from stubble.catalog.entries import Entry
-from stubble.catalog.matching import DEFAULT_MODEL
+from stubble.catalog.matching import DEFAULT_MODEL, Match, choose
 from stubble.catalog.wording import reference_material
 from stubble.formats import FORMATS
 from tests.catalog.material import GUIDE, SKILL, TOOLS
