@@ -54,19 +54,21 @@ class Draft:
         # Thinking behind the provider's own signed summary stays valid, up to the note that stubble adds.
         if cut and cut.signed:
             changed = max(
-                n for n, row in enumerate(after.rows) if row.parsed.message.blocks[:1] == [Block("text", cut.note)]
+                n
+                for n, message in enumerate(after.messages)
+                if message.parsed.neutral.blocks[:1] == [Block("text", cut.note)]
             )
-        lost_thinking = thinking.invalidated(before.rows, after.rows, changed, before.rules)
+        lost_thinking = thinking.invalidated(before.messages, after.messages, changed, before.rules)
         event = event.model_copy(update={"invalidated": lost_thinking})
         self.prompt = before.after(event)
         freed = max(0, round(before.room.tokens - self.prompt.room.tokens))
         self.events.append(event.model_copy(update={"freed": freed}))
-        was_sent = changed < before.rows_sent or (before.state.sent and changed < self.prompt.view.last_reply)
+        was_sent = changed < before.messages_sent or (before.state.sent and changed < self.prompt.view.last_reply)
         if kind != "offload" or was_sent or lost_thinking:
             self.edits.append(Edit(kind, reason, freed, event.refs))
 
     def give_up_thinking(self, reason: str) -> None:
-        all_thinking = tuple(key for row in self.prompt.rows for key in row.thinking)
+        all_thinking = tuple(key for message in self.prompt.messages for key in message.thinking)
         self.events.append(Event(at=self.prompt.now, kind="provider", reason=reason, invalidated=all_thinking))
         self.edits.append(Edit("thinking", reason))
         self.prompt = self.prompt.after(self.events[-1])

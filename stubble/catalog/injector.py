@@ -25,9 +25,9 @@ from stubble.models import model_facts
 from stubble.notes import CALL_TOOL
 from stubble.pipeline.begin import catch_up, read_envelope
 from stubble.pipeline.pipeline import Pipeline, Request, ledger_in
-from stubble.prompt.entries import added_text
 from stubble.prompt.history import History
 from stubble.prompt.measure import Meter
+from stubble.prompt.messages import added_text
 from stubble.prompt.prompt import Prompt
 from stubble.report import Injected
 
@@ -144,7 +144,7 @@ class Injector:
             )
         if catalog.sources["skill"]:
             names.append(LOAD_SKILL)
-        has_thinking = prompt.rules.bound and any(row.thinking for row in prompt.rows)
+        has_thinking = prompt.rules.bound and any(message.thinking for message in prompt.messages)
         keeps_thinking = not may_edit or prompt.rules.preserves or prompt.rules.preserves_unless_forced
         if (has_thinking and keeps_thinking) or work.envelope.continues:
             names, reason = [], "every tool is sent and no skill is offered, since the conversation had already begun"
@@ -155,10 +155,10 @@ class Injector:
 
     def _answer_own_tools(self, work: CatalogRequest) -> None:
         """Whatever the caller's loop gave as the result of one of stubble's tools is replaced."""
-        for slot in (slot for entry in injected.unanswered(work.history) for slot in entry.slots):
-            if not (self.catalog and slot.call and slot.call.block.tool in work.own_tools):
+        for result in (result for entry in injected.unanswered(work.history) for result in entry.results):
+            if not (self.catalog and result.call and result.call.block.tool in work.own_tools):
                 continue
-            key, call = injected.answer_key(slot), slot.call.block
+            key, call = injected.answer_key(result), result.call.block
             is_new = all(record.key != key for record in work.records)
             if is_new and (found := answer(self.catalog, call.tool, call.arguments, loads_late=work.loads_late)):
                 tools = tuple(dict(entry.definition) for entry in found.entries if entry.kind == "tool")
@@ -171,7 +171,7 @@ class Injector:
         if not catalog or not messages:
             return
         record = injected.empty_records(work.history, work.held)[messages[-1].position]
-        if added_text(messages[-1].parsed.message) or any(each.key == record.key for each in work.records):
+        if added_text(messages[-1].parsed.neutral) or any(each.key == record.key for each in work.records):
             return
         chosen: dict[Entry, str] = {}
         if any(catalog.sources.values()):
@@ -197,7 +197,7 @@ def with_catalog_tools_excluded(config: Config, catalog: Catalog | None) -> Conf
 
 def _wanted(catalog: Catalog, query: str, prompt: Prompt, work: CatalogRequest) -> Iterator[tuple[Entry, str]]:
     """The entries that go in with a message, each with the reason."""
-    blocks = (block for row in prompt.rows[prompt.view.start :] for block in row.parsed.message.blocks)
+    blocks = (block for message in prompt.messages[prompt.view.start :] for block in message.parsed.neutral.blocks)
     held = [record.text for record in work.records] if prompt.envelope.continues else []
     shown = "\n".join([*(block.text for block in (*prompt.envelope.system, *blocks)), *held])
 

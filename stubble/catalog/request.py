@@ -48,7 +48,7 @@ class CatalogRequest:
 
     @property
     def called(self) -> set[str]:
-        return {call.block.tool for entry in self.history.entries for call in entry.calls}
+        return {call.block.tool for entry in self.history.messages for call in entry.calls}
 
     @property
     def held(self) -> str:

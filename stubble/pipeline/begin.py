@@ -64,16 +64,18 @@ def begin(
     rules = thinking.rules(config, facts, envelope.thinking, state)
     events = tuple(ledger.events)
     view = View(history, events, stripping=rules.strips, earlier=last.view if last else None)
-    rows_sent = view.shared_with(sent.messages) if sent else 0
+    messages_sent = view.shared_with(sent.messages) if sent else 0
     # A retry has no new message, so it says nothing of the caller's habits.
-    if sent and not rows_sent == view.finished == len(sent.messages):
-        state = state.model_copy(update={"pace": state.pace.after(now - sent.at), **_passing(sent, view, rows_sent)})
+    if sent and not messages_sent == view.finished == len(sent.messages):
+        state = state.model_copy(
+            update={"pace": state.pace.after(now - sent.at), **_passing(sent, view, messages_sent)}
+        )
         state = after_acceptance(state)
     calibration = state.calibration
     # Where the provider holds the earlier messages, they count as part of the head.
     head_units = calibration.last_units + state.reply_tokens / calibration.scale if envelope.continues else head.units
     learned = ({"request_bytes": format.max_request_bytes} if format.max_request_bytes else {}) | state.learned_limits
-    bounds = limits(config, facts, envelope, in_loop=bool(view.rows and view.rows[-1].slots), learned=learned)
+    bounds = limits(config, facts, envelope, in_loop=bool(view.messages and view.messages[-1].results), learned=learned)
     size_in_bytes = head.size_in_bytes + view.size_in_bytes
     return Prompt(
         request=request,
@@ -91,8 +93,8 @@ def begin(
         events=events,
         view=view,
         room=Room(bounds, calibration, head_units, head_units + view.units, view.latest_units, size_in_bytes),
-        rows_sent=rows_sent,
-        rows_cached=rows_sent if sent and has_same_head(sent, head) else 0,
+        messages_sent=messages_sent,
+        messages_cached=messages_sent if sent and has_same_head(sent, head) else 0,
     )
 
 
@@ -145,12 +147,12 @@ def _opening_state(ledger: Ledger, envelope: Envelope, facts: ModelFacts, histor
         update["binds_thinking"] = True
     if envelope.tools or not envelope.continues:
         update["retrieval_tool"] = next(filter(is_retrieval_tool, envelope.tools), None)
-    if state.sent and history.entries and 0 < state.sent.exchanges < history.entries[-1].exchange - 1:
+    if state.sent and history.messages and 0 < state.sent.exchanges < history.messages[-1].exchange - 1:
         # Calls have gone by with stubble switched off, and their thinking is bound to a history without its edits.
         update["edited"] |= any(each.key != "hook" for event in ledger.events for each in event.replacements)
-    if state.sent is None and history.entries:
+    if state.sent is None and history.messages:
         # A long history with no ledger is either new to stubble, or was edited under a ledger that is lost.
-        update["joined_late"] = history.entries[-1].exchange > _EXCHANGES_BEFORE_ANY_EDIT
+        update["joined_late"] = history.messages[-1].exchange > _EXCHANGES_BEFORE_ANY_EDIT
         update["edited"] |= history.is_fed_back or (update["joined_late"] and not has_ledger)
     return state.model_copy(update=update)
 
@@ -166,11 +168,13 @@ def _on_its_branch(state: State, opening: str) -> State:
     return state.model_copy(update={**own, "branches": others[-_BRANCHES_REMEMBERED:]})
 
 
-def _passing(sent: Sent, view: View, rows_sent: int) -> dict[str, int]:
+def _passing(sent: Sent, view: View, messages_sent: int) -> dict[str, int]:
     """How much the caller has taken off the end of its last request, if that is all that it changed."""
-    missing = len(sent.messages) - rows_sent
-    latest_reply = next((n for n in range(rows_sent, len(view.rows)) if view.rows[n].role == "assistant"), None)
-    if not rows_sent or latest_reply is None or not 0 < missing <= _MOST_PASSING_MESSAGES:
+    missing = len(sent.messages) - messages_sent
+    latest_reply = next(
+        (n for n in range(messages_sent, len(view.messages)) if view.messages[n].role == "assistant"), None
+    )
+    if not messages_sent or latest_reply is None or not 0 < missing <= _MOST_PASSING_MESSAGES:
         return {"passing_messages": 0, "passing_blocks": 0}
-    shortened = latest_reply - rows_sent
+    shortened = latest_reply - messages_sent
     return {"passing_messages": max(0, missing - shortened), "passing_blocks": min(shortened, 1)}

@@ -86,8 +86,10 @@ def _sent(prompt: Prompt, staked: Staked, units: float, call: CallRecord) -> Sen
         server_history=prompt.envelope.server_history,
         opening=prompt.history.opening,
         size_in_bytes=prompt.room.size_in_bytes,
-        unsized=[key for row in prompt.rows[prompt.rows_sent :] for key in row.parsed.unsized][-_UNSIZED_REMEMBERED:],
-        exchanges=prompt.history.entries[-1].exchange if prompt.history.entries else 0,
+        unsized=[key for message in prompt.messages[prompt.messages_sent :] for key in message.parsed.unsized][
+            -_UNSIZED_REMEMBERED:
+        ],
+        exchanges=prompt.history.messages[-1].exchange if prompt.history.messages else 0,
         call=call,
         added=added_fields(prompt, staked),
     )
@@ -97,7 +99,7 @@ def _own_markers(prompt: Prompt, markers: tuple[Marker, ...]) -> dict[str, Ttl]:
     """A caller may feed the prepared request back, and stubble's markers must not then pass for the caller's."""
     own = dict(prompt.state.own_markers)
     for marker in markers:
-        site = prompt.rows[marker.index].parsed.digest if marker.section == "messages" else marker.section
+        site = prompt.messages[marker.index].parsed.digest if marker.section == "messages" else marker.section
         own.pop(site, None)
         if marker.reason != "caller":
             own[site] = "5m" if prompt.facts.family == "gpt" else marker.ttl

@@ -28,9 +28,11 @@ def first_message(prompt: Prompt, replacer: Replacer, originals: Originals, conv
     requests = [text for text in _users_texts(prompt) if text != FILLER and text not in prompt.ledger.by_note]
     if not requests or prompt.envelope.continues:
         raise InvalidRequest("A fresh start needs a request that holds the conversation, with the user's task.")
-    archive = replacer.archive(prompt, Cut(upto=len(prompt.history.entries), span=""))
+    archive = replacer.archive(prompt, Cut(upto=len(prompt.history.messages), span=""))
     earlier = requests[0] if _HEADER.match(requests[0]) else ""
-    blocks = [(row.role, block) for row in prompt.rows for block in row.parsed.message.blocks if block.text]
+    blocks = [
+        (message.role, block) for message in prompt.messages for block in message.parsed.neutral.blocks if block.text
+    ]
     summaries = [archive.earlier_summary, *(block.text for _, block in blocks if block.kind == "compaction")]
     replies = [block.text for role, block in blocks if (role, block.kind) == ("assistant", "text")]
     files = dict.fromkeys([*_section(earlier, "files").splitlines(), *_files(prompt, replacer)])
@@ -67,7 +69,7 @@ def take_over(draft: Draft) -> None:
 
 
 def _users_texts(prompt: Prompt) -> Iterator[str]:
-    return filter(None, (entry.user_text for entry in prompt.history.entries))
+    return filter(None, (message.user_text for message in prompt.history.messages))
 
 
 def _cited(text: str, store: Store, room: int) -> Iterator[Output]:
@@ -82,10 +84,10 @@ def _cited(text: str, store: Store, room: int) -> Iterator[Output]:
 
 
 def _files(prompt: Prompt, replacer: Replacer) -> Iterator[str]:
-    for result in (slot.result for entry in prompt.history.entries for slot in entry.slots):
-        verb = {"read": "read", "edit": "changed"}.get(replacer.kind(result))
-        if verb and result.path and not result.failed and not replacer.reads_back(result):
-            yield f"{verb} {fragment(result.path, _PATH_CHARS)}"
+    for value in (result.value for message in prompt.history.messages for result in message.results):
+        verb = {"read": "read", "edit": "changed"}.get(replacer.kind(value))
+        if verb and value.path and not value.failed and not replacer.reads_back(value):
+            yield f"{verb} {fragment(value.path, _PATH_CHARS)}"
 
 
 def _readable(lines: Sequence[str], originals: Originals) -> Iterator[str]:

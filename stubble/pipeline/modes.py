@@ -109,7 +109,9 @@ def untouched(request: Mapping[str, Any], config: Config, *warnings: str) -> Pre
 def _unedited_request(prompt: Prompt) -> Json | None:
     """The caller's request, asking for invalid thinking to be dropped if need be. None if it would be refused."""
     request, rules = dict(prompt.request), prompt.rules
-    is_replaced = prompt.view.cut or any(not row.entry or row.parsed is not row.entry.parsed for row in prompt.rows)
+    is_replaced = prompt.view.cut or any(
+        not message.original or message.parsed is not message.original.parsed for message in prompt.messages
+    )
     if not is_replaced and not prompt.state.edited:
         return request
     if not _whole_history_fits(prompt):
@@ -118,7 +120,7 @@ def _unedited_request(prompt: Prompt) -> Json | None:
         return None
     if not is_replaced and has_signed_summary(prompt):  # The caller fed it back, and it needs stubble's beta header.
         return None
-    thinks = any(entry.parsed.message.has("thinking") for entry in prompt.history.entries)
+    thinks = any(original.parsed.neutral.has("thinking") for original in prompt.history.messages)
     if thinks and rules.asks_to_drop:
         return prompt.format.dropping_thinking(request)
     return request
@@ -128,5 +130,5 @@ def _whole_history_fits(prompt: Prompt) -> bool:
     """Only the provider's limits count here, and not the user's budget."""
     unlimited = prompt.config.model_copy(update={"budget": None})
     window = limits(unlimited, prompt.facts, prompt.envelope, in_loop=True, learned=prompt.state.learned_limits).hard
-    size_in_bytes = prompt.head.size_in_bytes + sum(entry.parsed.size_in_bytes for entry in prompt.history.entries)
+    size_in_bytes = prompt.head.size_in_bytes + sum(message.parsed.size_in_bytes for message in prompt.history.messages)
     return prompt.room.at_most(prompt.whole_units) <= window and size_in_bytes <= prompt.room.limits.request_bytes

@@ -146,8 +146,8 @@ class Pipeline:
         return prompt, warnings
 
     def _restore_files_asked_for(self, prompt: Prompt) -> None:
-        latest = (slot.result for slot in prompt.unseen_slots())
-        if arguments := [result.arguments for result in latest if self.replacer.reads_back(result)]:
+        latest = (result.value for result in prompt.unseen_results())
+        if arguments := [value.arguments for value in latest if self.replacer.reads_back(value)]:
             self.originals.restore_files(dumps(arguments))
 
     def _inherit(self, parent_store: Store, history: History) -> None:

@@ -12,7 +12,7 @@ from stubble.ledger.calls import CallRecord, Side
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import State
 from stubble.prompt.cache import cache_of
-from stubble.prompt.entries import Slot
+from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
 from stubble.report import Prepared
 
@@ -22,12 +22,14 @@ _SHORTEST_REPEAT = 200
 
 def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
     prompt, room = draft.prompt, draft.prompt.room
-    latest = [(row, slot) for row in prompt.rows[prompt.view.last_reply + 1 :] for slot in row.slots]
-    read_backs = [(row, slot) for row, slot in latest if _is_read_back(draft, slot)]
+    latest = [
+        (message, result) for message in prompt.messages[prompt.view.last_reply + 1 :] for result in message.results
+    ]
+    read_backs = [(message, result) for message, result in latest if _is_read_back(draft, result)]
     meter = prompt.history.meter
     read_back_units = sum(
-        row.parsed.block_units[slot.index] + (meter.units(slot.call.block) if slot.call else 0)
-        for row, slot in read_backs
+        message.parsed.block_units[result.index] + (meter.units(result.call.block) if result.call else 0)
+        for message, result in read_backs
     )
     callers_ttl, unmarked_units = _callers_last_marker(prompt, markers)
     own_texts = _own_texts(draft.opening)
@@ -76,23 +78,25 @@ def answered_call(
 
 
 def _replaced_keys(prompt: Prompt) -> tuple[str, ...]:
-    decisions = (prompt.view.decision(key) for row in prompt.rows if row.entry for key in row.entry.keys)
+    decisions = (
+        prompt.view.decision(key) for message in prompt.messages if message.original for key in message.original.keys
+    )
     return tuple(decision.key for decision in decisions if decision and decision.refs)
 
 
-def _is_read_back(draft: Draft, slot: Slot) -> bool:
+def _is_read_back(draft: Draft, result: ToolResult) -> bool:
     """Whether a result gives the model something that stubble took out, from the store or by fetching it again."""
-    if draft.replacer.reads_back(slot.result):
+    if draft.replacer.reads_back(result.value):
         return True
-    text = slot.block.text
-    if len(text) < _SHORTEST_REPEAT or draft.prompt.view.replacement(slot):
+    text = result.block.text
+    if len(text) < _SHORTEST_REPEAT or draft.prompt.view.replacement(result):
         return False
     return any(text in hidden for hidden in draft.opening.view.hidden_texts())
 
 
 def _tool_tokens(prompt: Prompt) -> int:
     """The size of the retrieval tool's definition, which is counted again only if the tools may have changed."""
-    if prompt.rows_cached and (sent := prompt.state.sent) and sent.call:
+    if prompt.messages_cached and (sent := prompt.state.sent) and sent.call:
         return sent.call.tool_tokens
     tool = prompt.envelope.tools.get(prompt.state.retrieval_tool or "")
     return round(prompt.room.scale * prompt.history.meter.count(dumps(tool))) if tool else 0
@@ -104,7 +108,7 @@ def _cached_tokens(draft: Draft) -> int:
         return round(prompt.room.calibration.last_tokens)
     if cache.cold or draft.edits:
         return round(max(cache.entries, default=0))
-    return round(prompt.room.calibration.tokens(prompt.room.head_units + prompt.view.ends[prompt.rows_cached - 1]))
+    return round(prompt.room.calibration.tokens(prompt.room.head_units + prompt.view.ends[prompt.messages_cached - 1]))
 
 
 def _marked_for_an_hour(prompt: Prompt, markers: tuple[Marker, ...]) -> int:
@@ -119,10 +123,10 @@ def _repeated_tokens(opening: Prompt, own_texts: Mapping[str, int]) -> int:
     """`opening` is the prompt before this call's edits, so any difference from the last request is the caller's."""
     if opening.envelope.continues:
         return round(opening.room.calibration.last_tokens)
-    if not opening.rows_cached:
+    if not opening.messages_cached:
         return 0
-    entries, first_new = opening.history.entries, _first_new_message(opening)
-    new_units = sum(entry.parsed.units for entry in entries[first_new:])
+    messages, first_new = opening.history.messages, _first_new_message(opening)
+    new_units = sum(message.parsed.units for message in messages[first_new:])
     tokens = opening.room.calibration.tokens(opening.whole_units - new_units)
     return round(tokens) + _taken_out(opening.ledger, {text for text, at in own_texts.items() if at < first_new})
 
@@ -132,24 +136,26 @@ def _own_texts(prompt: Prompt) -> dict[str, int]:
 
     That happens with a tool hook, and when the prepared history is fed back.
     """
-    shown, notes, entries = prompt.ledger.by_shown, prompt.ledger.by_note, prompt.history.entries
+    shown, notes, messages = prompt.ledger.by_shown, prompt.ledger.by_note, prompt.history.messages
 
     def found_from(start: int) -> dict[str, int]:
-        texts = ((block.text, entry.position) for entry in entries[start:] for block in entry.parsed.message.blocks)
+        texts = (
+            (block.text, message.position) for message in messages[start:] for block in message.parsed.neutral.blocks
+        )
         return {text: position for text, position in texts if text in shown or text in notes}
 
     if not (shown or notes):
         return {}
     # If all that the last call lacked is still in the caller's history, only the new messages can hold one.
     last = prompt.state.sent.call if prompt.state.sent else None
-    if last and prompt.rows_cached and round(prompt.whole_units - prompt.room.units) >= last.withheld_units:
+    if last and prompt.messages_cached and round(prompt.whole_units - prompt.room.units) >= last.withheld_units:
         return found_from(_first_new_message(prompt))
     return found_from(0)
 
 
 def _first_new_message(prompt: Prompt) -> int:
-    is_any_new = prompt.rows_cached < len(prompt.rows)
-    return prompt.rows[prompt.rows_cached].position if is_any_new else len(prompt.history.entries)
+    is_any_new = prompt.messages_cached < len(prompt.messages)
+    return prompt.messages[prompt.messages_cached].position if is_any_new else len(prompt.history.messages)
 
 
 def _taken_out(ledger: Ledger, own_texts: Collection[str]) -> int:
@@ -184,11 +190,11 @@ def _callers_last_marker(prompt: Prompt, markers: tuple[Marker, ...]) -> tuple[T
     if automatic := adapter.automatic_ttl(prompt.request):
         return automatic, 0
     # Markers that came back in a history that was fed back are stubble's own.
-    own, entries = prompt.state.own_markers, prompt.history.entries
-    units = entries[-1].units_so_far if entries else 0
-    for entry in filter(None, (prompt.rows[row].entry for row in reversed(prompt.view.marked))):
-        if entry.parsed.digest not in own and (ttls := adapter.ttls(entry.parsed.snapshot)):
-            return ttls[-1], units - entry.units_so_far
+    own, messages = prompt.state.own_markers, prompt.history.messages
+    units = messages[-1].units_so_far if messages else 0
+    for original in filter(None, (prompt.messages[message].original for message in reversed(prompt.view.marked))):
+        if original.parsed.digest not in own and (ttls := adapter.ttls(original.parsed.snapshot)):
+            return ttls[-1], units - original.units_so_far
     for marker in reversed(markers):
         if marker.reason == "caller" and marker.section != "messages":
             return marker.ttl, units + (prompt.head.system_units if marker.section == "tools" else 0)

@@ -24,7 +24,7 @@ def _callers_ttl(prompt: Prompt) -> Ttl | None:
     adapter = prompt.format.adapter(prompt.facts)
     if adapter is None or prompt.facts.family == "gpt":
         return None
-    latest = (prompt.rows[index].parsed for index in prompt.view.marked[-1:] if index >= prompt.view.last_reply)
+    latest = (prompt.messages[index].parsed for index in prompt.view.marked[-1:] if index >= prompt.view.last_reply)
     theirs = (parsed for parsed in latest if parsed.digest not in prompt.state.own_markers)
     ttls = [ttl for parsed in theirs for ttl in adapter.ttls(parsed.snapshot)]
     return adapter.automatic_ttl(prompt.request) or (ttls[-1] if ttls else None)
@@ -34,23 +34,23 @@ def cache_of(prompt: Prompt) -> Cache:
     """The cache's prices and live entries, by which masking works out what a batch would cost."""
     facts, room, expired = prompt.facts, prompt.room, _has_expired(prompt)
     write_price = (facts.cache_write_1h if ttl_of(prompt) == "1h" else None) or facts.cache_write
-    if expired or not prompt.rows_cached:
+    if expired or not prompt.messages_cached:
         return Cache(facts.cache_read, write_price, cold=True, expired=expired)
-    entries = [room.head_units]
+    messages = [room.head_units]
     if (settled := live_settled_row(prompt)) is not None:
-        entries.append(room.head_units + prompt.view.ends[settled])
-    return Cache(facts.cache_read, write_price, [units * room.scale for units in entries])
+        messages.append(room.head_units + prompt.view.ends[settled])
+    return Cache(facts.cache_read, write_price, [units * room.scale for units in messages])
 
 
 def live_settled_row(prompt: Prompt) -> int | None:
-    """A batch leaves a cache entry at the end of what it masked, for the next batch. This is its row, if it lives."""
+    """A batch leaves a cache entry at the end of what it masked, for the next batch. This is its message, if it lives."""
     settled = prompt.state.sent.settled if prompt.state.sent and not _has_expired(prompt) else None
-    return settled if settled is not None and settled < prompt.rows_cached else None
+    return settled if settled is not None and settled < prompt.messages_cached else None
 
 
 def row_ending_by(prompt: Prompt, tokens: float) -> int | None:
-    row = bisect_right(prompt.view.ends, tokens / prompt.room.scale - prompt.room.head_units + 0.5) - 1
-    return row if row >= 0 else None
+    message = bisect_right(prompt.view.ends, tokens / prompt.room.scale - prompt.room.head_units + 0.5) - 1
+    return message if message >= 0 else None
 
 
 def callers_change(prompt: Prompt, last_head: Head | None) -> str:
@@ -94,8 +94,8 @@ def _system_change(head: Head, sent: Sent, last_head: Head | None) -> str:
 
 def _messages_change(prompt: Prompt, sent: Sent) -> str:
     # If nothing that was sent after this point is still there, it is a fork or a new ending, and the rest is cached.
-    later = set(sent.messages[prompt.rows_sent + 1 :])
-    if not later or later.isdisjoint(row.parsed.digest for row in prompt.rows[prompt.rows_sent :]):
+    later = set(sent.messages[prompt.messages_sent + 1 :])
+    if not later or later.isdisjoint(message.parsed.digest for message in prompt.messages[prompt.messages_sent :]):
         return ""
-    row = prompt.rows[prompt.rows_sent]
-    return f"message {row.position} ({row.role}) is not what was sent before"
+    message = prompt.messages[prompt.messages_sent]
+    return f"message {message.position} ({message.role}) is not what was sent before"

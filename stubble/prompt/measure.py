@@ -39,7 +39,7 @@ class ParsedMessage:
     """
 
     snapshot: Json
-    message: Message
+    neutral: Message
     block_digests: tuple[str, ...]
     block_units: tuple[int, ...]
     digest: str

@@ -12,18 +12,18 @@ from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Event, Replacement, State
 from stubble.models import ModelFacts
 from stubble.prompt import thinking
-from stubble.prompt.entries import Slot
 from stubble.prompt.history import History
 from stubble.prompt.measure import Head
+from stubble.prompt.messages import ToolResult
 from stubble.prompt.room import Room
-from stubble.prompt.view import Row, View
+from stubble.prompt.view import PromptMessage, View
 
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
     """The request as it would be sent now. `events` are the ledger's decisions, followed by those of this call.
 
-    `rows_sent` counts the rows at the start that matched the last request when this call began, and `rows_cached`
+    `messages_sent` counts the messages at the start that matched the last request when this call began, and `messages_cached`
     those that still do, behind the same model, tools and system prompt.
     """
 
@@ -42,23 +42,23 @@ class Prompt:
     events: tuple[Event, ...]
     view: View
     room: Room
-    rows_sent: int
-    rows_cached: int
+    messages_sent: int
+    messages_cached: int
 
     @property
-    def rows(self) -> list[Row]:
-        return self.view.rows
+    def messages(self) -> list[PromptMessage]:
+        return self.view.messages
 
     @property
     def whole_units(self) -> float:
         """The size of the caller's own request. What lies ahead of the provider's compaction block is as in `room`."""
-        view, entries = self.view, self.history.entries
-        if not entries:
+        view, messages = self.view, self.history.messages
+        if not messages:
             return self.room.head_units
-        start = view.rows[view.start] if view.rows else None
-        first = start.position if start and start.entry and start.compacts else 0
-        skipped = entries[first - 1].units_so_far - view.ends[view.start - 1] if first and view.start else 0
-        return self.room.head_units + entries[-1].units_so_far - skipped
+        start = view.messages[view.start] if view.messages else None
+        first = start.position if start and start.original and start.compacts else 0
+        skipped = messages[first - 1].units_so_far - view.ends[view.start - 1] if first and view.start else 0
+        return self.room.head_units + messages[-1].units_so_far - skipped
 
     def after(self, event: Event) -> "Prompt":
         """The prompt with one more decision applied."""
@@ -66,21 +66,21 @@ class Prompt:
         view = View(self.history, events, stripping=self.rules.strips, earlier=self.view)
         units, size = self.room.head_units + view.units, self.head.size_in_bytes + view.size_in_bytes
         room = replace(self.room, units=units, unseen_units=view.latest_units, size_in_bytes=size)
-        cached = view.shared_with(self.state.sent.messages) if self.state.sent and self.rows_cached else 0
-        return replace(self, events=events, view=view, room=room, rows_cached=cached)
+        cached = view.shared_with(self.state.sent.messages) if self.state.sent and self.messages_cached else 0
+        return replace(self, events=events, view=view, room=room, messages_cached=cached)
 
     def first_editable(self, *, forced: bool) -> int:
-        """The first row that a step may change. `forced` says that the request cannot fit without a change."""
-        after_compaction = self.view.start + any(row.compacts for row in self.rows[self.view.start :][:1])
-        return max(after_compaction, thinking.first_editable(self.rows, self.rules, forced=forced))
+        """The first message that a step may change. `forced` says that the request cannot fit without a change."""
+        after_compaction = self.view.start + any(message.compacts for message in self.messages[self.view.start :][:1])
+        return max(after_compaction, thinking.first_editable(self.messages, self.rules, forced=forced))
 
-    def unseen_slots(self) -> list[Slot]:
+    def unseen_results(self) -> list[ToolResult]:
         """The results that arrived after the model's last reply."""
-        return [slot for row in self.rows[self.view.last_reply + 1 :] for slot in row.slots]
+        return [result for message in self.messages[self.view.last_reply + 1 :] for result in message.results]
 
-    def replacement(self, slot: Slot) -> Replacement | None:
+    def replacement(self, result: ToolResult) -> Replacement | None:
         """The preview or stub that is shown for a result, whether stubble puts it there or the caller fed it back."""
-        return self.view.replacement(slot) or self.ledger.by_shown.get(slot.block.text)
+        return self.view.replacement(result) or self.ledger.by_shown.get(result.block.text)
 
 
 def policy_of(prompt: Prompt) -> Policy:

@@ -9,16 +9,18 @@ from collections.abc import Iterator, Sequence
 
 from stubble.formats.neutral import Role
 from stubble.ledger.records import Cut, Insert
-from stubble.prompt.entries import Entry
 from stubble.prompt.fillers import fillers
 from stubble.prompt.history import History
+from stubble.prompt.messages import HistoryMessage
 
 _DIGEST_CHARS = 10
 
 
-def short_digests(entries: Sequence[Entry]) -> tuple[str, ...]:
+def short_digests(messages: Sequence[HistoryMessage]) -> tuple[str, ...]:
     """A reply is known by what it says, since many hosts drop the thinking of finished turns."""
-    return tuple((entry.reply if _is_reply(entry) else entry.parsed.digest)[:_DIGEST_CHARS] for entry in entries)
+    return tuple(
+        (message.reply if _is_reply(message) else message.parsed.digest)[:_DIGEST_CHARS] for message in messages
+    )
 
 
 def locate(cut: Cut, history: History) -> Cut | None:
@@ -26,21 +28,23 @@ def locate(cut: Cut, history: History) -> Cut | None:
 
     A message that is new or changed stays in the prompt, since the cut has not stored it.
     """
-    entries = history.entries
-    if cut.upto <= len(entries) and history.span(cut.upto) == cut.span:
+    messages = history.messages
+    if cut.upto <= len(messages) and history.span(cut.upto) == cut.span:
         return cut
     # A history that is fed back has had its cuts made already.
     if history.is_fed_back:
         return None
-    digests = short_digests(entries)
-    if (upto := _end_of(cut.digests, digests, entries)) is None:
+    digests = short_digests(messages)
+    if (upto := _end_of(cut.digests, digests, messages)) is None:
         return None
     moved = _moved_positions(cut.digests, digests[:upto])
     new = set(range(upto)).difference(moved.values())
     # Calls and their results are valid only together.
-    changed_exchanges = {entries[position].exchange for position in new if _is_tied(entries[position])}
+    changed_exchanges = {messages[position].exchange for position in new if _is_tied(messages[position])}
     kept = new | {moved[old] for old in cut.kept if old in moved}
-    kept |= {entry.position for entry in entries[:upto] if entry.exchange in changed_exchanges and _is_tied(entry)}
+    kept |= {
+        message.position for message in messages[:upto] if message.exchange in changed_exchanges and _is_tied(message)
+    }
     words = {moved[old] for old in cut.words if old in moved} - kept
     inserts = list(_moved_inserts(cut, moved, upto))
     if not cut.signed:
@@ -49,20 +53,20 @@ def locate(cut: Cut, history: History) -> Cut | None:
     return cut.model_copy(update={**positions, "inserts": tuple(inserts)})
 
 
-def _is_reply(entry: Entry) -> bool:
-    message = entry.parsed.message
-    return message.role == "assistant" and any(block.kind != "thinking" for block in message.blocks)
+def _is_reply(message: HistoryMessage) -> bool:
+    neutral = message.parsed.neutral
+    return neutral.role == "assistant" and any(block.kind != "thinking" for block in neutral.blocks)
 
 
-def _is_tied(entry: Entry) -> bool:
-    return _role_of(entry) == "assistant" or entry.parsed.message.has("result")
+def _is_tied(message: HistoryMessage) -> bool:
+    return _role_of(message) == "assistant" or message.parsed.neutral.has("result")
 
 
-def _role_of(entry: Entry) -> Role:
-    return entry.parsed.message.acts_as or entry.parsed.message.role
+def _role_of(message: HistoryMessage) -> Role:
+    return message.parsed.neutral.acts_as or message.parsed.neutral.role
 
 
-def _end_of(old: Sequence[str], now: Sequence[str], entries: Sequence[Entry]) -> int | None:
+def _end_of(old: Sequence[str], now: Sequence[str], messages: Sequence[HistoryMessage]) -> int | None:
     """The position of the first message after the cut."""
     times, present = Counter(old), set(now)
     # A message such as "Go on." comes many times, so the end is found from the last one that came only once.
@@ -71,11 +75,11 @@ def _end_of(old: Sequence[str], now: Sequence[str], entries: Sequence[Entry]) ->
         return None
     found = now.index(old[landmark])
     end = found + len(old) - landmark
-    if end >= len(entries) or entries[end].parsed.message.has("result"):
+    if end >= len(messages) or messages[end].parsed.neutral.has("result"):
         return None
     # If the model has said something else since the landmark, this history has forked before the cut's end.
-    pairs = zip(old[landmark:], now[found:end], entries[found:end], strict=True)
-    return None if any(was != now_is and _is_reply(entry) for was, now_is, entry in pairs) else end
+    pairs = zip(old[landmark:], now[found:end], messages[found:end], strict=True)
+    return None if any(was != now_is and _is_reply(message) for was, now_is, message in pairs) else end
 
 
 def _moved_positions(old: Sequence[str], now: Sequence[str]) -> dict[int, int]:
@@ -113,7 +117,7 @@ def _with_new_fillers(inserts: Sequence[Insert], staying: Sequence[int], history
                 waiting.pop(0).model_copy(update={"position": position}),
             ]
             before, neighbour = role, None
-        role = _role_of(history.entries[position])
+        role = _role_of(history.messages[position])
         placed += fillers(format, before, role, position) if position != neighbour else ()
         before, neighbour = role, position + 1
     return [*placed, *(insert for insert in inserts if insert.position > upto)]

@@ -9,7 +9,7 @@ from stubble.formats.neutral import ThinkingControl
 from stubble.ledger.feedback import is_rejected
 from stubble.ledger.records import State
 from stubble.models import ModelFacts
-from stubble.prompt.view import Row
+from stubble.prompt.view import PromptMessage
 
 
 class Rules(NamedTuple):
@@ -44,35 +44,37 @@ def rules(config: Config, facts: ModelFacts, control: ThinkingControl, state: St
     )
 
 
-def first_editable(rows: Sequence[Row], rules: Rules, *, forced: bool) -> int:
+def first_editable(messages: Sequence[PromptMessage], rules: Rules, *, forced: bool) -> int:
     if rules.preserves or (rules.preserves_unless_forced and not forced):
-        return next((index + 1 for index in reversed(range(len(rows))) if rows[index].thinking), 0)
-    if rules.strips and not forced and _answers_a_reply_that_thought(rows):
-        return len(rows)
+        return next((index + 1 for index in reversed(range(len(messages))) if messages[index].thinking), 0)
+    if rules.strips and not forced and _answers_a_reply_that_thought(messages):
+        return len(messages)
     return 0
 
 
-def invalidated(before: Sequence[Row], after: Sequence[Row], changed: int, rules: Rules) -> tuple[str, ...]:
-    """The thinking that is lost by an edit whose first changed row is `changed`."""
+def invalidated(
+    before: Sequence[PromptMessage], after: Sequence[PromptMessage], changed: int, rules: Rules
+) -> tuple[str, ...]:
+    """The thinking that is lost by an edit whose first changed message is `changed`."""
     if not rules.bound or changed >= len(after):
         return ()
     first = after[changed].parsed
     same = zip(before[changed].parsed.block_digests if changed < len(before) else (), first.block_digests, strict=False)
-    is_same_message = changed < len(before) and before[changed].entry is after[changed].entry
+    is_same_message = changed < len(before) and before[changed].original is after[changed].original
     intact = first.block_digests[: next((n for n, (a, b) in enumerate(same) if a != b), 0) if is_same_message else 0]
-    lost = tuple(key for row in after[changed:] for key in row.thinking if key not in intact)
+    lost = tuple(key for message in after[changed:] for key in message.thinking if key not in intact)
     if lost and rules.strips and _is_irregular(after):
-        return tuple(key for row in after for key in row.thinking)
+        return tuple(key for message in after for key in message.thinking)
     return lost
 
 
-def _answers_a_reply_that_thought(rows: Sequence[Row]) -> bool:
+def _answers_a_reply_that_thought(messages: Sequence[PromptMessage]) -> bool:
     """The reply whose calls are being answered should keep its thinking, so stripping waits for a better moment."""
-    up_to_reply = dropwhile(lambda row: row.role != "assistant", reversed(rows))
-    reply = list(takewhile(lambda row: row.role == "assistant", up_to_reply))
-    return any(row.thinking for row in reply) and any(row.parsed.message.has("call") for row in reply)
+    up_to_reply = dropwhile(lambda message: message.role != "assistant", reversed(messages))
+    reply = list(takewhile(lambda message: message.role == "assistant", up_to_reply))
+    return any(message.thinking for message in reply) and any(message.parsed.neutral.has("call") for message in reply)
 
 
-def _is_irregular(rows: Sequence[Row]) -> bool:
+def _is_irregular(messages: Sequence[PromptMessage]) -> bool:
     """With a system message, or two messages of one role in a row, a strip must take all thinking."""
-    return any(b.role in ("system", a.role) for a, b in pairwise(rows))
+    return any(b.role in ("system", a.role) for a, b in pairwise(messages))

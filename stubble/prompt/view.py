@@ -10,16 +10,16 @@ from offload.text import serialisable
 from stubble.formats.neutral import REMOVAL, Block, Change, Role
 from stubble.formats.plain import Json, plain
 from stubble.ledger.records import Cut, Event, Replacement
-from stubble.prompt.entries import Call, Entry, Slot, added_text
 from stubble.prompt.history import History
 from stubble.prompt.measure import ParsedMessage
+from stubble.prompt.messages import HistoryMessage, ToolCall, ToolResult, added_text
 from stubble.prompt.relocate import locate
 
 _INVALID = Replacement(key="", of="text", shown="", refs=(), origin="invalid thinking")
 
 
 @dataclass(slots=True)
-class Row:
+class PromptMessage:
     """One message of the prompt. Without an `entry` it is stubble's own, and `position` is that of the next.
 
     `thinks` says whether it has any thinking. `thinking` holds the digests of the blocks that are still valid, and
@@ -29,9 +29,9 @@ class Row:
     parsed: ParsedMessage
     role: Role
     position: int
-    entry: Entry | None
+    original: HistoryMessage | None
     units: int
-    slots: Sequence[Slot] = ()
+    results: Sequence[ToolResult] = ()
     thinking: Sequence[str] = ()
     thinks: bool = False
     compacts: bool = False
@@ -39,10 +39,10 @@ class Row:
 
 
 class View:
-    """Most requests bring no new decision, and a view then only adds the new messages to the `earlier` one's rows.
+    """Most requests bring no new decision, and a view then only adds the new messages to the `earlier` one's messages.
 
-    `start` is the row of the provider's last compaction block. What the provider ignores before it has no size.
-    `finished` counts the rows without a reply that the caller has only begun. `last_reply` is the last row of the
+    `start` is the message of the provider's last compaction block. What the provider ignores before it has no size.
+    `finished` counts the messages without a reply that the caller has only begun. `last_reply` is the last message of the
     model's last reply, or -1: the model has not seen what follows it.
     """
 
@@ -50,7 +50,7 @@ class View:
         self, history: History, events: Sequence[Event], *, stripping: bool, earlier: "View | None" = None
     ) -> None:
         self._history, self._events, self._stripping = history, tuple(events), stripping
-        self._revision, self._length = history.revision, len(history.entries)
+        self._revision, self._length = history.revision, len(history.messages)
         self._decisions: dict[str, Replacement] = {}
         self._pointers: dict[str, Replacement] = {}
         self._awaited: set[str] = set()  # What a decision names, but the history does not hold.
@@ -59,55 +59,63 @@ class View:
         self.cut: Cut | None = None
         self.lapsed: tuple[int, ...] = ()  # The events that were decided on another history.
         self.start = self.size_in_bytes = self.pointers = 0
-        # Each of these has an item for each row.
-        self.rows: list[Row] = []
+        # Each of these has an item for each message.
+        self.messages: list[PromptMessage] = []
         self.ends: list[int] = []
         self.digests: list[str] = []
-        # And these list the rows of one kind.
+        # And these list the messages of one kind.
         self.marked: list[int] = []
         self.by_program: list[int] = []
         self._rewritten: list[int] = []
         self._turns: list[int] = []
         if earlier and earlier._goes_on_in(self):
-            vars(self).update(vars(earlier), _length=len(history.entries))
-            self._add(list(filter(None, map(self._row, history.entries[earlier._length :]))))
+            vars(self).update(vars(earlier), _length=len(history.messages))
+            self._add(list(filter(None, map(self._message, history.messages[earlier._length :]))))
         else:
             self._decide(events)
             self._drop_dangling_pointers()
-            rows = list(filter(None, self._rows()))
-            self.start = max((index for index, row in enumerate(rows) if row.compacts), default=0)
-            self._add(rows)
-        rows = self.rows
+            messages = list(filter(None, self._messages()))
+            self.start = max((index for index, message in enumerate(messages) if message.compacts), default=0)
+            self._add(messages)
+        messages = self.messages
         self.units = self.ends[-1] if self.ends else 0
-        self.finished = next((n + 1 for n in reversed(range(len(rows))) if rows[n].role != "assistant"), 0)
-        replies = (n for n in reversed(range(self.finished)) if rows[n].role == "assistant" and rows[n].entry)
+        self.finished = next((n + 1 for n in reversed(range(len(messages))) if messages[n].role != "assistant"), 0)
+        replies = (
+            n for n in reversed(range(self.finished)) if messages[n].role == "assistant" and messages[n].original
+        )
         self.last_reply = next(replies, -1)
-        self.latest_units = sum(row.units for row in rows[max(0, self.last_reply) :])
+        self.latest_units = sum(message.units for message in messages[max(0, self.last_reply) :])
 
     def shared_with(self, digests: list[str]) -> int:
-        """How many rows at the start have these digests."""
+        """How many messages at the start have these digests."""
         both = min(len(self.digests), len(digests))
         if self.digests[:both] == digests[:both]:
             return both
         return next(index for index in range(both) if self.digests[index] != digests[index])
 
     def outgoing(self) -> list[Json]:
-        """The rows as messages. Those that stubble has not changed are the caller's own objects."""
+        """The messages as messages. Those that stubble has not changed are the caller's own objects."""
         own = self._history.plain_messages
-        is_one_to_one = self.cut is None and len(own) == len(self.rows)
-        messages = own[:] if is_one_to_one else [own[row.position] if row.entry else {} for row in self.rows]
+        is_one_to_one = self.cut is None and len(own) == len(self.messages)
+        messages = (
+            own[:]
+            if is_one_to_one
+            else [own[message.position] if message.original else {} for message in self.messages]
+        )
         for index in self._rewritten:
-            messages[index] = self.rows[index].parsed.outgoing()
+            messages[index] = self.messages[index].parsed.outgoing()
         return messages
 
     def hidden_texts(self) -> list[str]:
         """The results and arguments in the caller's history that the model cannot see."""
         if self._hidden_texts is None:
             self._hidden_texts, cut_at = [], self.cut.upto if self.cut else 0
-            for entry in self._history.entries if self._decisions or self.cut else ():
-                is_cut = entry.position < cut_at
-                self._hidden_texts += [slot.block.text for slot in entry.slots if is_cut or self.replacement(slot)]
-                for call in entry.calls:
+            for message in self._history.messages if self._decisions or self.cut else ():
+                is_cut = message.position < cut_at
+                self._hidden_texts += [
+                    result.block.text for result in message.results if is_cut or self.replacement(result)
+                ]
+                for call in message.calls:
                     if (is_cut or self.decision(call.key)) and isinstance(arguments := call.block.arguments, dict):
                         self._hidden_texts += [value for value in arguments.values() if isinstance(value, str)]
         return self._hidden_texts
@@ -119,23 +127,34 @@ class View:
             return False
         new = (
             each.content
-            for entry in history.entries[self._length :]
-            for each in chain[Slot | Call](entry.slots, entry.calls)
+            for message in history.messages[self._length :]
+            for each in chain[ToolResult | ToolCall](message.results, message.calls)
         )
         is_settled = not self.lapsed and not self._has_unplaced_cut and history.last_compaction < max(1, self._length)
         return is_settled and self._length > 0 and self._events == later._events and self._awaited.isdisjoint(new)
 
-    def _add(self, rows: list[Row]) -> None:
+    def _add(self, messages: list[PromptMessage]) -> None:
         """This makes new lists, since the old ones may belong to an earlier view."""
-        numbered = list(enumerate(rows, len(self.rows)))
-        units = (row.units * (index >= self.start or self._outlasts_compaction(row)) for index, row in numbered)
+        numbered = list(enumerate(messages, len(self.messages)))
+        units = (
+            message.units * (index >= self.start or self._outlasts_compaction(message)) for index, message in numbered
+        )
         self.ends = self.ends + list(accumulate(units, initial=self.ends[-1] if self.ends else 0))[1:]
-        self.rows, self.digests = self.rows + rows, self.digests + [row.parsed.digest for row in rows]
-        self.size_in_bytes += sum(row.parsed.size_in_bytes for row in rows)
-        self.marked = self.marked + [index for index, row in numbered if row.parsed.marked]
-        self.by_program = self.by_program + [index for index, row in numbered if row.by_program]
-        rewritten = (index for index, row in numbered if not row.entry or row.parsed is not row.entry.parsed)
-        self._turns = self._turns + [index for index, row in numbered if row.role == "user" and not row.slots]
+        self.messages, self.digests = (
+            self.messages + messages,
+            self.digests + [message.parsed.digest for message in messages],
+        )
+        self.size_in_bytes += sum(message.parsed.size_in_bytes for message in messages)
+        self.marked = self.marked + [index for index, message in numbered if message.parsed.marked]
+        self.by_program = self.by_program + [index for index, message in numbered if message.by_program]
+        rewritten = (
+            index
+            for index, message in numbered
+            if not message.original or message.parsed is not message.original.parsed
+        )
+        self._turns = self._turns + [
+            index for index, message in numbered if message.role == "user" and not message.results
+        ]
         self._rewritten = [*self._rewritten, *rewritten]
 
     @property
@@ -143,33 +162,33 @@ class View:
         return bool(self._pointers)
 
     def turn_start(self, before: int) -> int:
-        """The row of the latest human message."""
+        """The message of the latest human message."""
         return next((index for index in reversed(self._turns) if index < before), 0)
 
-    def replacement(self, slot: Slot) -> Replacement | None:
-        return self._decisions.get(slot.key) or self._decisions.get(slot.loose_key)
+    def replacement(self, result: ToolResult) -> Replacement | None:
+        return self._decisions.get(result.key) or self._decisions.get(result.loose_key)
 
     def decision(self, key: str) -> Replacement | None:
         return self._decisions.get(key)
 
-    def is_shown_whole(self, slot: Slot) -> bool:
+    def is_shown_whole(self, result: ToolResult) -> bool:
         """Whether the result or argument is in the prompt as the caller gave it."""
-        entries, cut = self._history.entries, self.cut
-        if slot.position >= len(entries) or slot not in (
-            *entries[slot.position].slots,
-            *entries[slot.position].written,
+        messages, cut = self._history.messages, self.cut
+        if result.position >= len(messages) or result not in (
+            *messages[result.position].results,
+            *messages[result.position].written,
         ):
             return False
-        is_cut = cut is not None and slot.position < cut.upto and slot.position not in cut.kept
-        if is_cut or slot.position < self._history.last_compaction:
+        is_cut = cut is not None and result.position < cut.upto and result.position not in cut.kept
+        if is_cut or result.position < self._history.last_compaction:
             return False
-        replacement = self.replacement(slot)
+        replacement = self.replacement(result)
         # A batch may stub some of a call's arguments and leave the others.
-        return not replacement or bool(slot.argument and json.dumps(slot.block.text) in replacement.shown)
+        return not replacement or bool(result.argument and json.dumps(result.block.text) in replacement.shown)
 
-    def shows(self, content: str, before: Slot) -> bool:
+    def shows(self, content: str, before: ToolResult) -> bool:
         """Whether a result with this content is shown whole, ahead of another."""
-        results = (each for each in self._history.by_content.get(content, ()) if isinstance(each, Slot))
+        results = (each for each in self._history.by_content.get(content, ()) if isinstance(each, ToolResult))
         place = before.position, before.index
         return any((each.position, each.index) < place and self.is_shown_whole(each) for each in results)
 
@@ -182,11 +201,15 @@ class View:
             del self._decisions[key]
 
     def _has_its_sources(self, key: str, pointers: Replacement) -> bool:
-        slot = next((each for each in self._history.by_content.get(pointers.content, ()) if each.key == key), None)
-        return isinstance(slot, Slot) and all(self.shows(source, slot) for source in pointers.sources)
+        result = next((each for each in self._history.by_content.get(pointers.content, ()) if each.key == key), None)
+        return isinstance(result, ToolResult) and all(self.shows(source, result) for source in pointers.sources)
 
-    def _outlasts_compaction(self, row: Row) -> bool:
-        return self._history.meter.format.reads_input_before_compaction and row.role != "assistant" and not row.slots
+    def _outlasts_compaction(self, message: PromptMessage) -> bool:
+        return (
+            self._history.meter.format.reads_input_before_compaction
+            and message.role != "assistant"
+            and not message.results
+        )
 
     def _decide(self, events: Sequence[Event]) -> None:
         history, cuts = self._history, []
@@ -213,7 +236,7 @@ class View:
         taken: set[str] = set()
         # Where calls have no ids, a result that was fetched again equals the one that was masked. It has to be shown.
         history = self._history
-        last = history.replies.get(event.last_reply, 0) if event.last_reply else len(history.entries)
+        last = history.replies.get(event.last_reply, 0) if event.last_reply else len(history.messages)
         for replacement in event.replacements:
             keys = [each.key for each in history.by_content.get(replacement.content, ()) if each.position <= last]
             key = replacement.key
@@ -223,56 +246,60 @@ class View:
             taken.add(key)
             yield key, replacement
 
-    def _rows(self) -> Iterator[Row | None]:
-        entries, cut = self._history.entries, self.cut
+    def _messages(self) -> Iterator[PromptMessage | None]:
+        messages, cut = self._history.messages, self.cut
         if cut is None:
-            yield from map(self._row, entries)
+            yield from map(self._message, messages)
             return
         words, inserts = set(cut.words), list(cut.inserts)
-        for position in [*sorted([*cut.kept, *words]), *range(cut.upto, len(entries) + 1)]:
+        for position in [*sorted([*cut.kept, *words]), *range(cut.upto, len(messages) + 1)]:
             while inserts and inserts[0].position <= position:
                 parsed = self._history.meter.parse(plain(inserts[0].message))
                 yield self._measured(parsed, inserts.pop(0).position, None)
-            if position < len(entries):
-                yield self._row(entries[position], words_only=position in words)
+            if position < len(messages):
+                yield self._message(messages[position], words_only=position in words)
 
-    def _row(self, entry: Entry, *, words_only: bool = False) -> Row | None:
-        inputs = (words_only, self._stripping, *map(self._decisions.get, entry.keys))
-        if entry.memo is None or entry.memo[0] != inputs:
-            entry.memo = inputs, self._render(entry, words_only)
-        row: Row | None = entry.memo[1]
-        return row
+    def _message(self, original: HistoryMessage, *, words_only: bool = False) -> PromptMessage | None:
+        inputs = (words_only, self._stripping, *map(self._decisions.get, original.keys))
+        if original.memo is None or original.memo[0] != inputs:
+            original.memo = inputs, self._render(original, words_only)
+        message: PromptMessage | None = original.memo[1]
+        return message
 
-    def _render(self, entry: Entry, words_only: bool) -> Row | None:
-        parsed, meter = entry.parsed, self._history.meter
-        if changes := dict(self._changes(entry, words_only)):
+    def _render(self, message: HistoryMessage, words_only: bool) -> PromptMessage | None:
+        parsed, meter = message.parsed, self._history.meter
+        if changes := dict(self._changes(message, words_only)):
             rewritten = meter.format.rewrite(parsed.snapshot, changes)
             if rewritten is None:
                 return None
             parsed = meter.parse(rewritten)
-        return self._measured(parsed, entry.position, entry, () if words_only else entry.slots)
+        return self._measured(parsed, message.position, message, () if words_only else message.results)
 
-    def _changes(self, entry: Entry, words_only: bool) -> Iterator[tuple[int, Change]]:
-        for slot in entry.slots:
-            if replacement := self.replacement(slot):
-                yield slot.index, Change(replacement.of, replacement.shown + slot.rest)
-            elif (text := serialisable(slot.block.text)) != slot.block.text:
-                yield slot.index, Change("text", text + slot.rest)
-        for call in entry.calls:
+    def _changes(self, message: HistoryMessage, words_only: bool) -> Iterator[tuple[int, Change]]:
+        for result in message.results:
+            if replacement := self.replacement(result):
+                yield result.index, Change(replacement.of, replacement.shown + result.rest)
+            elif (text := serialisable(result.block.text)) != result.block.text:
+                yield result.index, Change("text", text + result.rest)
+        for call in message.calls:
             if replacement := self._decisions.get(call.key):
                 yield call.index, Change("arguments", json.loads(replacement.shown))
-        added = added_text(entry.parsed.message) if words_only else None
-        for index, block in enumerate(entry.parsed.message.blocks):
-            is_invalid = block.kind == "thinking" and entry.parsed.block_digests[index] in self._decisions
+        added = added_text(message.parsed.neutral) if words_only else None
+        for index, block in enumerate(message.parsed.neutral.blocks):
+            is_invalid = block.kind == "thinking" and message.parsed.block_digests[index] in self._decisions
             if (self._stripping and is_invalid) or (words_only and block.kind == "result") or block is added:
                 yield index, REMOVAL
 
-    def _measured(self, parsed: ParsedMessage, position: int, entry: Entry | None, slots: Sequence[Slot] = ()) -> Row:
-        blocks = zip(parsed.message.blocks, parsed.block_digests, parsed.block_units, strict=True)
+    def _measured(
+        self, parsed: ParsedMessage, position: int, message: HistoryMessage | None, results: Sequence[ToolResult] = ()
+    ) -> PromptMessage:
+        blocks = zip(parsed.neutral.blocks, parsed.block_digests, parsed.block_units, strict=True)
         thinking = [(key, units) for block, key, units in blocks if block.kind == "thinking"]
         units = parsed.units - sum(units for key, units in thinking if key in self._decisions)
         valid = [key for key, _ in thinking if key not in self._decisions]
-        units -= sum(parsed.block_units[slot.index] for slot in slots if slot.by_program)
-        by_program = any(each.by_program for each in chain[Slot | Block](slots, parsed.message.blocks))
-        role, compacts = parsed.message.acts_as or parsed.message.role, parsed.message.has("compaction")
-        return Row(parsed, role, position, entry, units, slots, valid, bool(thinking), compacts, by_program)
+        units -= sum(parsed.block_units[result.index] for result in results if result.by_program)
+        by_program = any(each.by_program for each in chain[ToolResult | Block](results, parsed.neutral.blocks))
+        role, compacts = parsed.neutral.acts_as or parsed.neutral.role, parsed.neutral.has("compaction")
+        return PromptMessage(
+            parsed, role, position, message, units, results, valid, bool(thinking), compacts, by_program
+        )

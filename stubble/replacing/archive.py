@@ -12,7 +12,7 @@ from stubble.formats.plain import dumps
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Cut
 from stubble.notes import cut_note
-from stubble.prompt.view import Row, View
+from stubble.prompt.view import PromptMessage, View
 
 
 @dataclass(frozen=True)
@@ -35,30 +35,34 @@ class Archive:
 def archive_of(view: View, cut: Cut, ledger: Ledger) -> Archive:
     """`view` is from before the cut. The same inputs give the same text, so a lost archive can be written again."""
     kept = set(cut.kept)
-    rows = [row for row in view.rows if _is_before(row, cut) and not (row.entry and row.position in kept)]
-    previous = cut_noted_in(rows, ledger)
-    references = [*_earlier_archives(previous, ledger), *_references(view, rows, ledger)]
+    messages = [
+        message
+        for message in view.messages
+        if _is_before(message, cut) and not (message.original and message.position in kept)
+    ]
+    previous = cut_noted_in(messages, ledger)
+    references = [*_earlier_archives(previous, ledger), *_references(view, messages, ledger)]
     index = ["References in this text:", *references, ""] if references else []
-    lines = [line for row in rows for block in _blocks(row) for line in _written(row.role, block)]
-    images = tuple(image for row in rows for block in row.parsed.message.blocks for image in block.images)
-    origin = f"{counted(len(rows), 'earlier message')} of this conversation"
+    lines = [line for message in messages for block in _blocks(message) for line in _written(message.role, block)]
+    images = tuple(image for message in messages for block in message.parsed.neutral.blocks for image in block.images)
+    origin = f"{counted(len(messages), 'earlier message')} of this conversation"
     output = Output("\n".join([*index, *lines]), origin, images)
     cut = cut.model_copy(update={"previous": previous.ref if previous else ""})
-    return Archive(cut, output, references, len(rows), previous.summary if previous else "")
+    return Archive(cut, output, references, len(messages), previous.summary if previous else "")
 
 
-def cut_noted_in(rows: Sequence[Row], ledger: Ledger) -> Cut | None:
-    """The latest cut whose note is among the rows."""
-    texts = [block.text for row in rows for block in row.parsed.message.blocks if block.kind == "text"]
+def cut_noted_in(messages: Sequence[PromptMessage], ledger: Ledger) -> Cut | None:
+    """The latest cut whose note is among the messages."""
+    texts = [block.text for message in messages for block in message.parsed.neutral.blocks if block.kind == "text"]
     return next((ledger.by_note[text] for text in reversed(texts) if text in ledger.by_note), None)
 
 
-def _blocks(row: Row) -> list[Block]:
-    return [*row.parsed.message.extras, *row.parsed.message.blocks]
+def _blocks(message: PromptMessage) -> list[Block]:
+    return [*message.parsed.neutral.extras, *message.parsed.neutral.blocks]
 
 
-def _is_before(row: Row, cut: Cut) -> bool:
-    return row.position < cut.upto or (row.position == cut.upto and not row.entry)
+def _is_before(message: PromptMessage, cut: Cut) -> bool:
+    return message.position < cut.upto or (message.position == cut.upto and not message.original)
 
 
 def _earlier_archives(cut: Cut | None, ledger: Ledger) -> list[str]:
@@ -71,13 +75,13 @@ def _earlier_archives(cut: Cut | None, ledger: Ledger) -> list[str]:
     return lines[::-1]
 
 
-def _references(view: View, rows: Sequence[Row], ledger: Ledger) -> Iterator[str]:
-    for row in rows:
-        for call in row.entry.calls if row.entry else ():
+def _references(view: View, messages: Sequence[PromptMessage], ledger: Ledger) -> Iterator[str]:
+    for message in messages:
+        for call in message.original.calls if message.original else ():
             if stubbed := view.decision(call.key) or ledger.by_shown.get(json.dumps(call.block.arguments, default=str)):
                 yield from (f"ref={ref}: {stubbed.origin}" for ref in stubbed.refs)
-        for slot in row.slots:
-            if current := view.replacement(slot) or ledger.by_shown.get(slot.block.text):
+        for result in message.results:
+            if current := view.replacement(result) or ledger.by_shown.get(result.block.text):
                 yield f"ref={current.refs[0]}: {current.origin}"
 
 

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 
 import masking
 from stubble.formats.plain import flattened_text
-from stubble.prompt.entries import Slot
+from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.view import Row
+from stubble.prompt.view import PromptMessage
 
 # A stub's names take at most this share of the result. Stubs add up, so in a smaller budget than this each gets less.
 _SHARE_OF_RESULT = 0.2
@@ -18,9 +18,11 @@ _LINE_START = masking.names_line(["name"], len, 100).removesuffix("name")
 class NameKeeper:
     """Knows the names in a prompt, apart from those in the results that are `leaving` it."""
 
-    def __init__(self, prompt: Prompt, leaving: Collection[Slot]) -> None:
+    def __init__(self, prompt: Prompt, leaving: Collection[ToolResult]) -> None:
         self._prompt = prompt
-        self._held = names_in_rows(prompt.rows[prompt.view.start :] if allowance(prompt, float("inf")) else (), leaving)
+        self._held = names_in_messages(
+            prompt.messages[prompt.view.start :] if allowance(prompt, float("inf")) else (), leaving
+        )
 
     def line(self, text: str, shown: str) -> str:
         """The names of `text` that neither the prompt nor `shown` holds. Each name is given only once."""
@@ -33,14 +35,14 @@ class NameKeeper:
         return line
 
 
-def names_in_rows(rows: Iterable[Row], leaving: Collection[Slot] = ()) -> set[str]:
+def names_in_messages(messages: Iterable[PromptMessage], leaving: Collection[ToolResult] = ()) -> set[str]:
     held: set[str] = set()
-    gone = {(slot.position, slot.index) for slot in leaving}
-    for row in rows:
-        known = row.parsed.names
-        for index, block in enumerate(row.parsed.message.blocks):
+    gone = {(result.position, result.index) for result in leaving}
+    for message in messages:
+        known = message.parsed.names
+        for index, block in enumerate(message.parsed.neutral.blocks):
             # An edit costs the thinking after it, so a name cannot be left to that.
-            if block.kind != "thinking" and not (row.entry and (row.position, index) in gone):
+            if block.kind != "thinking" and not (message.original and (message.position, index) in gone):
                 if index not in known:
                     known[index] = masking.name_set("\n".join([block.text, *flattened_text(block.arguments)]))
                 held |= known[index]

@@ -10,8 +10,8 @@ from offload import NewerFormat, Output, OutputEvicted, StorageError, Store, Unk
 from offload.output import parse_reference
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Event, Replacement
-from stubble.prompt.entries import Slot
 from stubble.prompt.history import History
+from stubble.prompt.messages import ToolResult
 from stubble.prompt.view import View
 from stubble.replacing.archive import archive_of
 from stubble.replacing.stubs import LargeArguments
@@ -88,7 +88,9 @@ class Originals:
         """Each event that made one of `refs`, with those of its outputs that the history holds."""
         if not (history := self.history):
             return
-        slots = {name: slot for entry in history.entries for slot in entry.slots for name in _names_of(slot)}
+        results = {
+            name: result for message in history.messages for result in message.results for name in _names_of(result)
+        }
         for number, event in enumerate(self.ledger.events):
             if refs is not None and not any(ref in refs for ref in event.refs):
                 continue
@@ -96,26 +98,32 @@ class Originals:
                 view = View(history, self.ledger.events[:number], stripping=self.ledger.state.stripping)
                 candidates = [archive_of(view, event.cut, self.ledger).output]
             else:
-                candidates = [output for each in event.replacements for output in _candidates(each, slots)]
+                candidates = [output for each in event.replacements for output in _candidates(each, results)]
             found = {output.ref: output for output in candidates}
             yield event, [found[ref] for ref in dict.fromkeys(event.refs) if ref in found]
 
 
-def _names_of(slot: Slot) -> list[str]:
+def _names_of(result: ToolResult) -> list[str]:
     """Each key or hash by which a replacement can name this result or its call."""
     return list(
         filter(
-            None, [slot.key, slot.loose_key, slot.content, *([slot.call.key, slot.call.content] if slot.call else ())]
+            None,
+            [
+                result.key,
+                result.loose_key,
+                result.content,
+                *([result.call.key, result.call.content] if result.call else ()),
+            ],
         )
     )
 
 
-def _candidates(replacement: Replacement, slots: Mapping[str, Slot]) -> list[Output]:
+def _candidates(replacement: Replacement, results: Mapping[str, ToolResult]) -> list[Output]:
     """What the replacement may have stored. The caller checks each against its reference."""
-    slot = slots.get(replacement.key) or slots.get(replacement.content)
-    if slot is None or replacement.reuses_ref:
+    result = results.get(replacement.key) or results.get(replacement.content)
+    if result is None or replacement.reuses_ref:
         return []
     if replacement.of == "arguments":
-        return [*LargeArguments(slot).outputs(), *LargeArguments(slot, whole_tables=False).outputs()]
-    result = slot.with_attachments if "attachments" in replacement.of else slot.result
-    return [Output(result.text, masking.origin(result), slot.block.images if "images" in replacement.of else ())]
+        return [*LargeArguments(result).outputs(), *LargeArguments(result, whole_tables=False).outputs()]
+    value = result.with_attachments if "attachments" in replacement.of else result.value
+    return [Output(value.text, masking.origin(value), result.block.images if "images" in replacement.of else ())]

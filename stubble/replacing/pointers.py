@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import masking
 from offload.text import fragment, quote, serialisable
-from stubble.prompt.entries import Slot
+from stubble.prompt.messages import ToolResult
 from stubble.prompt.repeats import Lines, Repeat
 
 _CALL_ID_CHARS = 40
 _OPENING_CHARS = 40
 
 
-def with_pointers(text: str, lines: Lines, repeats: Sequence[Repeat[Slot]], citations: tuple[str, str]) -> str:
+def with_pointers(text: str, lines: Lines, repeats: Sequence[Repeat[ToolResult]], citations: tuple[str, str]) -> str:
     """`citations` are for the first pointer, which may name a file, and for the others."""
     shown: list[str] = []
     original, done = text.split("\n"), 0
@@ -21,9 +21,9 @@ def with_pointers(text: str, lines: Lines, repeats: Sequence[Repeat[Slot]], cita
     return serialisable("\n".join([*shown, *original[done:]]))
 
 
-def _pointer(lines: Lines, repeat: Repeat[Slot], citation: str) -> str:
+def _pointer(lines: Lines, repeat: Repeat[ToolResult], citation: str) -> str:
     source, call_id = repeat.source, repeat.source.block.call_id
-    call = masking.origin(source.result) + (f" ({fragment(call_id, _CALL_ID_CHARS)})" if call_id else "")
+    call = masking.origin(source.value) + (f" ({fragment(call_id, _CALL_ID_CHARS)})" if call_id else "")
     theirs = _range(repeat.source_lines, repeat.source_start, repeat.length)
     # A model cannot count lines well, so it is told how a run without numbers begins.
     if repeat.source_lines.numbers[repeat.source_start] is None:

@@ -8,9 +8,9 @@ from masking import Passage
 from stubble.formats.plain import flattened_text
 from stubble.prompt.cuts import Span
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.view import Row
+from stubble.prompt.view import PromptMessage
 from stubble.replacing.archive import cut_noted_in
-from stubble.replacing.names import names_in_rows
+from stubble.replacing.names import names_in_messages
 from stubble.replacing.replacer import Replacer
 
 _NAMES_OF_EACH_RESULT = 25
@@ -20,29 +20,31 @@ _MOST_NAMES = 10_000
 
 def recap_of(prompt: Prompt, replacer: Replacer, span: Span) -> list[Passage]:
     """It builds on the last trim's recap, since a history that is fed back no longer holds what that one removed."""
-    going = [row for index, row in enumerate(prompt.rows[: span.end]) if index not in span.kept]
-    staying = [*(prompt.rows[index] for index in span.kept), *prompt.rows[span.end :]]
+    going = [message for index, message in enumerate(prompt.messages[: span.end]) if index not in span.kept]
+    staying = [*(prompt.messages[index] for index in span.kept), *prompt.messages[span.end :]]
     cut, room = cut_noted_in(going, prompt.ledger), prompt.room
     # The new note carries the last one's summary over as well.
     earlier, summary = (cut.recap, cut.summary) if cut else ((), "")
     freed = span.freed - room.scale * replacer.count(summary)
     if not (units := room.for_recap(prompt.config.recap, freed) / room.scale):
         return []
-    results = [slot.result for row in going for slot in row.slots if not slot.by_program]
-    in_use = {slot.result.path for row in staying for slot in row.slots}
-    work = masking.work_after(earlier, ((result, replacer.kind(result)) for result in results))
+    results = [result.value for message in going for result in message.results if not result.by_program]
+    in_use = {result.value.path for message in staying for result in message.results}
+    work = masking.work_after(earlier, ((value, replacer.kind(value)) for value in results))
     work = masking.choose_work(work, in_use, replacer.count, units)
     if not prompt.config.keep_names:
         return work
     text = masking.recap_text(work)
-    held = names_in_rows(staying) | masking.name_set(text)
+    held = names_in_messages(staying) | masking.name_set(text)
     names = dict.fromkeys(islice((name for name in _names(going, results, earlier) if name not in held), _MOST_NAMES))
     return work + masking.choose_names(names, replacer.count, units - replacer.count(text))
 
 
-def _names(rows: Sequence[Row], results: Sequence[masking.Result], earlier: Sequence[Passage]) -> Iterator[str]:
+def _names(
+    messages: Sequence[PromptMessage], results: Sequence[masking.Result], earlier: Sequence[Passage]
+) -> Iterator[str]:
     """The names that the agent used come before those that it only saw, and of each sort the newest first."""
-    replies = (row.parsed.message.blocks for row in reversed(rows) if row.role == "assistant")
+    replies = (message.parsed.neutral.blocks for message in reversed(messages) if message.role == "assistant")
     said = (block.text for blocks in replies for block in blocks if block.kind == "text")
     for text in chain(("\n".join(flattened_text(result.arguments)) for result in reversed(results)), said):
         yield from masking.names(text)

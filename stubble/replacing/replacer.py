@@ -11,8 +11,8 @@ from offload.text import to_bytes
 from offload.tool_name import TOOL_NAME
 from stubble.config import Config
 from stubble.ledger.records import Cut, Replacement
-from stubble.prompt.entries import Slot
 from stubble.prompt.measure import Count
+from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.repeats import Lines, Repeat
 from stubble.replacing import rules
@@ -67,19 +67,19 @@ class Replacer:
             places = [self._put(output) for output in outputs]
         return [self._preview(*pair, chars, names) for pair in zip(results, places, strict=True)]
 
-    def pointers(self, slot: Slot, lines: Lines, repeats: Sequence[Repeat[Slot]]) -> Replacement | None:
+    def pointers(self, result: ToolResult, lines: Lines, repeats: Sequence[Repeat[ToolResult]]) -> Replacement | None:
         """The result goes in a pack, which leaves the cap on files to outputs that the model has not seen."""
-        output = Output(slot.block.text, masking.origin(slot.result))
+        output = Output(result.block.text, masking.origin(result.value))
         if not (stored := self._put_pack([output]).get(output.ref)):
             return None
         return Replacement(
-            key=slot.key,
-            content=slot.content,
+            key=result.key,
+            content=result.content,
             of="text",
             shown=with_pointers(output.text, lines, repeats, (self.citation(stored), f"ref={stored.ref}")),
             refs=(stored.ref,),
             origin=output.origin,
-            title=self.title(slot.result),
+            title=self.title(result.value),
             file=stored.file,
             lines=stored.lines,
             is_preview=True,
@@ -91,13 +91,13 @@ class Replacer:
         self._check_readable()
         results = [(plans[index], index not in batch.fragments) for index in sorted(batch.results | batch.fragments)]
         calls = {
-            call.key: LargeArguments(plans[index].slot, only_replaced_text=index not in batch.arguments)
+            call.key: LargeArguments(plans[index].result, only_replaced_text=index not in batch.arguments)
             for index in sorted(batch.replaced_text | batch.arguments)
-            if (call := plans[index].slot.call)
+            if (call := plans[index].result.call)
         }
         outputs = [plan.output for plan, _ in results if plan.output]
         stored = self._put_pack(outputs + [output for arguments in calls.values() for output in arguments.outputs()])
-        names = NameKeeper(prompt, [plan.slot for plan, _ in results if not plan.is_stub])
+        names = NameKeeper(prompt, [plan.result for plan, _ in results if not plan.is_stub])
         # The newest results get their names first, since a cut takes the oldest stubs first.
         stubs = [plan.stub(self, stored, with_fragments, names) for plan, with_fragments in reversed(results)][::-1]
         return list(filter(None, stubs + [each.stub(self, stored, key) for key, each in calls.items()]))
@@ -122,13 +122,13 @@ class Replacer:
             return answer(output, query, size), output.images
         return answer(output, query, size), ()
 
-    def plan(self, prompt: Prompt, slot: Slot) -> StubPlan:
+    def plan(self, prompt: Prompt, result: ToolResult) -> StubPlan:
         """The plan is kept on the slot, since pressure can stay inside a band for many calls."""
-        current = prompt.replacement(slot)
-        inputs = (current, self.tool, self.describers, slot.call and prompt.view.decision(slot.call.key))
-        if slot.memo is None or slot.memo[0] != inputs:
-            slot.memo = inputs, plan_stub(prompt, self, slot, current)
-        plan: StubPlan = slot.memo[1]
+        current = prompt.replacement(result)
+        inputs = (current, self.tool, self.describers, result.call and prompt.view.decision(result.call.key))
+        if result.memo is None or result.memo[0] != inputs:
+            result.memo = inputs, plan_stub(prompt, self, result, current)
+        plan: StubPlan = result.memo[1]
         return plan
 
     def kind(self, result: Result) -> Kind:

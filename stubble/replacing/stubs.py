@@ -10,8 +10,8 @@ from masking import Item
 from offload import Output, Stored
 from stubble.formats.plain import digest, dumps
 from stubble.ledger.records import Replacement
-from stubble.prompt.entries import Slot
 from stubble.prompt.measure import IMAGE_UNITS
+from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.names import NameKeeper, allowance, without_fragments
 
@@ -28,7 +28,7 @@ _BULKY_CHARS = 4000
 class StubPlan:
     """`sizes` holds the savings in units. `output` has to be stored first, unless the `current` preview or stub did."""
 
-    slot: Slot
+    result: ToolResult
     current: Replacement | None
     sizes: Item
     title: str = ""
@@ -50,11 +50,11 @@ class StubPlan:
         self, replacer: "Replacer", stored: Mapping[str, Stored], with_fragments: bool, names: NameKeeper | None = None
     ) -> Replacement | None:
         """`stored` says where each output of the batch went. Returns None if this one is not among them."""
-        key, current, folder = self.slot.key, self.current, replacer.store.backend.folder
+        key, current, folder = self.result.key, self.current, replacer.store.backend.folder
         if current and not current.is_preview:
             bare = without_fragments(current.shown)
             return current.model_copy(
-                update={"key": key, "content": self.slot.content, "shown": bare, "reuses_ref": True}
+                update={"key": key, "content": self.result.content, "shown": bare, "reuses_ref": True}
             )
         place = stored.get(self.output.ref) if self.output else None
         if current and not self.output:
@@ -64,15 +64,15 @@ class StubPlan:
         if place is None:
             return None
         shown = masking.stub(self.title, replacer.citation(place), self.fragments if with_fragments else ())
-        if names and (line := names.line(self.slot.block.text, shown)):
+        if names and (line := names.line(self.result.block.text, shown)):
             shown += f"\n{line}"
         return Replacement(
             key=key,
             of="text, images and attachments" if current and "attachments" in current.of else "text and images",
-            content=self.slot.content,
+            content=self.result.content,
             shown=shown,
             refs=(place.ref,),
-            origin=masking.origin(self.slot.result),
+            origin=masking.origin(self.result.value),
             file=place.file,
             reuses_ref=self.output is None,
         )
@@ -82,7 +82,7 @@ class StubPlan:
 class LargeArguments:
     """The large arguments of the call that `slot` answers, such as the content of a file that it wrote."""
 
-    slot: Slot
+    result: ToolResult
     only_replaced_text: bool = False
     whole_tables: bool = True
 
@@ -94,7 +94,7 @@ class LargeArguments:
             return ""
 
         self.stubbed(collect)
-        return [Output(text, f"an argument of {masking.origin(self.slot.result)}") for text in texts]
+        return [Output(text, f"an argument of {masking.origin(self.result.value)}") for text in texts]
 
     def stub(self, replacer: "Replacer", stored: Mapping[str, Stored], key: str) -> Replacement | None:
         outputs = self.outputs()
@@ -102,11 +102,11 @@ class LargeArguments:
         if not stored.keys() >= set(refs):
             return None
         shown = json.dumps(self.stubbed(lambda text: replacer.citation(stored[Output(text).ref])), default=str)
-        file, content = stored[refs[0]].file, self.slot.call.content if self.slot.call else ""
+        file, content = stored[refs[0]].file, self.result.call.content if self.result.call else ""
         return Replacement(key=key, of="arguments", shown=shown, refs=refs, origin=origin, file=file, content=content)
 
     def stubbed(self, cite: Callable[[str], str]) -> object:
-        arguments = self.slot.result.arguments
+        arguments = self.result.value.arguments
         if not self.only_replaced_text and self.whole_tables:
             arguments = _tables_as_text(arguments)
         return masking.stub_arguments(arguments, cite, only_replaced_text=self.only_replaced_text)
@@ -126,23 +126,23 @@ def _tables_as_text(value: Any) -> Any:
     return {"json": dumps(value)} if is_bulky(shrunk) else shrunk
 
 
-def plan_stub(prompt: Prompt, replacer: "Replacer", slot: Slot, current: Replacement | None) -> StubPlan:
-    result, images, count = slot.result, slot.block.images, replacer.count
-    sizes = Item(replacer.kind(result), slot.exchange, 0, path=result.path)
-    if slot.by_program or masking.is_excluded(result, prompt.config.exclude_tools):
-        return StubPlan(slot, current, sizes)
+def plan_stub(prompt: Prompt, replacer: "Replacer", result: ToolResult, current: Replacement | None) -> StubPlan:
+    value, images, count = result.value, result.block.images, replacer.count
+    sizes = Item(replacer.kind(value), result.exchange, 0, path=value.path)
+    if result.by_program or masking.is_excluded(value, prompt.config.exclude_tools):
+        return StubPlan(result, current, sizes)
     # Nothing is stored yet, so stubs are sized with a citation that is as long as a real one.
     ref = Output("any").ref
     citation = replacer.citation(Stored(ref, f"{replacer.store.backend.folder}/pack-{ref}.txt", 0, (1000, 2000)))
-    text, title = (current.shown, current.title) if current else (result.text, replacer.title(result))
+    text, title = (current.shown, current.title) if current else (value.text, replacer.title(value))
     fragments, output = [] if current else masking.fragments(text, sizes.kind), None
     if is_stub := bool(current and not current.is_preview):
         units = whole = count(text)
         bare = count(without_fragments(text))
     else:
         # Pointers are no use once they are out of the prompt, so it is the whole text that is stored with any images.
-        stored_text = result.text if current and current.sources else text
-        output = Output(stored_text, masking.origin(result), images) if images or not current else None
+        stored_text = value.text if current and current.sources else text
+        output = Output(stored_text, masking.origin(value), images) if images or not current else None
         stub, units = masking.stub(title, citation, fragments), count(text) + IMAGE_UNITS * len(images)
         # Which names a stub keeps is known only once the batch is, and it seldom fills its allowance.
         names = round(allowance(prompt, units) / 2)
@@ -150,15 +150,15 @@ def plan_stub(prompt: Prompt, replacer: "Replacer", slot: Slot, current: Replace
         bare = count(without_fragments(stub)) + names
     sizes.saving = _worthwhile(units - whole)
     sizes.fragments_saving = max(0, whole - bare) if sizes.saving or is_stub else _worthwhile(units - bare)
-    if sizes.kind == "edit" and slot.call:
-        measure, earlier = prompt.history.meter.argument_units, prompt.view.decision(slot.call.key)
-        now = measure(json.loads(earlier.shown) if earlier else result.arguments)
-        partly, wholly = (measure(LargeArguments(slot, only).stubbed(lambda _: citation)) for only in (True, False))
+    if sizes.kind == "edit" and result.call:
+        measure, earlier = prompt.history.meter.argument_units, prompt.view.decision(result.call.key)
+        now = measure(json.loads(earlier.shown) if earlier else value.arguments)
+        partly, wholly = (measure(LargeArguments(result, only).stubbed(lambda _: citation)) for only in (True, False))
         sizes.replaced_text_saving = _worthwhile(now - partly)
         sizes.arguments_saving = _worthwhile(now - sizes.replaced_text_saving - wholly)
-    sizes.call = digest(result.tool, dumps(result.arguments)) if slot.call else ""
-    sizes.content, sizes.retrieved = digest(text, *images), replacer.reads_back(result)
-    return StubPlan(slot, current, sizes, title, tuple(fragments), output)
+    sizes.call = digest(value.tool, dumps(value.arguments)) if result.call else ""
+    sizes.content, sizes.retrieved = digest(text, *images), replacer.reads_back(value)
+    return StubPlan(result, current, sizes, title, tuple(fragments), output)
 
 
 def _worthwhile(saving: float) -> float:

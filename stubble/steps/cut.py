@@ -87,22 +87,28 @@ def _compact_on_the_server(draft: Draft, create: Callable[..., object], target: 
         return
     span = Span(next((n for n in starts if room.tokens - room.scale * prompt.view.ends[n - 1] <= target), starts[-1]))
     archive = _archive(draft, span)
-    older = place_markers(prompt, assemble(prompt, edited=bool(draft.edits), rows=span.end)).request
+    older = place_markers(prompt, assemble(prompt, edited=bool(draft.edits), messages=span.end)).request
     response = plain(create(**server.compaction_request(older, prompt.config.summary_instructions)))
     if usage := prompt.format.usage(response):
         draft.summary_usage = usage
         reason += f"; the summary took {usage.billed_tokens:,} input and {usage.output_tokens:,} output tokens"
     # The note goes at the end: anywhere earlier, it would invalidate the thinking that the signed block keeps.
-    note, kept = archive.note(), prompt.rows[span.end :]
-    after_user = max(row.position + bool(row.entry) for row in prompt.rows if row.role == "user")
+    note, kept = archive.note(), prompt.messages[span.end :]
+    after_user = max(message.position + bool(message.original) for message in prompt.messages if message.role == "user")
     inserts = [
         Insert(position=0, message=server.compaction_message(response)),
-        *(Insert(position=row.position, message=row.parsed.snapshot) for row in kept if not row.entry),
+        *(
+            Insert(position=message.position, message=message.parsed.snapshot)
+            for message in kept
+            if not message.original
+        ),
         Insert(position=after_user, message=prompt.format.text_message("user", note)),
     ]
-    messages = [row.parsed.snapshot for row in prompt.rows]
+    messages = [message.parsed.snapshot for message in prompt.messages]
     if lapsed := server.lapsed_state(messages[prompt.view.start : span.end], messages[span.end :]):
-        following: Role = next((row.role for row in kept if row.entry and row.position >= after_user), "assistant")
+        following: Role = next(
+            (message.role for message in kept if message.original and message.position >= after_user), "assistant"
+        )
         inserts.append(Insert(position=after_user, message=lapsed))
         inserts += fillers(prompt.format, "system", following, after_user)
     ordered = tuple(sorted(inserts, key=lambda insert: insert.position))

@@ -70,7 +70,7 @@ def _trim_for_bytes(draft: Draft) -> None:
 def _is_surely_too_long(prompt: Prompt) -> bool:
     """An error sends nothing, so no later usage could correct a wrong figure. It must not rest on one."""
     room, extra = prompt.room, prompt.state.extra_units
-    units = room.units - sum(extra.get(key, 0) for row in prompt.rows for key in row.parsed.unsized)
+    units = room.units - sum(extra.get(key, 0) for message in prompt.messages for key in message.parsed.unsized)
     return min(room.tokens, _ORDINARY_ERROR * room.calibration.usual_scale * units) > room.limits.certain
 
 
@@ -85,9 +85,9 @@ def _needs_a_cut(prompt: Prompt) -> bool:
 
 def _what_takes_the_room(prompt: Prompt) -> str:
     units = Counter({"the system prompt": prompt.head.system_units, "tool definitions": prompt.head.tool_units})
-    for row in prompt.rows[prompt.view.start :]:
-        for block, size in zip(row.parsed.message.blocks, row.parsed.block_units, strict=True):
-            units[_NAMES.get(block.kind, f"{row.role} messages")] += size
+    for message in prompt.messages[prompt.view.start :]:
+        for block, size in zip(message.parsed.neutral.blocks, message.parsed.block_units, strict=True):
+            units[_NAMES.get(block.kind, f"{message.role} messages")] += size
     room, limits = prompt.room, prompt.room.limits
     parts = ", ".join(f"{name} {size * room.scale:,.0f}" for name, size in units.most_common() if size)
     source = (

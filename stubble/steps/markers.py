@@ -12,10 +12,10 @@ from stubble.prompt.prompt import Prompt
 _MARKER_FIELDS = {"cache_control", "cachePoint", "prompt_cache_breakpoint"}
 
 
-def assemble(prompt: Prompt, *, edited: bool, rows: int | None = None) -> Json:
-    """The request without stubble's markers. `edited` says that this call made an edit; `rows` keeps only so many."""
+def assemble(prompt: Prompt, *, edited: bool, messages: int | None = None) -> Json:
+    """The request without stubble's markers. `edited` says that this call made an edit; `messages` keeps only so many."""
     cache_key = "" if prompt.config.ttl == "off" or is_rejected(prompt.state, "prompt_cache_key") else prompt.cache_key
-    request = prompt.format.assemble(prompt.request, _outgoing_messages(prompt)[:rows], prompt.facts, cache_key)
+    request = prompt.format.assemble(prompt.request, _outgoing_messages(prompt)[:messages], prompt.facts, cache_key)
     # The provider does not remember this setting, so it goes on every request from the first edit on.
     if (edited or prompt.state.edited) and prompt.rules.asks_to_drop and _may_hold_invalid_thinking(prompt):
         request = prompt.format.dropping_thinking(request)
@@ -24,7 +24,7 @@ def assemble(prompt: Prompt, *, edited: bool, rows: int | None = None) -> Json:
 
 
 def place_markers(prompt: Prompt, request: Json, settled: int | None = None) -> Staked:
-    """`request` holds the prompt's rows, or the first of them. `settled` is the row that the next batch will keep."""
+    """`request` holds the prompt's messages, or the first of them. `settled` is the message that the next batch will keep."""
     adapter = prompt.format.adapter(prompt.facts)
     if adapter is None or prompt.envelope.server_history:
         return Staked(request)
@@ -32,8 +32,8 @@ def place_markers(prompt: Prompt, request: Json, settled: int | None = None) -> 
     for site, section in ((TOOLS, "tools"), (SYSTEM, "system")):
         if own_ttl := prompt.state.own_markers.get(section):
             sites[site] = unmarked(sites[site], own_ttl)
-    messages = len(sites) - FIRST_MESSAGE
-    with_markers = [index for index in prompt.view.marked if index < messages]
+    count = len(sites) - FIRST_MESSAGE
+    with_markers = [index for index in prompt.view.marked if index < count]
     # A TTL that the user has set wins over the one in a client's own markers.
     if prompt.config.ttl in ("5m", "1h") and not prompt.envelope.from_framework:
         for site in (TOOLS, SYSTEM, *(FIRST_MESSAGE + index for index in with_markers)):
@@ -41,16 +41,17 @@ def place_markers(prompt: Prompt, request: Json, settled: int | None = None) -> 
         if top_level_ttl(request):
             request = request | _retimed_top_level(request, ttl_of(prompt))
     request = adapter.with_sites(request, sites)
-    length, passing_blocks = _lasting_part(prompt, min(messages, prompt.view.finished))
-    rows = prompt.rows[:length]
+    length, passing_blocks = _lasting_part(prompt, min(count, prompt.view.finished))
+    messages = prompt.messages[:length]
     marked = prompt.state.sent.marked if prompt.state.sent else None
     scale, head, head_units = prompt.room.scale, prompt.head, prompt.head.units
     layout = Layout(
         tools=scale * head.tool_units,
-        system=scale * head.system_units or (scale * rows[0].units if rows and rows[0].role == "system" else 0),
-        ends=[scale * (head_units + end) for end in prompt.view.ends[: len(rows)]],
-        turn_start=prompt.view.turn_start(len(rows)),
-        previous=marked if marked is not None and marked < min(len(rows), prompt.rows_cached) else None,
+        system=scale * head.system_units
+        or (scale * messages[0].units if messages and messages[0].role == "system" else 0),
+        ends=[scale * (head_units + end) for end in prompt.view.ends[: len(messages)]],
+        turn_start=prompt.view.turn_start(len(messages)),
+        previous=marked if marked is not None and marked < min(len(messages), prompt.messages_cached) else None,
         settled=settled,
         passing_blocks=passing_blocks,
     )
@@ -72,18 +73,22 @@ def _retimed_top_level(request: Json, ttl: Ttl) -> Json:
     return retimed({"cache_control": request["cache_control"]}, ttl)
 
 
-def _lasting_part(prompt: Prompt, rows: int) -> tuple[int, int]:
-    """How many rows the next request is likely to repeat, and how many blocks of the last of them it will lack.
+def _lasting_part(prompt: Prompt, messages: int) -> tuple[int, int]:
+    """How many messages the next request is likely to repeat, and how many blocks of the last of them it will lack.
 
     A caller that took a reminder off the end of its last request will do so again. An entry behind one is never read.
     """
-    state, least = prompt.state, min(rows, prompt.view.last_reply + 1)
-    while rows > least and prompt.view.finished - rows < state.passing_messages and not prompt.rows[rows - 1].slots:
-        rows -= 1
-    if not state.passing_blocks or rows <= least:
-        return rows, 0
-    blocks = prompt.rows[rows - 1].parsed.message.blocks
-    return (rows, 1) if len(blocks) > 1 and blocks[-1].kind == "text" else (rows - 1, 0)
+    state, least = prompt.state, min(messages, prompt.view.last_reply + 1)
+    while (
+        messages > least
+        and prompt.view.finished - messages < state.passing_messages
+        and not prompt.messages[messages - 1].results
+    ):
+        messages -= 1
+    if not state.passing_blocks or messages <= least:
+        return messages, 0
+    blocks = prompt.messages[messages - 1].parsed.neutral.blocks
+    return (messages, 1) if len(blocks) > 1 and blocks[-1].kind == "text" else (messages - 1, 0)
 
 
 def added_fields(prompt: Prompt, staked: Staked) -> list[str]:
@@ -98,23 +103,25 @@ def added_fields(prompt: Prompt, staked: Staked) -> list[str]:
 
 
 def has_signed_summary(prompt: Prompt) -> bool:
-    server, rows = prompt.format.server_context, prompt.rows
-    return bool(server and rows and rows[0].compacts and server.is_signed_summary(rows[0].parsed.snapshot))
+    server, messages = prompt.format.server_context, prompt.messages
+    return bool(server and messages and messages[0].compacts and server.is_signed_summary(messages[0].parsed.snapshot))
 
 
 def _outgoing_messages(prompt: Prompt) -> list[Json]:
     """Of the markers that the messages came with, only the caller's own stay, and only if this model takes them."""
     messages = prompt.view.outgoing()
     for index in prompt.view.marked:
-        row, own = prompt.rows[index], prompt.state.own_markers
+        message, own = prompt.messages[index], prompt.state.own_markers
         # A message that was fed back with stubble's marker may have been masked since, which gave it a new digest.
-        own_ttl = own.get(row.parsed.digest) or (own.get(row.entry.parsed.digest) if row.entry else None)
-        message = unmarked(messages[index], own_ttl) if own_ttl else messages[index]
-        messages[index] = prompt.format.without_foreign_markers(message, prompt.facts)
+        own_ttl = own.get(message.parsed.digest) or (
+            own.get(message.original.parsed.digest) if message.original else None
+        )
+        neutral = unmarked(messages[index], own_ttl) if own_ttl else messages[index]
+        messages[index] = prompt.format.without_foreign_markers(neutral, prompt.facts)
     return messages
 
 
 def _may_hold_invalid_thinking(prompt: Prompt) -> bool:
     if prompt.rules.preserves:
         return any(event.invalidated for event in prompt.ledger.events)
-    return any(row.thinks for row in prompt.rows)
+    return any(message.thinks for message in prompt.messages)

@@ -58,11 +58,11 @@ def mask_latest_arguments(draft: Draft) -> None:
     """This is for a latest exchange that cannot fit. The model wrote these arguments, so it has seen them."""
     prompt = draft.prompt
     whole = [
-        slot
-        for slot in prompt.unseen_slots()
-        if slot.call and slot.call.key and not prompt.view.decision(slot.call.key)
+        result
+        for result in prompt.unseen_results()
+        if result.call and result.call.key and not prompt.view.decision(result.call.key)
     ]
-    plans = [draft.replacer.plan(prompt, slot) for slot in whole if LargeArguments(slot).outputs()]
+    plans = [draft.replacer.plan(prompt, result) for result in whole if LargeArguments(result).outputs()]
     if plans and prompt.first_editable(forced=True) <= prompt.view.last_reply:
         _apply(draft, Batch("the latest exchange did not fit", 0, arguments=frozenset(range(len(plans)))), plans)
 
@@ -75,19 +75,19 @@ def describe(
     `forced` says whether the request has to be shrunk. Leave it out to count even what must not change now.
     """
     first = 0 if forced is None else prompt.first_editable(forced=forced)
-    rows, ends, room, scale = prompt.rows, prompt.view.ends, prompt.room, prompt.room.scale
-    editable_from = rows[first].position if first < len(rows) else len(prompt.history.entries)
+    messages, ends, room, scale = prompt.messages, prompt.view.ends, prompt.room, prompt.room.scale
+    editable_from = messages[first].position if first < len(messages) else len(prompt.history.messages)
     plans: list[StubPlan] = []
     items: list[Item] = []
-    for index in range(prompt.view.start, len(rows)):
-        for slot in rows[index].slots:
-            plans.append(replacer.plan(prompt, slot))
-            start = scale * (room.head_units + ends[index] - rows[index].units)
-            call_is_editable = bool(slot.call and slot.call.position >= editable_from)
+    for index in range(prompt.view.start, len(messages)):
+        for result in messages[index].results:
+            plans.append(replacer.plan(prompt, result))
+            start = scale * (room.head_units + ends[index] - messages[index].units)
+            call_is_editable = bool(result.call and result.call.position >= editable_from)
             # A result inside a reply is the provider's own, so it is changed only when nothing else will do.
-            is_editable = slot.position >= editable_from and bool(forced or rows[index].role == "user")
+            is_editable = result.position >= editable_from and bool(forced or messages[index].role == "user")
             items.append(plans[-1].item(start, scale, is_editable, call_is_editable))
-    return masking.Prompt(items, room.tokens, room.limits.budget, len(prompt.unseen_slots()), cache), plans
+    return masking.Prompt(items, room.tokens, room.limits.budget, len(prompt.unseen_results()), cache), plans
 
 
 def _allow_for_pointers(prompt: Prompt, batch: Batch, described: masking.Prompt, plans: Sequence[StubPlan]) -> bool:
@@ -96,12 +96,12 @@ def _allow_for_pointers(prompt: Prompt, batch: Batch, described: masking.Prompt,
     This lowers the savings of such results in `described`, and returns whether the batch had any.
     """
     masked = batch.results | batch.fragments
-    going = {plans[index].slot.content: described.items[index] for index in masked}
+    going = {plans[index].result.content: described.items[index] for index in masked}
     found = False
     for plan in (plan for index, plan in enumerate(plans) if index not in masked):
         if plan.current and (sources := [going[content] for content in plan.current.sources if content in going]):
             count, found = prompt.history.meter.count, True
-            restored = prompt.room.scale * (count(plan.slot.block.text) - count(plan.current.shown))
+            restored = prompt.room.scale * (count(plan.result.block.text) - count(plan.current.shown))
             for item in sources:
                 item.saving = max(0, item.saving - restored / len(sources))
     return found

@@ -11,9 +11,9 @@ from offload.tool_name import TOOL_NAME
 from stubble.config import Config
 from stubble.draft import Draft
 from stubble.ledger.records import Event, State
-from stubble.prompt.entries import Slot
+from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.view import Row
+from stubble.prompt.view import PromptMessage
 from stubble.replacing.names import NameKeeper
 from stubble.replacing.replacer import Replacer
 
@@ -27,7 +27,7 @@ _HIGHEST_SCALE = 4
 
 
 class _Candidate(NamedTuple):
-    slot: Slot
+    result: ToolResult
     units: float
     with_attachments: bool = False
 
@@ -35,43 +35,43 @@ class _Candidate(NamedTuple):
 def offload_new_results(draft: Draft) -> None:
     """Offload each result over its threshold, then the largest of each exchange until that is within its budget."""
     prompt, config, replacer, scale = draft.prompt, draft.prompt.config, draft.replacer, draft.prompt.room.scale
-    rows, chars = new_rows(prompt), _usual_preview_chars(prompt)
+    messages, chars = new_messages(prompt), _usual_preview_chars(prompt)
     budget = max(config.parallel_budget, config.offload_over, config.offload_reads_over)
     oversized: list[_Candidate] = []
     crowding: list[_Candidate] = []
-    for _, group in groupby(rows, key=lambda row: row.slots[0].exchange):
+    for _, group in groupby(messages, key=lambda message: message.results[0].exchange):
         exchange = list(group)
-        smaller, units = [], float(sum(row.units for row in exchange))
+        smaller, units = [], float(sum(message.units for message in exchange))
         # Most exchanges are so small that none of their results needs a closer look.
         if units * scale <= config.offload_over and not prompt.room.is_small:
             continue
         for each in _candidates(prompt, exchange):
-            if replacer.stays_inline(each.slot.result):
+            if replacer.stays_inline(each.result.value):
                 continue
-            if each.units * scale > threshold_for(draft, each.slot):
+            if each.units * scale > threshold_for(draft, each.result):
                 oversized.append(each)
                 units -= each.units - _preview_units(chars)
             else:
                 smaller.append(each)
         crowding += _largest(draft, smaller, units - budget / scale, chars)
-    lowest = min((threshold_for(draft, each.slot) for each in oversized), default=0)
+    lowest = min((threshold_for(draft, each.result) for each in oversized), default=0)
     _offload(draft, oversized, f"over {lowest:,} tokens")
     _offload(draft, crowding, f"the exchange's results were over {budget:,} tokens in all")
 
 
-def new_rows(prompt: Prompt) -> list[Row]:
-    """The rows with results that have not been sent yet."""
-    first = max(prompt.rows_sent, prompt.first_editable(forced=True))
-    rows = [row for row in prompt.rows[first:] if row.slots and row.role == "user"]
-    # Only a request that has changed before its end can hold a row that was sent in another place.
-    sent = set(prompt.state.sent.messages[prompt.rows_sent :] if prompt.state.sent else ())
-    return [row for row in rows if row.parsed.digest not in sent]
+def new_messages(prompt: Prompt) -> list[PromptMessage]:
+    """The messages with results that have not been sent yet."""
+    first = max(prompt.messages_sent, prompt.first_editable(forced=True))
+    messages = [message for message in prompt.messages[first:] if message.results and message.role == "user"]
+    # Only a request that has changed before its end can hold a message that was sent in another place.
+    sent = set(prompt.state.sent.messages[prompt.messages_sent :] if prompt.state.sent else ())
+    return [message for message in messages if message.parsed.digest not in sent]
 
 
-def threshold_for(draft: Draft, slot: Slot) -> int:
+def threshold_for(draft: Draft, result: ToolResult) -> int:
     """In a small window the threshold comes down, unless the user has raised it, for the results of the latest call."""
-    prompt, threshold = draft.prompt, draft.replacer.threshold(slot.result)
-    is_latest = slot.exchange == prompt.history.entries[-1].exchange
+    prompt, threshold = draft.prompt, draft.replacer.threshold(result.value)
+    is_latest = result.exchange == prompt.history.messages[-1].exchange
     if prompt.room.is_small and is_latest and prompt.config.offload_over <= Config.model_fields["offload_over"].default:
         return min(threshold, max(_LOWEST_THRESHOLD, round(prompt.room.for_one_result())))
     return threshold
@@ -81,13 +81,13 @@ def offload_latest_results(draft: Draft, excess_units: float) -> None:
     """This is for a latest exchange that cannot fit. Even results that would stay inline go then, but last."""
     prompt = draft.prompt
     # The latest reply may hold the results of the provider's own tools.
-    first = next((n + 1 for n in reversed(range(prompt.view.last_reply)) if prompt.rows[n].role != "assistant"), 0)
-    rows = prompt.rows[max(first, prompt.first_editable(forced=True)) :]
-    latest = {each.slot: each for each in _candidates(prompt, rows)}
-    for row in () if prompt.envelope.from_framework else rows:
-        for slot in row.slots:
-            if slot.block.attachments and not slot.by_program and "attachments" not in _replaced(prompt, slot):
-                latest[slot] = _Candidate(slot, row.parsed.block_units[slot.index], with_attachments=True)
+    first = next((n + 1 for n in reversed(range(prompt.view.last_reply)) if prompt.messages[n].role != "assistant"), 0)
+    messages = prompt.messages[max(first, prompt.first_editable(forced=True)) :]
+    latest = {each.result: each for each in _candidates(prompt, messages)}
+    for message in () if prompt.envelope.from_framework else messages:
+        for result in message.results:
+            if result.block.attachments and not result.by_program and "attachments" not in _replaced(prompt, result):
+                latest[result] = _Candidate(result, message.parsed.block_units[result.index], with_attachments=True)
     chosen = _largest(draft, [*latest.values()], excess_units, _preview_chars(prompt, [*latest.values()]))
     _offload(draft, chosen, "the latest exchange did not fit")
 
@@ -120,24 +120,29 @@ def offload_from_hook(replacer: Replacer, state: State, result: Result, now: flo
     )
 
 
-def _replaced(prompt: Prompt, slot: Slot) -> str:
-    return replacement.of if (replacement := prompt.replacement(slot)) else ""
+def _replaced(prompt: Prompt, result: ToolResult) -> str:
+    return replacement.of if (replacement := prompt.replacement(result)) else ""
 
 
-def _candidates(prompt: Prompt, rows: Iterable[Row]) -> list[_Candidate]:
+def _candidates(prompt: Prompt, messages: Iterable[PromptMessage]) -> list[_Candidate]:
     candidates, chars = [], _usual_preview_chars(prompt)
-    for slot in (slot for row in rows for slot in row.slots if len(slot.block.text) > chars and not slot.by_program):
-        current = prompt.replacement(slot)
-        if not current or (current.sources and prompt.view.replacement(slot)):
+    for result in (
+        result
+        for message in messages
+        for result in message.results
+        if len(result.block.text) > chars and not result.by_program
+    ):
+        current = prompt.replacement(result)
+        if not current or (current.sources and prompt.view.replacement(result)):
             candidates.append(
-                _Candidate(slot, prompt.history.meter.count(current.shown if current else slot.block.text))
+                _Candidate(result, prompt.history.meter.count(current.shown if current else result.block.text))
             )
     return candidates
 
 
 def _largest(draft: Draft, candidates: Sequence[_Candidate], excess_units: float, chars: int) -> list[_Candidate]:
     chosen = []
-    for each in sorted(candidates, key=lambda each: (draft.replacer.stays_inline(each.slot.result), -each.units)):
+    for each in sorted(candidates, key=lambda each: (draft.replacer.stays_inline(each.result.value), -each.units)):
         if excess_units > 0 and each.units > _preview_units(chars):
             chosen.append(each)
             excess_units -= each.units - _preview_units(chars)
@@ -158,7 +163,7 @@ def _usual_preview_chars(prompt: Prompt) -> int:
 
 def _preview_chars(prompt: Prompt, chosen: Sequence[_Candidate]) -> int:
     """It is less than the setting only where the latest exchange's previews alone would crowd a small budget."""
-    latest = sum(each.slot.exchange == chosen[-1].slot.exchange for each in chosen)
+    latest = sum(each.result.exchange == chosen[-1].result.exchange for each in chosen)
     units_each = prompt.room.for_previews() / prompt.room.scale / max(1, latest)
     return min(_usual_preview_chars(prompt), max(_SHORTEST_PREVIEW_CHARS, int(units_each * _DENSE_CHARS_PER_UNIT)))
 
@@ -167,16 +172,16 @@ def _offload(draft: Draft, chosen: Sequence[_Candidate], reason: str) -> None:
     if not chosen:
         return
     prompt, previews = draft.prompt, []
-    results = [each.slot.with_attachments if each.with_attachments else each.slot.result for each in chosen]
+    results = [each.result.with_attachments if each.with_attachments else each.result.value for each in chosen]
     # Where previews have to be shortened, there is no room for names either.
     chars = _preview_chars(prompt, chosen)
-    names = NameKeeper(prompt, [each.slot for each in chosen]) if chars == prompt.config.preview_chars else None
+    names = NameKeeper(prompt, [each.result for each in chosen]) if chars == prompt.config.preview_chars else None
     with draft.storing():
         for each, preview in zip(chosen, draft.replacer.previews(results, chars, names), strict=True):
-            key = each.slot.loose_key if prompt.envelope.continues else each.slot.key
+            key = each.result.loose_key if prompt.envelope.continues else each.result.key
             replaced = "text and attachments" if each.with_attachments else "text"
             if preview:
-                previews.append(preview.model_copy(update={"key": key, "content": each.slot.content, "of": replaced}))
+                previews.append(preview.model_copy(update={"key": key, "content": each.result.content, "of": replaced}))
         if len(previews) < len(chosen):
             raise StorageError(f"These results together are larger than max_bytes ({prompt.config.max_bytes:,}).")
     if previews:

@@ -21,12 +21,12 @@ def server_makes_room(prompt: Prompt) -> bool:
         return room.tokens + room.limits.reserve <= prompt.facts.window
     if not clears_on_the_server(prompt):
         return False
-    slots = [(row, slot) for row in prompt.rows[prompt.view.start :] for slot in row.slots]
-    old = slots[: max(0, len(slots) - _keep(prompt))]
+    results = [(message, result) for message in prompt.messages[prompt.view.start :] for result in message.results]
+    old = results[: max(0, len(results) - _keep(prompt))]
     clearable = (
-        row.parsed.block_units[slot.index]
-        for row, slot in old
-        if not masking.is_excluded(slot.result, prompt.config.exclude_tools)
+        message.parsed.block_units[result.index]
+        for message, result in old
+        if not masking.is_excluded(result.value, prompt.config.exclude_tools)
     )
     return room.scale * (room.units - sum(clearable)) <= room.safe()
 
@@ -64,7 +64,7 @@ def _compacts(prompt: Prompt) -> bool:
 
 def _keep(prompt: Prompt) -> int:
     """The server must not clear a result that the model has yet to see."""
-    return max(prompt.config.keep, len(prompt.unseen_slots()))
+    return max(prompt.config.keep, len(prompt.unseen_results()))
 
 
 def _is_excluded(prompt: Prompt, tool: str) -> bool:

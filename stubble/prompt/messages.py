@@ -16,7 +16,7 @@ from stubble.prompt.measure import ParsedMessage
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ToolCall:
     """`position` is its message's index in the history, and `index` its block's in that message."""
 
     key: str
@@ -27,7 +27,7 @@ class Call:
 
 
 @dataclass(eq=False, slots=True)
-class Slot:
+class ToolResult:
     """A result's place in the history. `loose_key` is its content alone, for when the provider holds the history.
 
     Some agents send a result as the user's text. `rest` is what follows the result in that text, such as a new task.
@@ -40,7 +40,7 @@ class Slot:
     index: int
     exchange: int
     block: Block
-    call: Call | None
+    call: ToolCall | None
     rest: str = ""
     argument: str = ""
     memo: Any = None
@@ -54,7 +54,7 @@ class Slot:
         return self.block.by_program or bool(self.call and self.call.block.by_program)
 
     @property
-    def result(self) -> Result:
+    def value(self) -> Result:
         block = self.block
         tool, arguments = (self.call.block.tool, self.call.block.arguments) if self.call else (block.tool, None)
         # Stubs and settings go by the tool that ran, and not by the one that a catalog passed the call through.
@@ -65,13 +65,11 @@ class Slot:
     @property
     def with_attachments(self) -> Result:
         """The result with each of its documents as a further line of JSON."""
-        return replace(
-            self.result, text="\n".join(filter(None, [self.block.text, *map(dumps, self.block.attachments)]))
-        )
+        return replace(self.value, text="\n".join(filter(None, [self.block.text, *map(dumps, self.block.attachments)])))
 
 
 @dataclass(eq=False, slots=True)
-class Entry:
+class HistoryMessage:
     """One of the caller's messages. `prefix` is a hash of all the messages up to it.
 
     `keys` are those of its results, calls and thinking blocks: a decision names what it replaces by one of them.
@@ -86,19 +84,19 @@ class Entry:
     reply: str = ""
     fed_back: bool = False
     units_so_far: int = 0
-    calls: list[Call] = field(default_factory=list)
-    slots: list[Slot] = field(default_factory=list)
-    written: list[Slot] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
+    results: list[ToolResult] = field(default_factory=list)
+    written: list[ToolResult] = field(default_factory=list)
     keys: tuple[str, ...] = ()
     memo: Any = None
 
     @property
     def user_text(self) -> str | None:
         """What a person wrote in the message, or None if it is not a person's."""
-        message = self.parsed.message
+        message = self.parsed.neutral
         if message.role != "user" or message.holds_state:
             return None
-        results = {slot.index for slot in self.slots}
+        results = {result.index for result in self.results}
         blocks = [block for index, block in enumerate(message.blocks) if index not in results]
         texts = [block.text for block in blocks if block.kind == "text" and block is not added_text(message)]
         if texts:
