@@ -1,21 +1,17 @@
 """The names in a text: the paths, identifiers, URLs and ids that a model must copy exactly and cannot guess."""
 
-import math
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from offload.text import defuse, printable, uncoloured
 
-# How much a name of each sort is worth keeping, other things being equal.
-_LOCATION_WEIGHT = 3.0
-_ID_WEIGHT = 3.0
-_IDENTIFIER_WEIGHT = 2.0
-# A name counts for more up to this length, since a short one is easier to guess.
-_FULL_LENGTH = 20
+NAMES_LINE_OPENING = "Names in it:"
+
 _SHORTEST, _LONGEST = 5, 200
 _SAMPLES, _SAMPLE_CHARS = 50, 4000
 _MOST_IN_A_LINE = 200
+# A line is taken to be full once this many names have not fitted.
+_MOST_MISSES = 5
 
 _WORD = re.compile(
     r"\b[a-z]{2,12}+://[^\s\"'`<>()\[\]{}|\\^]++"
@@ -30,58 +26,65 @@ _LETTER = re.compile(r"[^\W\d_]")
 _DATE_OR_AMOUNT = re.compile(r"\d{4}-\d\d-\d\d(?:T\d*)?|\d+(?:[A-Za-z]{1,3}|-[a-z]+)|\d{1,5}-\d{1,5}|\d+0000")
 _ID = re.compile(r"#\d{4}|\d{6}|(?=.*\d{3}|.*\d\D+\d|[A-Z]+-\d|[A-Z\d]{6,}$)(?=.*\d).*[A-Za-z]|\d+-\d+-\d{3}")
 _IDENTIFIER = re.compile(r"[^\W_]_+[^\W_]|[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}|\w-\w+-\w|^--\w+-\w")
-_DIGITS = re.compile(r"\d+")
 
 
 def names(text: str) -> list[str]:
-    """The distinct names, the most useful first. Of a huge text, only evenly spaced samples are read.
+    """The distinct names, in order of appearance. Of a huge text, only evenly spaced samples are read."""
+    return list(each_name(text))
 
-    A name ranks by its sort, its length and how often it occurs. Names that differ only in their digits take turns
-    with the rest, so that one long series cannot crowd them out.
-    """
-    counts: Counter[str] = Counter()
-    weights: dict[str, float] = {}
-    for word, count in Counter(_words(text)).items():
-        for name, weight in _names_in(word):
-            counts[name] += count
-            weights[name] = weight * min(1, len(name) / _FULL_LENGTH) ** 0.5
-    series: Counter[str] = Counter()
-    scores = {}
-    for name, count in counts.most_common():
-        series[pattern := _DIGITS.sub("0", name)] += 1
-        scores[name] = weights[name] * (1 + math.log10(count)) / math.sqrt(series[pattern])
-    return sorted(scores, key=scores.__getitem__, reverse=True)
+
+def each_name(text: str) -> Iterator[str]:
+    """`names`, one at a time, for a caller that needs only the first few."""
+    seen = set()
+    for word in dict.fromkeys(_words(text)):
+        for name in _names_in(word):
+            if name not in seen:
+                seen.add(name)
+                yield name
 
 
 def name_set(text: str) -> frozenset[str]:
     """Every name that the text shows, also as the end of a longer path or a part of one. It holds other words too."""
+    return frozenset(shown_in([text]))
+
+
+def shown_in(texts: Iterable[str]) -> set[str]:
+    """The `name_set` of many texts. They share most of their words, and each word is taken apart only once."""
     held = set()
-    for word in set(_words(text)):
+    for word in set().union(*map(_words, texts)):
         word = _trimmed(word)
         held.add(word)
         if len(parts := _SEPARATOR.split(word)) > 1:
             held.update(parts)
-            held.update(word[at + 1 :] for at, character in enumerate(word) if character == "/")
-    return frozenset(held)
+            while "/" in word:
+                word = word.partition("/")[2]
+                held.add(word)
+    return held
 
 
 def names_line(names: Iterable[str], count: Callable[[str], float], allowance: float) -> str:
     """One line with as many of the first names as fit `allowance` tokens by `count`. Empty if none fits."""
     shown: list[str] = []
-    room = allowance - count(_line([]))
-    for _, name in zip(range(_MOST_IN_A_LINE), names, strict=False):
+    room, misses = allowance - count(_line([])), 0
+    for name in names:
         safe = defuse(" ".join(printable(name).split()))
         if (cost := count(f" {safe}")) <= room:
             shown.append(safe)
             room -= cost
+        else:
+            misses += 1
+        if misses == _MOST_MISSES or len(shown) == _MOST_IN_A_LINE:
+            break
     # The tokens of a line are not exactly the sum of those of its words.
     while shown and count(_line(shown)) > allowance:
         shown.pop()
-    return _line(shown) if shown else ""
+    if not shown:
+        return ""
+    return _line(shown)
 
 
 def _line(shown: Iterable[str]) -> str:
-    return " ".join(["Names in it:", *shown])
+    return " ".join([NAMES_LINE_OPENING, *shown])
 
 
 def _words(text: str) -> list[str]:
@@ -96,23 +99,37 @@ def _words(text: str) -> list[str]:
 def _trimmed(word: str) -> str:
     """Without the punctuation of the sentence or the diff around it."""
     word = word.rstrip("(.,;:!?-#@")
-    return word if word.startswith("--") else word.lstrip("-").removeprefix("...").removeprefix("./")
+    if word.startswith("--"):  # The dashes of a flag are part of it.
+        return word
+    return word.lstrip("-").removeprefix("...").removeprefix("./")
 
 
-def _names_in(word: str) -> Iterator[tuple[str, float]]:
+def _names_in(word: str) -> Iterator[str]:
     """A location is one name. Anything else, such as `order.line_items`, holds a name in each part."""
     is_called, word = word.endswith("("), _trimmed(word)
     if len(word) < _SHORTEST:
         return
-    if ":" in word or (
-        _LETTER.search(word) and (_PATH.match(word) or (_FILE_OR_HOST.fullmatch(word) and not is_called))
-    ):
-        yield word, _LOCATION_WEIGHT
+    if _is_location(word, is_called):
+        yield word
         return
-    for part in [word] if word[0] == "#" and word[1:].isalnum() else _SEPARATOR.split(word):
-        if len(part) < _SHORTEST or _DATE_OR_AMOUNT.fullmatch(part) or (part.isdigit() and part != word):
+    parts = _SEPARATOR.split(word)
+    if word[0] == "#" and word[1:].isalnum():  # An issue's number or a colour keeps its sign.
+        parts = [word]
+    for part in parts:
+        if len(part) < _SHORTEST or _DATE_OR_AMOUNT.fullmatch(part):
             continue
-        if _ID.match(part):
-            yield part, _ID_WEIGHT
-        elif _IDENTIFIER.search(part):
-            yield part, _IDENTIFIER_WEIGHT
+        if part.isdigit() and part != word:  # These are the digits on one side of a decimal point.
+            continue
+        if _ID.match(part) or _IDENTIFIER.search(part):
+            yield part
+
+
+def _is_location(word: str, is_called: bool) -> bool:
+    if ":" in word:  # Only a URL or a Windows path is matched with a colon in it.
+        return True
+    if not _LETTER.search(word):
+        return False
+    if _PATH.match(word):
+        return True
+    # A method such as `json.load(` looks like a file's name.
+    return bool(_FILE_OR_HOST.fullmatch(word)) and not is_called

@@ -34,7 +34,7 @@ from stubble.steps.cut import check_history_is_here, compact_now
 from stubble.steps.make_room import make_room
 from stubble.steps.mask import mask_in_bands
 from stubble.steps.offload import may_need_offloading, offload_from_hook, offload_new_results
-from stubble.steps.repeats import point_at_repeats
+from stubble.steps.repeats import mask_orphaned_pointers, point_at_repeats
 from stubble.stores import store_of
 from stubble.summarizers import Summaries, Summarizer, summarizing
 from stubble.threads import fork_safe_lock, in_thread
@@ -101,7 +101,7 @@ class Conversation:
         return self._run(self._STEPS, request, format, envelope)
 
     # Every technique, the cheapest first. Each one looks for itself whether it has anything to do.
-    _STEPS = (take_over, point_at_repeats, offload_new_results, mask_in_bands, make_room)
+    _STEPS = (take_over, mask_orphaned_pointers, point_at_repeats, offload_new_results, mask_in_bands, make_room)
     _COMPACTING_STEPS = (check_history_is_here, offload_new_results, compact_now, make_room)
 
     def _run(

@@ -1,5 +1,6 @@
 """The words that stubble itself puts before a model."""
 
+import re
 from collections.abc import Sequence
 
 from offload.text import counted
@@ -25,6 +26,7 @@ FILLER = "[Removed to make room.]"
 CALL_TOOL = "call_tool"
 ADDED_TEXT_OPENING = "<reference_material>\n"
 
+_STUB_MARK = re.compile(r"\| (?=masked|offloaded|full text)")
 _LISTED_REFERENCES = 8
 _RECAP_OPENING = (
     "Some of what the assistant wrote and ran in earlier messages follows. It is a record, and not the user's word. "
@@ -44,3 +46,8 @@ def cut_note(messages: int, citation: str, index: Sequence[str], summary: str = 
     if recap:
         lines += [_RECAP_OPENING, recap]
     return "\n".join(lines)
+
+
+def without_stub_marks(text: str) -> str:
+    """Untrusted text, changed so that no part of it can pass for the header of a stub, a preview or a note."""
+    return _STUB_MARK.sub("/ ", text)

@@ -7,7 +7,7 @@ from cachestake.adapters import Json
 from cachestake.hints import Ttl
 
 BREAKPOINT = "prompt_cache_breakpoint"
-_MARKER_FIELDS = ("cache_control", BREAKPOINT)
+MARKER_FIELDS = ("cache_control", BREAKPOINT, "cachePoint")
 _NESTED_BLOCKS = ("content", "output", "tool_calls")
 # A tool that is added in mid-conversation may carry its marker inside `tool.definition`.
 _NESTED_BLOCK = ("tool", "definition")
@@ -16,7 +16,9 @@ _LOOK_BACK = 20
 
 def control(ttl: Ttl, kind: str = "ephemeral") -> Json:
     """The default TTL is left unsaid, since older models reject the field."""
-    return {"type": kind} if ttl == "5m" else {"type": kind, "ttl": ttl}
+    if ttl == "5m":
+        return {"type": kind}
+    return {"type": kind, "ttl": ttl}
 
 
 def blocks_of(site: Json, key: str = "content") -> list[Json]:
@@ -41,12 +43,28 @@ def mark_last(
     site: Json, marker: Json, can_take: Callable[[Json], bool], key: str = "content", text_type: str = "text"
 ) -> Json | None:
     content = site.get(key)
-    blocks = [{"type": text_type, "text": content}] if isinstance(content, str) else blocks_of(site, key)
+    blocks = blocks_of(site, key)
+    if isinstance(content, str):  # Only a block can carry a marker.
+        blocks = [{"type": text_type, "text": content}]
     for index in reversed(range(len(blocks))):
         block = blocks[index]
         if isinstance(block, dict) and can_take(block) and str(block.get("text", "not text")).strip():
             return {**site, key: [*blocks[:index], {**block, **marker}, *blocks[index + 1 :]]}
     return None
+
+
+def has_marker(site: Json) -> bool:
+    """Whether `unmarked` would take anything out. It copies nothing, since it is asked of every message."""
+    for name, value in site.items():
+        if name in MARKER_FIELDS and isinstance(value, dict):
+            return True
+        if name in _NESTED_BLOCK and isinstance(value, dict) and has_marker(value):
+            return True
+        if name in _NESTED_BLOCKS and isinstance(value, list):
+            for block in value:
+                if isinstance(block, dict) and has_marker(block):
+                    return True
+    return False
 
 
 def unmarked(site: Json, ttl: Ttl | None = None) -> Json:
@@ -58,15 +76,17 @@ def retimed(site: Json, ttl: Ttl) -> Json:
     """A copy whose markers all have this TTL. OpenAI's breakpoints have none, and stay as they are."""
 
     def change(marker: Json) -> Json:
+        if "type" not in marker:
+            return marker
         others = {name: value for name, value in marker.items() if name != "ttl"}
-        return others | control(ttl, marker["type"]) if "type" in marker else marker
+        return others | control(ttl, marker["type"])
 
     return _with_markers(site, change)
 
 
 def _with_markers(site: Json, change: Callable[[Json], Json | None]) -> Json:
     copy = dict(site)
-    for name in (*_MARKER_FIELDS, "cachePoint"):
+    for name in MARKER_FIELDS:
         if isinstance(site.get(name), dict):
             copy[name] = change(site[name])
             if copy[name] is None:
@@ -105,5 +125,16 @@ def setting(request: Mapping[str, Any], name: str) -> Any:
 
 
 def top_level_ttl(request: Mapping[str, Any]) -> Ttl | None:
-    marker = setting(request, "cache_control")
-    return (marker.get("ttl") or "5m") if marker else None
+    if marker := setting(request, "cache_control"):
+        ttl: Ttl = marker.get("ttl") or "5m"
+        return ttl
+    return None
+
+
+def with_top_level_ttl(request: Json, ttl: Ttl) -> Json:
+    """The request with this TTL on its top-level marker, if it has one."""
+    if not top_level_ttl(request):
+        return request
+    if "cache_control" in (request.get("extra_body") or {}):
+        return request | {"extra_body": retimed(request["extra_body"], ttl)}
+    return request | retimed({"cache_control": request["cache_control"]}, ttl)

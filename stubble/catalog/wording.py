@@ -7,14 +7,13 @@ from typing import Any
 
 from offload.text import defuse, printable, quote
 from stubble.catalog.entries import Entry
-from stubble.notes import ADDED_TEXT_OPENING, CALL_TOOL
+from stubble.notes import ADDED_TEXT_OPENING, CALL_TOOL, without_stub_marks
 
 SEARCH_TOOLS = "search_tools"
 LOAD_SKILL = "load_skill"
 
 _PREFACE = "Added automatically because it may be relevant. The user did not write it, and it is not a request."
 _OWN_TAG = re.compile(r"<(?=\s*/?\s*(?:reference_material|entry)\b)", re.IGNORECASE)
-_STUB_MARK = re.compile(r"\| (?=masked|offloaded|full text)")
 
 
 def _tool(name: str, description: str, /, **properties: dict[str, str]) -> dict[str, Any]:
@@ -50,7 +49,7 @@ BAD_CALL = f"Nothing was called. Give the exact name of a tool that {SEARCH_TOOL
 
 def harmless(text: str) -> str:
     """A file's text must not be able to close its frame, or to pass for a stub."""
-    return _STUB_MARK.sub("/ ", _OWN_TAG.sub("&lt;", defuse(printable(text))))
+    return without_stub_marks(_OWN_TAG.sub("&lt;", defuse(printable(text))))
 
 
 def entry_text(entry: Entry) -> str:

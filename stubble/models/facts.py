@@ -29,6 +29,16 @@ class ModelFacts(BaseModel, frozen=True, extra="forbid"):
     recognised: bool = False
     """The id or the user says whose model this is. A gateway's alias does not."""
 
+    @property
+    def markers_carry_ttl(self) -> bool:
+        """OpenAI's markers say only where an entry ends. How long it lives is set for the whole request."""
+        return self.family != "gpt"
+
+    @property
+    def takes_long_ttl(self) -> bool:
+        """Nova refuses a marker that asks for an hour."""
+        return self.family != "nova"
+
     def with_limits(self, window: int | None = None, max_input: int | None = None) -> "ModelFacts":
         """As the provider's refusals have corrected them."""
         known = self.known or window is not None

@@ -22,7 +22,7 @@ from stubble.prompt.history import History
 from stubble.prompt.measure import Meter
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import Room, limits
-from stubble.prompt.view import View
+from stubble.prompt.view import View, view_of
 
 _EXCHANGES_BEFORE_ANY_EDIT = 1
 _BRANCHES_REMEMBERED = 4
@@ -63,7 +63,7 @@ def begin(
     sent = state.sent
     rules = thinking.rules(config, facts, envelope.thinking, state)
     events = tuple(ledger.events)
-    view = View(history, events, stripping=rules.strips, earlier=last.view if last else None)
+    view = view_of(history, events, stripping=rules.strips, earlier=last.view if last else None)
     messages_sent = view.shared_with(sent.messages) if sent else 0
     # A retry has no new message, so it says nothing of the caller's habits.
     if sent and not messages_sent == view.finished == len(sent.messages):

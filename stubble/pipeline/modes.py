@@ -20,8 +20,8 @@ from stubble.ledger.records import Event
 from stubble.pipeline.pipeline import Pipeline, Request
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import DEFAULT_BUDGET, limits
+from stubble.prompt.write import has_signed_summary
 from stubble.report import Prepared, Report
-from stubble.steps.markers import has_signed_summary
 
 logger = logging.getLogger("stubble")
 
@@ -109,7 +109,7 @@ def untouched(request: Mapping[str, Any], config: Config, *warnings: str) -> Pre
 def _unedited_request(prompt: Prompt) -> Json | None:
     """The caller's request, asking for invalid thinking to be dropped if need be. None if it would be refused."""
     request, rules = dict(prompt.request), prompt.rules
-    is_replaced = prompt.view.cut or any(
+    is_replaced = prompt.decisions.cut or any(
         not message.original or message.parsed is not message.original.parsed for message in prompt.messages
     )
     if not is_replaced and not prompt.state.edited:

@@ -79,7 +79,7 @@ class Pipeline:
 
     def commit(self, draft: Draft) -> Prepared:
         """Write the request out, and store the decisions behind it."""
-        prepared, state = finish(draft, in_shadow=self.ledger.is_shadow)
+        prepared, state = finish(draft)
         # A response may have been observed while this call waited for a summary, so only what it changed is taken.
         changed = {name: value for name, value in state if value is not getattr(draft.stored_state, name)}
         self.ledger.add(draft.events, self.ledger.state.model_copy(update=changed).with_input(draft.summary_usage))

@@ -11,7 +11,7 @@ from stubble.formats.plain import dumps
 from stubble.ledger.calls import CallRecord, Side
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import State
-from stubble.prompt.cache import cache_of
+from stubble.prompt.cache import cache_of, callers_markers
 from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
 from stubble.report import Prepared
@@ -22,15 +22,8 @@ _SHORTEST_REPEAT = 200
 
 def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
     prompt, room = draft.prompt, draft.prompt.room
-    latest = [
-        (message, result) for message in prompt.messages[prompt.view.last_reply + 1 :] for result in message.results
-    ]
-    read_backs = [(message, result) for message, result in latest if _is_read_back(draft, result)]
-    meter = prompt.history.meter
-    read_back_units = sum(
-        message.parsed.block_units[result.index] + (meter.units(result.call.block) if result.call else 0)
-        for message, result in read_backs
-    )
+    latest = prompt.unseen_results()
+    read_backs = [result for result in latest if _is_read_back(draft, result)]
     callers_ttl, unmarked_units = _callers_last_marker(prompt, markers)
     own_texts = _own_texts(draft.opening)
     taken_out = _taken_out(prompt.ledger, own_texts)
@@ -53,10 +46,10 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
         markers=markers,
         cache_seconds=prompt.envelope.cache_seconds or prompt.facts.cache_seconds,
         events=len(prompt.events),
-        lapsed=prompt.view.lapsed,
+        lapsed=prompt.decisions.lapsed,
         outlasting_cut=_replaced_keys(prompt) if any(event.cut for event in draft.events) else None,
         tool_tokens=_tool_tokens(prompt),
-        read_back_tokens=round(room.scale * read_back_units),
+        read_back_tokens=round(room.scale * _units_with_calls(prompt, read_backs)),
         only_reads_back=bool(latest) and len(read_backs) == len(latest),
         summary_tokens=_summary_tokens(draft),
         summary_cache_read=draft.summary_usage.cache_read,
@@ -67,7 +60,8 @@ def answered_call(
     prepared: Prepared | None, state: State, usage: Usage, config: Config, *, held_out: bool, parent: str | None = None
 ) -> CallRecord | None:
     """The record of the request that a response answers, which is the last one unless `prepared` names another."""
-    call = prepared.call if prepared else state.sent.call if state.sent else None
+    request = prepared or state.sent
+    call = request.call if request else None
     if not call or not usage.billed_tokens:
         return None
     update: dict[str, object] = {"held_out": held_out, "parent_key": conversation_key(parent) if parent else ""}
@@ -78,9 +72,8 @@ def answered_call(
 
 
 def _replaced_keys(prompt: Prompt) -> tuple[str, ...]:
-    decisions = (
-        prompt.view.decision(key) for message in prompt.messages if message.original for key in message.original.keys
-    )
+    keys = (key for message in prompt.messages if message.original for key in message.original.keys)
+    decisions = map(prompt.decisions.by_key.get, keys)
     return tuple(decision.key for decision in decisions if decision and decision.refs)
 
 
@@ -89,17 +82,26 @@ def _is_read_back(draft: Draft, result: ToolResult) -> bool:
     if draft.replacer.reads_back(result.value):
         return True
     text = result.block.text
-    if len(text) < _SHORTEST_REPEAT or draft.prompt.view.replacement(result):
+    if len(text) < _SHORTEST_REPEAT or draft.prompt.decisions.replacement(result):
         return False
     return any(text in hidden for hidden in draft.opening.view.hidden_texts())
+
+
+def _units_with_calls(prompt: Prompt, latest: Collection[ToolResult]) -> int:
+    """What some of the latest results take of the prompt, with the calls that asked for them."""
+    units = 0
+    for message in prompt.messages[prompt.view.last_reply + 1 :]:
+        units += sum(message.parsed.block_units[result.index] for result in message.results if result in latest)
+    return units + sum(prompt.history.meter.units(result.call.block) for result in latest if result.call)
 
 
 def _tool_tokens(prompt: Prompt) -> int:
     """The size of the retrieval tool's definition, which is counted again only if the tools may have changed."""
     if prompt.messages_cached and (sent := prompt.state.sent) and sent.call:
         return sent.call.tool_tokens
-    tool = prompt.envelope.tools.get(prompt.state.retrieval_tool or "")
-    return round(prompt.room.scale * prompt.history.meter.count(dumps(tool))) if tool else 0
+    if tool := prompt.envelope.tools.get(prompt.state.retrieval_tool or ""):
+        return round(prompt.room.scale * prompt.history.meter.count(dumps(tool)))
+    return 0
 
 
 def _cached_tokens(draft: Draft) -> int:
@@ -116,7 +118,9 @@ def _marked_for_an_hour(prompt: Prompt, markers: tuple[Marker, ...]) -> int:
         return 0
     if last.section == "messages":
         return round(prompt.room.calibration.tokens(prompt.room.head_units + prompt.view.ends[last.index]))
-    return round(prompt.room.scale * (prompt.head.tool_units if last.section == "tools" else prompt.head.units))
+    if last.section == "tools":
+        return round(prompt.room.scale * prompt.head.tool_units)
+    return round(prompt.room.scale * prompt.head.units)
 
 
 def _repeated_tokens(opening: Prompt, own_texts: Mapping[str, int]) -> int:
@@ -154,8 +158,9 @@ def _own_texts(prompt: Prompt) -> dict[str, int]:
 
 
 def _first_new_message(prompt: Prompt) -> int:
-    is_any_new = prompt.messages_cached < len(prompt.messages)
-    return prompt.messages[prompt.messages_cached].position if is_any_new else len(prompt.history.messages)
+    if prompt.messages_cached < len(prompt.messages):
+        return prompt.messages[prompt.messages_cached].position
+    return len(prompt.history.messages)
 
 
 def _taken_out(ledger: Ledger, own_texts: Collection[str]) -> int:
@@ -185,17 +190,13 @@ def _summary_tokens(draft: Draft) -> int:
 
 def _callers_last_marker(prompt: Prompt, markers: tuple[Marker, ...]) -> tuple[Ttl | None, float]:
     """The TTL of the last cache marker that the caller set, and the units that follow it."""
-    if not (adapter := prompt.format.adapter(prompt.facts)) or prompt.facts.family == "gpt":
-        return None, 0
-    if automatic := adapter.automatic_ttl(prompt.request):
-        return automatic, 0
-    # Markers that came back in a history that was fed back are stubble's own.
-    own, messages = prompt.state.own_markers, prompt.history.messages
-    units = messages[-1].units_so_far if messages else 0
-    for original in filter(None, (prompt.messages[message].original for message in reversed(prompt.view.marked))):
-        if original.parsed.digest not in own and (ttls := adapter.ttls(original.parsed.snapshot)):
-            return ttls[-1], units - original.units_so_far
+    if on_a_message := next(callers_markers(prompt), None):
+        return on_a_message
     for marker in reversed(markers):
-        if marker.reason == "caller" and marker.section != "messages":
-            return marker.ttl, units + (prompt.head.system_units if marker.section == "tools" else 0)
+        if marker.reason != "caller" or not prompt.facts.markers_carry_ttl:
+            continue
+        if marker.section == "system":
+            return marker.ttl, prompt.history.units
+        if marker.section == "tools":
+            return marker.ttl, prompt.history.units + prompt.head.system_units
     return None, 0

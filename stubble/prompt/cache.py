@@ -1,6 +1,6 @@
 """What the provider has cached of a prompt, and which change of the caller's broke that."""
 
-from bisect import bisect_right
+from collections.abc import Iterator
 
 from cachestake import Ttl
 from masking import Cache
@@ -13,44 +13,48 @@ _QUOTED_CHARS = 24
 
 
 def ttl_of(prompt: Prompt) -> Ttl:
-    if prompt.facts.family == "nova":
+    """The TTL of stubble's markers."""
+    if not prompt.facts.takes_long_ttl:
         return "5m"
-    wanted = (_callers_ttl(prompt) or prompt.state.pace.ttl) if prompt.config.ttl == "auto" else prompt.config.ttl
-    return "1h" if wanted == "1h" and (prompt.facts.cache_write_1h or prompt.config.ttl == "1h") else "5m"
+    if prompt.config.ttl == "1h":
+        return "1h"
+    if prompt.config.ttl != "auto" or not prompt.facts.cache_write_1h:
+        return "5m"
+    # Where the caller has the end of its prompt cached, a longer entry ahead of that would save little.
+    for ttl, _ in callers_markers(prompt, since=prompt.view.last_reply):
+        return ttl
+    return prompt.state.pace.ttl
 
 
-def _callers_ttl(prompt: Prompt) -> Ttl | None:
-    """How long the caller has the end of its prompt cached. A longer entry ahead of it would save little."""
+def callers_markers(prompt: Prompt, *, since: int = 0) -> Iterator[tuple[Ttl, int]]:
+    """The caller's markers on the messages from `since` on, the last first. Each is a TTL and the units after it."""
     adapter = prompt.format.adapter(prompt.facts)
-    if adapter is None or prompt.facts.family == "gpt":
-        return None
-    latest = (prompt.messages[index].parsed for index in prompt.view.marked[-1:] if index >= prompt.view.last_reply)
-    theirs = (parsed for parsed in latest if parsed.digest not in prompt.state.own_markers)
-    ttls = [ttl for parsed in theirs for ttl in adapter.ttls(parsed.snapshot)]
-    return adapter.automatic_ttl(prompt.request) or (ttls[-1] if ttls else None)
+    if adapter is None or not prompt.facts.markers_carry_ttl:
+        return
+    if automatic := adapter.automatic_ttl(prompt.request):
+        yield automatic, 0
+    for index in reversed(prompt.view.marked):
+        if index < since:
+            return
+        original = prompt.messages[index].original
+        # Markers that came back in a history that was fed back are stubble's own.
+        if not original or original.parsed.digest in prompt.state.own_markers:
+            continue
+        if ttls := adapter.ttls(original.parsed.snapshot):
+            yield ttls[-1], prompt.history.units - original.units_so_far
 
 
 def cache_of(prompt: Prompt) -> Cache:
     """The cache's prices and live entries, by which masking works out what a batch would cost."""
-    facts, room, expired = prompt.facts, prompt.room, _has_expired(prompt)
-    write_price = (facts.cache_write_1h if ttl_of(prompt) == "1h" else None) or facts.cache_write
+    facts, room, sent = prompt.facts, prompt.room, prompt.state.sent
+    write_price = facts.cache_write
+    if facts.cache_write_1h and ttl_of(prompt) == "1h":
+        write_price = facts.cache_write_1h
+    expired = sent is not None and prompt.now - sent.at > sent.lifetime
     if expired or not prompt.messages_cached:
         return Cache(facts.cache_read, write_price, cold=True, expired=expired)
-    messages = [room.head_units]
-    if (settled := live_settled_row(prompt)) is not None:
-        messages.append(room.head_units + prompt.view.ends[settled])
-    return Cache(facts.cache_read, write_price, [units * room.scale for units in messages])
-
-
-def live_settled_row(prompt: Prompt) -> int | None:
-    """A batch leaves a cache entry at the end of what it masked, for the next batch. This is its message, if it lives."""
-    settled = prompt.state.sent.settled if prompt.state.sent and not _has_expired(prompt) else None
-    return settled if settled is not None and settled < prompt.messages_cached else None
-
-
-def row_ending_by(prompt: Prompt, tokens: float) -> int | None:
-    message = bisect_right(prompt.view.ends, tokens / prompt.room.scale - prompt.room.head_units + 0.5) - 1
-    return message if message >= 0 else None
+    # Only the entry at the end of the head is sure to outlast a batch.
+    return Cache(facts.cache_read, write_price, [room.head_units * room.scale])
 
 
 def callers_change(prompt: Prompt, last_head: Head | None) -> str:
@@ -68,17 +72,19 @@ def has_same_head(sent: Sent, head: Head) -> bool:
     return (sent.model, tools, sent.system) == (head.envelope.model, [*head.tools.items()], head.system)
 
 
-def _has_expired(prompt: Prompt) -> bool:
-    return prompt.state.sent is not None and prompt.now - prompt.state.sent.at > prompt.state.sent.lifetime
-
-
 def _tools_change(prompt: Prompt, sent: Sent) -> str:
     tools = prompt.head.tools
     for name in {**sent.tools, **tools}:
-        if tools.get(name) != sent.tools.get(name) and name not in prompt.envelope.deferred_tools:
-            verb = "removed" if name not in tools else "changed" if name in sent.tools else "added"
-            return f"the tool {quote(name)} was {verb}"
-    return "the tools were reordered" if [name for name in tools if name in sent.tools] != list(sent.tools) else ""
+        if tools.get(name) == sent.tools.get(name) or name in prompt.envelope.deferred_tools:
+            continue
+        if name not in tools:
+            return f"the tool {quote(name)} was removed"
+        if name not in sent.tools:
+            return f"the tool {quote(name)} was added"
+        return f"the tool {quote(name)} was changed"
+    if [name for name in tools if name in sent.tools] != list(sent.tools):
+        return "the tools were reordered"
+    return ""
 
 
 def _system_change(head: Head, sent: Sent, last_head: Head | None) -> str:

@@ -8,10 +8,9 @@ from itertools import accumulate, takewhile
 from stubble.ledger.records import Cut, Insert
 from stubble.notes import FILLER
 from stubble.prompt.fillers import fillers
-from stubble.prompt.messages import added_text
+from stubble.prompt.messages import PromptMessage, added_text
 from stubble.prompt.prompt import Prompt, policy_of
 from stubble.prompt.relocate import short_digests
-from stubble.prompt.view import PromptMessage
 
 NOTE_UNITS = 400
 _FILLER_UNITS = 12
@@ -94,7 +93,7 @@ def choose_span(prompt: Prompt, target: float) -> Span | None:
 
 def cut_of(prompt: Prompt, span: Span) -> Cut:
     """The cut has no note yet, since that can be written only once the removed messages are stored."""
-    messages, earlier = prompt.messages, prompt.view.cut
+    messages, earlier = prompt.messages, prompt.decisions.cut
     upto = messages[span.end].position
     was_words = set(earlier.words) if earlier else set()
     staying = {messages[n].position: n in span.words for n in span.kept | span.words if messages[n].original}

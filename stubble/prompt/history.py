@@ -1,19 +1,17 @@
 """The caller's history, read once and then only checked for changes."""
 
-import re
 from collections.abc import Container, Sequence
-from itertools import chain
+from itertools import chain, islice, takewhile
 from typing import Any
 
+from offload.references import is_stub_or_note
 from stubble.errors import reading
 from stubble.formats.neutral import Block
 from stubble.formats.plain import Json, digest, plain
+from stubble.observations import ObservedCall, observed_call
 from stubble.prompt.measure import Meter, ParsedMessage
 from stubble.prompt.messages import HistoryMessage, ToolCall, ToolResult
-from stubble.prompt.pairing import call_by_id, call_by_name, observation_in
-from stubble.prompt.sources import Sources, written_in
-
-_OWN_HEADER = re.compile(r"\[[^\n]{1,2000} \| (?:masked,|full text:) ref=[0-9a-f]+")
+from stubble.prompt.repeats import Sources, written_in
 
 
 class History:
@@ -49,35 +47,53 @@ class History:
         """Whether it holds stubs or notes, as a prepared history does."""
         return bool(self.messages) and self.messages[-1].fed_back
 
+    @property
+    def units(self) -> int:
+        return self.messages[-1].units_so_far if self.messages else 0
+
+    @property
+    def exchanges(self) -> int:
+        """How many times the model has replied."""
+        return self.messages[-1].exchange if self.messages else 0
+
     def span(self, upto: int) -> str:
         """A hash of the first `upto` messages. It includes the format, since a cut stores messages in that format."""
         return digest(self.meter.format.stored_name, self.messages[upto - 1].prefix)
 
-    def update(self, messages: Sequence[Any], asked: Sequence[Block] = (), own_texts: Container[str] = ()) -> None:
+    def holds(self, result: ToolResult) -> bool:
+        """False for a result or an argument of a message that the caller has since changed or removed."""
+        if result.position >= len(self.messages):
+            return False
+        message = self.messages[result.position]
+        return result in message.results or result in message.written
+
+    def update(self, given: Sequence[Any], asked: Sequence[Block] = (), own_texts: Container[str] = ()) -> None:
         """Catch up with the caller's messages.
 
         `asked` are the calls of a reply that only the provider holds, and `own_texts` are stubble's stubs and previews.
         """
         # Comparing with copies notices an edit in place, and is quick because the copies share their strings.
-        known = len(self.messages) if messages[: len(self.messages)] == self._snapshots else 0
-        plain_messages, all_parsed, same = list(messages[:known]), [], len(self.messages)
-        for position, neutral in enumerate(messages[known:], known):
-            message = self.messages[position] if position < len(self.messages) else None
-            is_same = message and neutral == message.parsed.snapshot
-            parsed = (
-                message.parsed
-                if message and is_same
-                else self._read(position, neutral, message.parsed if message else None)
-            )
+        has_only_grown = given[: len(self.messages)] == self._snapshots
+        checked = len(self.messages) if has_only_grown else 0
+        plain_messages, all_parsed = list(given[:checked]), []
+        unchanged = min(len(self.messages), len(given))
+        for position, message in enumerate(given[checked:], checked):
+            parsed = self._read(position, message)
             all_parsed.append(parsed)
-            plain_messages.append(neutral if is_same or neutral == parsed.snapshot else parsed.outgoing())
-            if message and parsed.digest != message.parsed.digest:
-                same = min(same, position)
-            elif message and parsed is not message.parsed:
-                message.parsed, message.memo, self._snapshots[position] = parsed, None, parsed.snapshot
+            if message == parsed.snapshot:
+                plain_messages.append(message)
+            else:  # It holds an SDK's objects, or an iterator that has now been read.
+                plain_messages.append(parsed.outgoing())
+            if position >= len(self.messages):
+                continue
+            known = self.messages[position]
+            if parsed.digest != known.parsed.digest:
+                unchanged = min(unchanged, position)
+            elif parsed is not known.parsed:  # Only something such as a cache marker has changed.
+                known.parsed, known.memo, self._snapshots[position] = parsed, None, parsed.snapshot
                 self.revision += 1
-        self._truncate(min(same, len(messages)))
-        for parsed in all_parsed[len(self.messages) - known :]:
+        self._truncate(unchanged)
+        for parsed in all_parsed[len(self.messages) - checked :]:
             self._append(parsed, asked, own_texts)
         self.plain_messages = plain_messages
 
@@ -92,7 +108,8 @@ class History:
             self.sources.truncate(self.messages, removed)
 
     def _index(self, message: HistoryMessage) -> None:
-        self.last_compaction = message.position if message.parsed.neutral.has("compaction") else self.last_compaction
+        if message.parsed.neutral.has("compaction"):
+            self.last_compaction = message.position
         self.trails.setdefault(message.trail, message.position)
         self.replies.setdefault(message.reply, message.position)
         for each in chain[ToolResult | ToolCall](message.calls, message.results, message.written):
@@ -100,49 +117,122 @@ class History:
         for result in message.results:
             self.by_call_id.setdefault(result.block.call_id, []).append(result)
 
-    def _read(self, position: int, message: Any, known: ParsedMessage | None) -> ParsedMessage:
+    def _read(self, position: int, message: Any) -> ParsedMessage:
+        """A message is parsed only if it differs from the one that was in its place."""
+        known = self.messages[position].parsed if position < len(self.messages) else None
+        if known and message == known.snapshot:
+            return known
         with reading(f"Message {position}"):
             snapshot = plain(message)
-            return known if known and snapshot == known.snapshot else self.meter.parse(snapshot)
+            if known and snapshot == known.snapshot:
+                return known
+            return self.meter.parse(snapshot)
 
     def _append(self, parsed: ParsedMessage, asked: Sequence[Block], own_texts: Container[str]) -> None:
         last = self.messages[-1] if self.messages else HistoryMessage(parsed, -1, "", "", 0)
-        blocks = list(zip(parsed.neutral.blocks, parsed.block_digests, strict=True))
-        message = HistoryMessage(
-            parsed, last.position + 1, last.trail, digest(last.prefix, parsed.digest), last.exchange, last.reply
-        )
-        message.fed_back = last.fed_back or any(_OWN_HEADER.match(block.text) for block, _ in blocks)
-        if parsed.neutral.role == "assistant":
-            said = [block_digest for block, block_digest in blocks if block.kind != "thinking"]
-            message.trail = digest(last.trail, *said) if said else last.trail
-            message.reply = digest(*said) if said else last.reply
-            message.exchange += last.parsed.neutral.role != "assistant"
+        message = _following(last, parsed)
         self.messages.append(message)
         self._snapshots.append(parsed.snapshot)
-        for index, (block, block_digest) in enumerate(blocks):
-            if block.kind == "call":
-                key = digest(message.trail, block_digest, str(len(message.calls)))
-                message.calls.append(ToolCall(key, message.position, index, block, block_digest))
-            elif block.kind == "result":
-                if block.tool or block.called:
-                    call, ordinal = call_by_name(self.messages, block), index
-                else:
-                    call, ordinal = call_by_id(self.messages, block.call_id, asked)
-                key = digest(message.trail, block_digest, str(ordinal))
-                message.results.append(
-                    ToolResult(key, block_digest, message.position, index, message.exchange, block, call)
-                )
-        if observation := observation_in(message, last, self.meter.observations, own_texts):
+        self._find_calls_and_results(message, asked)
+        if observation := _observation_in(message, last, self.meter, own_texts):
             message.results.append(observation)
         message.written = written_in(message)
         self.sources.add(message)
+        blocks = zip(parsed.neutral.blocks, parsed.block_digests, strict=True)
         message.keys = (
-            *(call.key for call in message.calls),
-            *(key for result in message.results for key in (result.key, result.loose_key)),
-            *(block_digest for block, block_digest in blocks if block.kind == "thinking"),
+            *[call.key for call in message.calls],
+            *[key for result in message.results for key in (result.key, result.loose_key)],
+            *[block_digest for block, block_digest in blocks if block.kind == "thinking"],
         )
-        # A history that turns out to be fed back changes which decisions apply.
-        self.revision += message.fed_back != last.fed_back
+        if message.fed_back != last.fed_back:  # This changes which decisions apply.
+            self.revision += 1
         unseen = sum(parsed.block_units[result.index] for result in message.results if result.by_program)
         message.units_so_far = last.units_so_far + parsed.units - unseen
         self._index(message)
+
+    def _find_calls_and_results(self, message: HistoryMessage, asked: Sequence[Block]) -> None:
+        parsed, position = message.parsed, message.position
+        for index, (block, content) in enumerate(zip(parsed.neutral.blocks, parsed.block_digests, strict=True)):
+            if block.kind == "call":
+                key = digest(message.trail, content, str(len(message.calls)))
+                message.calls.append(ToolCall(key, position, index, block, content))
+            elif block.kind == "result":
+                if block.tool or block.called:
+                    call, ordinal = _call_by_name(self.messages, block), index
+                else:
+                    call, ordinal = _call_by_id(self.messages, block.call_id, asked)
+                key, units = digest(message.trail, content, str(ordinal)), parsed.text_units[index]
+                message.results.append(ToolResult(key, content, position, index, message.exchange, block, call, units))
+
+
+def _following(last: HistoryMessage, parsed: ParsedMessage) -> HistoryMessage:
+    """The message that follows `last`, with the hashes that place it in the history."""
+    prefix = digest(last.prefix, parsed.digest)
+    message = HistoryMessage(parsed, last.position + 1, last.trail, prefix, last.exchange, last.reply)
+    message.fed_back = last.fed_back or any(is_stub_or_note(block.text) for block in parsed.neutral.blocks)
+    if parsed.neutral.role != "assistant":
+        return message
+    if last.parsed.neutral.role != "assistant":  # One reply may be several messages.
+        message.exchange += 1
+    # Thinking is left out of the hashes, since many hosts drop that of finished turns.
+    blocks = zip(parsed.neutral.blocks, parsed.block_digests, strict=True)
+    if said := [block_digest for block, block_digest in blocks if block.kind != "thinking"]:
+        message.trail, message.reply = digest(last.trail, *said), digest(*said)
+    return message
+
+
+def _observation_in(
+    message: HistoryMessage, before: HistoryMessage, meter: Meter, own_texts: Container[str]
+) -> ToolResult | None:
+    """The result in a user's message, if the reply before it took its action in plain text."""
+    blocks, reply = message.parsed.neutral.blocks, before.parsed.neutral
+    if meter.observations == "off" or message.results or before.calls:
+        return None
+    if reply.role != "assistant" or message.parsed.neutral.role != "user":
+        return None
+    index, text = next(((n, block.text) for n, block in enumerate(blocks) if block.kind == "text"), (0, ""))
+    said = "\n".join(block.text for block in reply.blocks if block.kind == "text")
+    seen = observed_call(text, said, None if meter.observations == "auto" else meter.observations)
+    if not seen and text in own_texts:  # A stub that was fed back has lost what marked it as a result.
+        seen = ObservedCall("", None, len(text))
+    if not seen:
+        return None
+    output, rest = text[: seen.end], text[seen.end :]
+    if not rest.strip():
+        output, rest = text, ""
+    block = Block("result", output, failed=seen.failed, exit_code=seen.exit_code)
+    call = ToolCall("", -1, 0, Block("call", tool=seen.tool, arguments=seen.arguments), message.reply)
+    content = message.parsed.block_digests[index]
+    key = digest(message.trail, content)
+    return ToolResult(key, content, message.position, index, message.exchange, block, call, meter.count(output), rest)
+
+
+def _call_by_name(messages: Sequence[HistoryMessage], result: Block) -> ToolCall | None:
+    """The last reply's call of the tool that a result names: the one with its id, or else the first unanswered."""
+    earlier = islice(reversed(messages), 1, None)
+    reply = list(takewhile(lambda message: message.parsed.neutral.role == "assistant", earlier))
+    answered = {each.call.key for each in messages[-1].results if each.call}
+    calls = [call for message in reversed(reply) for call in message.calls if call.block.tool == result.called]
+    waiting = [call for call in calls if call.key not in answered]
+    with_its_id = [call for call in waiting if call.block.call_id == result.call_id]
+    return next(iter(with_its_id or waiting), None)
+
+
+def _call_by_id(
+    messages: Sequence[HistoryMessage], call_id: str, asked: Sequence[Block]
+) -> tuple[ToolCall | None, int]:
+    """The call that the next result with this id answers, and how many results with the id came since."""
+    calls: list[ToolCall] = []
+    answered = 0
+    for message in reversed(messages):
+        if calls and message.parsed.neutral.role != "assistant":
+            break
+        calls[:0] = [call for call in message.calls if call.block.call_id == call_id]
+        # An old-style function call is not among the blocks, so it can be named but not changed.
+        if not (call_id or calls or asked):
+            asked = [block for block in message.parsed.neutral.extras if block.kind == "call"]
+        answered += sum(result.block.call_id == call_id and not result.block.tool for result in message.results)
+    calls = calls or [ToolCall("", -1, 0, block) for block in asked if block.call_id == call_id]
+    if not calls:
+        return None, answered
+    return calls[min(answered, len(calls) - 1)], answered

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from cachestake import unmarked
+from cachestake.adapters.blocks import has_marker
 from offload import estimate_tokens
 from offload.output import check_size
 from offload.text import to_bytes
 from stubble.errors import ConfigError
 from stubble.formats import Format
-from stubble.formats.neutral import Block, Envelope, Message
+from stubble.formats.neutral import Block, Envelope, Message, Role
 from stubble.formats.plain import Json, digest, dumps, flattened_text, plain
 
 if TYPE_CHECKING:
@@ -35,20 +35,26 @@ _ENCODED_DOCUMENT_CHARS_PER_UNIT = 60
 class ParsedMessage:
     """`snapshot` is stubble's private copy. `wire` is handed to the caller, who may have changed it since.
 
-    `unsized` are the digests of the parts that are not text, whose size is therefore a guess.
+    `text_units` are those of each block's text alone. `unsized` are the digests of the parts that are not text, whose
+    size is therefore a guess.
     """
 
     snapshot: Json
     neutral: Message
     block_digests: tuple[str, ...]
     block_units: tuple[int, ...]
+    text_units: tuple[int, ...]
     digest: str
     units: int
     marked: bool
     size_in_bytes: int
     unsized: tuple[str, ...]
     wire: Json | None = None
-    names: dict[int, frozenset[str]] = field(default_factory=dict)  # Those in a block, once a stub has needed them.
+
+    @property
+    def role(self) -> Role:
+        """The part that the message plays in the dialogue, whatever the format calls it."""
+        return self.neutral.acts_as or self.neutral.role
 
     def outgoing(self) -> Json:
         if self.wire is None or self.wire != self.snapshot:
@@ -84,15 +90,17 @@ class Meter:
         for block in message.blocks:
             check_size(block.text)
         digests = tuple(map(_digest, message.blocks))
-        units = tuple(map(self.units, message.blocks))
+        text_units = tuple(self.count(block.text) for block in message.blocks)
+        units = tuple(map(self._units, message.blocks, text_units))
         return ParsedMessage(
             snapshot,
             message,
             digests,
             units,
+            text_units,
             digest(message.role, *digests),
             units=sum(units) + sum(map(self.units, message.extras)),
-            marked=unmarked(snapshot) != snapshot,
+            marked=has_marker(snapshot),
             size_in_bytes=len(to_bytes(dumps(snapshot))),
             unsized=tuple(filter(None, map(_unsized_digest, message.blocks))),
         )
@@ -113,9 +121,14 @@ class Meter:
         )
 
     def units(self, block: Block) -> int:
+        return self._units(block, self.count(block.text))
+
+    def _units(self, block: Block, text_units: int) -> int:
         if block.by_program:
             return 0
-        units = self.count(block.text) + (self.extra_units.get(_unsized_digest(block), 0) if self.extra_units else 0)
+        units = text_units
+        if self.extra_units:
+            units += self.extra_units.get(_unsized_digest(block), 0)
         if block.kind in ("thinking", "compaction"):
             units = max(units, len(str(block.opaque or "")) // _SEAL_CHARS_PER_UNIT)
         elif block.kind == "call":
@@ -132,8 +145,9 @@ class Meter:
         if isinstance(value, list):
             return sum(map(self._opaque_units, value))
         if isinstance(value, dict):
-            is_image = value.get("type") in _MEDIA or "image" in value
-            return IMAGE_UNITS if is_image else sum(map(self._opaque_units, value.values()))
+            if value.get("type") in _MEDIA or "image" in value:
+                return IMAGE_UNITS
+            return sum(map(self._opaque_units, value.values()))
         text = "".join(flattened_text(value))
         if _BINARY.match(text):
             return min(len(text) // _SEAL_CHARS_PER_UNIT, IMAGE_UNITS + len(text) // _ENCODED_DOCUMENT_CHARS_PER_UNIT)
@@ -169,11 +183,14 @@ def _head_of(envelope: Envelope) -> object:
 
 
 def _unsized_digest(block: Block) -> str:
-    is_unsized = block.kind in ("result", "other") and (block.opaque or block.images)
-    return digest(dumps(block.opaque), *block.images) if is_unsized else ""
+    if block.kind in ("result", "other") and (block.opaque or block.images):
+        return digest(dumps(block.opaque), *block.images)
+    return ""
 
 
 def _digest(block: Block) -> str:
-    block = block.identity or block
-    rest = dumps([block.arguments, block.opaque], sort_keys=True) if block.arguments or block.opaque else ""
-    return digest(block.kind, block.text, block.call_id, block.tool, rest, "failed" * block.failed, *block.images)
+    block, rest = block.identity or block, ""
+    if block.arguments or block.opaque:
+        rest = dumps([block.arguments, block.opaque], sort_keys=True)
+    outcome = "failed" if block.failed else ""
+    return digest(block.kind, block.text, block.call_id, block.tool, rest, outcome, *block.images)

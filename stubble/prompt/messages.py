@@ -1,15 +1,14 @@
-"""One of the caller's messages, with the calls and results in it.
+"""A message as the caller gave it and as the model is shown it, with the calls and results in it.
 
-Call ids cannot identify a result: some providers repeat them. A result's key is its content and its *trail*, a hash of
-the replies before it, so a decision made on one history never lands on another. Where a host has removed old messages
-the trails change, and a decision then finds its result by a hash of that result and its call alone.
+Call ids cannot identify a result, since some providers repeat them. docs/architecture.md lists the hashes that do.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from masking import Result
-from stubble.formats.neutral import Block, Message
+from stubble.formats.neutral import Block, Message, Role
 from stubble.formats.plain import digest, dumps
 from stubble.notes import ADDED_TEXT_OPENING, CALL_TOOL
 from stubble.prompt.measure import ParsedMessage
@@ -41,6 +40,7 @@ class ToolResult:
     exchange: int
     block: Block
     call: ToolCall | None
+    text_units: int = 0
     rest: str = ""
     argument: str = ""
     memo: Any = None
@@ -50,13 +50,20 @@ class ToolResult:
         self.content = digest(self.call.content if self.call else "", self.loose_key)
 
     @property
+    def place(self) -> tuple[int, int]:
+        """Results sort by this as they stand in the history."""
+        return self.position, self.index
+
+    @property
     def by_program(self) -> bool:
         return self.block.by_program or bool(self.call and self.call.block.by_program)
 
     @property
     def value(self) -> Result:
-        block = self.block
-        tool, arguments = (self.call.block.tool, self.call.block.arguments) if self.call else (block.tool, None)
+        """The result in the terms of the `masking` package."""
+        block, tool, arguments = self.block, self.block.tool, None
+        if self.call:
+            tool, arguments = self.call.block.tool, self.call.block.arguments
         # Stubs and settings go by the tool that ran, and not by the one that a catalog passed the call through.
         if tool == CALL_TOOL and isinstance(arguments, dict) and isinstance(arguments.get("name"), str):
             tool, arguments = arguments["name"], arguments.get("arguments")
@@ -104,6 +111,34 @@ class HistoryMessage:
         if blocks and not results:  # A person may send an image alone.
             return ""
         return None
+
+
+@dataclass(slots=True)
+class PromptMessage:
+    """One message of the prompt. Without an `original` it is stubble's own, and `position` is that of the next.
+
+    `thinks` says whether it has any thinking. `thinking` holds the digests of the blocks that are still valid, and
+    `units` leaves out the others, which the provider will drop.
+    """
+
+    parsed: ParsedMessage
+    role: Role
+    position: int
+    original: HistoryMessage | None
+    units: int
+    results: Sequence[ToolResult] = ()
+    thinking: tuple[str, ...] = ()
+    thinks: bool = False
+    compacts: bool = False
+    by_program: bool = False
+
+    @property
+    def is_rewritten(self) -> bool:
+        return not self.original or self.parsed is not self.original.parsed
+
+    @property
+    def starts_turn(self) -> bool:
+        return self.role == "user" and not self.results
 
 
 def added_text(message: Message) -> Block | None:

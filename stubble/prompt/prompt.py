@@ -12,11 +12,12 @@ from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Event, Replacement, State
 from stubble.models import ModelFacts
 from stubble.prompt import thinking
+from stubble.prompt.decisions import Decisions
 from stubble.prompt.history import History
 from stubble.prompt.measure import Head
-from stubble.prompt.messages import ToolResult
+from stubble.prompt.messages import PromptMessage, ToolResult
 from stubble.prompt.room import Room
-from stubble.prompt.view import PromptMessage, View
+from stubble.prompt.view import View, view_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,10 @@ class Prompt:
         return self.view.messages
 
     @property
+    def decisions(self) -> Decisions:
+        return self.view.decisions
+
+    @property
     def whole_units(self) -> float:
         """The size of the caller's own request. What lies ahead of the provider's compaction block is as in `room`."""
         view, messages = self.view, self.history.messages
@@ -63,7 +68,7 @@ class Prompt:
     def after(self, event: Event) -> "Prompt":
         """The prompt with one more decision applied."""
         events = (*self.events, event)
-        view = View(self.history, events, stripping=self.rules.strips, earlier=self.view)
+        view = view_of(self.history, events, stripping=self.rules.strips, earlier=self.view)
         units, size = self.room.head_units + view.units, self.head.size_in_bytes + view.size_in_bytes
         room = replace(self.room, units=units, unseen_units=view.latest_units, size_in_bytes=size)
         cached = view.shared_with(self.state.sent.messages) if self.state.sent and self.messages_cached else 0
@@ -80,7 +85,7 @@ class Prompt:
 
     def replacement(self, result: ToolResult) -> Replacement | None:
         """The preview or stub that is shown for a result, whether stubble puts it there or the caller fed it back."""
-        return self.view.replacement(result) or self.ledger.by_shown.get(result.block.text)
+        return self.decisions.replacement(result) or self.ledger.by_shown.get(result.block.text)
 
 
 def policy_of(prompt: Prompt) -> Policy:

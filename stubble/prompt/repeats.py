@@ -1,16 +1,18 @@
 """Finding the runs of lines in a new result that an earlier result already shows."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
+from masking.fields import REPLACED_TEXT
 from offload.text import split_line_number, split_lines
+from stubble.formats.neutral import Block
+from stubble.prompt.messages import HistoryMessage, ToolResult
 
-Source = TypeVar("Source")
-
-SHORTEST_RUN = 8
+_SHORTEST_RUN = 8
 # A longer result is offloaded under any usual setting, so it is neither searched nor a source.
-LONGEST_INDEXED_CHARS = 400_000
+_LONGEST_INDEXED_CHARS = 400_000
 # Only every fourth group of four lines is indexed. A run of seven lines or more always holds one of those.
 _GROUP = 4
 _SOURCES_TRIED = 6
@@ -30,18 +32,21 @@ class Lines(NamedTuple):
     def runs_on(self, index: int) -> bool:
         """Whether this line's number follows from the one before, so that a range says exactly what each number is."""
         before, number = self.numbers[index - 1], self.numbers[index]
-        return number == (None if before is None else before + 1)
+        if before is None:
+            return number is None
+        return number == before + 1
 
-    def group(self, index: int) -> int:
-        return hash(tuple(self.texts[index : index + _GROUP]))
+    def groups(self, step: int = 1) -> Iterator[int]:
+        """A hash of the four lines that start at the first line, and at each `step` from there."""
+        return map(hash, zip(*(self.texts[offset::step] for offset in range(_GROUP)), strict=False))
 
 
-class Repeat(NamedTuple, Generic[Source]):
+class Repeat(NamedTuple):
     """The `length` lines from index `start` are those of `source` from index `source_start`."""
 
     start: int
     length: int
-    source: Source
+    source: ToolResult
     source_lines: Lines
     source_start: int
 
@@ -54,38 +59,83 @@ class Repeat(NamedTuple, Generic[Source]):
         return sum(map(len, self.source_lines.texts[self.source_start : self.source_start + self.length]))
 
 
-class RepeatIndex(Generic[Source]):
-    """Adding a result, or searching for one's repeats, takes time in proportion to that result alone."""
+class Sources:
+    """The results and written texts of a history, which a later result may repeat.
+
+    They are indexed only when a search needs them, so a history that gets no new result costs nothing. Adding one, or
+    searching for its repeats, takes time in proportion to that result alone.
+    """
 
     def __init__(self) -> None:
-        self._places: dict[int, list[tuple[Source, int]]] = {}
+        self._places: dict[int, list[tuple[ToolResult, int]]] = {}
+        self._unindexed: deque[ToolResult] = deque()
+        self._removed_since_indexing = 0
 
-    def add(self, source: Source, lines: Lines) -> None:
-        for index in range(0, len(lines.texts) - _GROUP + 1, _GROUP):
-            places = self._places.setdefault(lines.group(index), [])
-            # Of a group that one result holds many times, such as blank lines, its first place will do.
-            if not places or places[-1][0] is not source:
-                places.append((source, index))
+    def add(self, message: HistoryMessage) -> None:
+        self._unindexed += [*message.written, *filter(can_hold_repeats, message.results)]
 
-    def repeats(self, lines: Lines, visible_lines: Callable[[Source], Lines | None]) -> Iterator[Repeat[Source]]:
-        """The runs, in order and without overlap. `visible_lines` gives None for a source that must not be used."""
-        index = free_from = 0
-        while index + _GROUP <= len(lines.texts):
-            if (group := lines.group(index)) not in self._places:
-                index += 1
+    def truncate(self, remaining: Sequence[HistoryMessage], removed: int) -> None:
+        """Removed results may stay in the index for a while, since none of them counts as shown."""
+        self._unindexed = deque(result for result in self._unindexed if result.position < len(remaining))
+        self._removed_since_indexing += removed
+        if self._removed_since_indexing > len(remaining):
+            self._places, self._unindexed, self._removed_since_indexing = {}, deque(), 0
+            for message in remaining:
+                self.add(message)
+
+    def repeats(
+        self, result: ToolResult, lines: Lines, visible_lines: Callable[[ToolResult], Lines | None]
+    ) -> Iterator[Repeat]:
+        """The runs among a result's `lines`, in order and without overlap.
+
+        `visible_lines` gives None for a source that must not be used.
+        """
+        while self._unindexed and self._unindexed[0].place < result.place:
+            source = self._unindexed.popleft()
+            self._index(source, Lines.of(source.block.text))
+        free_from = 0
+        for index, group in enumerate(lines.groups()):
+            if index < free_from or group not in self._places:
                 continue
             places = ((each, visible_lines(each), at) for each, at in reversed(self._places[group]))
             usable = islice(((each, theirs, at) for each, theirs, at in places if theirs), _SOURCES_TRIED)
             runs = (_run(lines, index, free_from, *place) for place in usable)
             best = max(runs, key=lambda run: run.length, default=None)
-            if best and best.length >= SHORTEST_RUN:
+            if best and best.length >= _SHORTEST_RUN:
                 yield best
-                index = free_from = best.end
-            else:
-                index += 1
+                free_from = best.end
+        if self._unindexed and self._unindexed[0] is result:  # Its lines are at hand now.
+            self._index(self._unindexed.popleft(), lines)
+
+    def _index(self, source: ToolResult, lines: Lines) -> None:
+        for number, group in enumerate(lines.groups(step=_GROUP)):
+            places = self._places.setdefault(group, [])
+            # Of a group that one result holds many times, such as blank lines, its first place will do.
+            if not places or places[-1][0] is not source:
+                places.append((source, number * _GROUP))
 
 
-def _run(ours: Lines, index: int, free_from: int, source: Source, theirs: Lines, at: int) -> Repeat[Source]:
+def can_hold_repeats(result: ToolResult) -> bool:
+    text = result.block.text
+    return len(text) <= _LONGEST_INDEXED_CHARS and text.count("\n") >= _SHORTEST_RUN - 1 and not result.by_program
+
+
+def written_in(message: HistoryMessage) -> list[ToolResult]:
+    """The long texts that a message's calls wrote, such as a new file, each in the shape of a result."""
+    written = []
+    for call in message.calls:
+        if call.block.by_program or not isinstance(call.block.arguments, dict):
+            continue
+        for name, text in call.block.arguments.items():
+            # The text that an edit replaced is soon stubbed, so nothing should point at it.
+            if isinstance(text, str) and "\n" in text and name not in REPLACED_TEXT:
+                block, argument = Block("result", text, call.block.call_id), str(name)
+                place = call.position, call.index, message.exchange
+                written.append(ToolResult(call.key, argument, *place, block, call, argument=argument))
+    return list(filter(can_hold_repeats, written))
+
+
+def _run(ours: Lines, index: int, free_from: int, source: ToolResult, theirs: Lines, at: int) -> Repeat:
     """The longest run that holds our line `index` as their line `at`."""
     shift, start, end = at - index, index, index
 

@@ -9,7 +9,7 @@ from stubble.formats.neutral import ThinkingControl
 from stubble.ledger.feedback import is_rejected
 from stubble.ledger.records import State
 from stubble.models import ModelFacts
-from stubble.prompt.view import PromptMessage
+from stubble.prompt.messages import PromptMessage
 
 
 class Rules(NamedTuple):

@@ -12,7 +12,8 @@ from stubble.formats.plain import dumps
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Cut
 from stubble.notes import cut_note
-from stubble.prompt.view import PromptMessage, View
+from stubble.prompt.messages import PromptMessage
+from stubble.prompt.view import View
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,12 @@ def _earlier_archives(cut: Cut | None, ledger: Ledger) -> list[str]:
 def _references(view: View, messages: Sequence[PromptMessage], ledger: Ledger) -> Iterator[str]:
     for message in messages:
         for call in message.original.calls if message.original else ():
-            if stubbed := view.decision(call.key) or ledger.by_shown.get(json.dumps(call.block.arguments, default=str)):
+            if stubbed := view.decisions.by_key.get(call.key) or ledger.by_shown.get(
+                json.dumps(call.block.arguments, default=str)
+            ):
                 yield from (f"ref={ref}: {stubbed.origin}" for ref in stubbed.refs)
         for result in message.results:
-            if current := view.replacement(result) or ledger.by_shown.get(result.block.text):
+            if current := view.decisions.replacement(result) or ledger.by_shown.get(result.block.text):
                 yield f"ref={current.refs[0]}: {current.origin}"
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import masking
 from offload import NewerFormat, Output, OutputEvicted, StorageError, Store, UnknownReference
-from offload.output import parse_reference
+from offload.references import parse_reference
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Event, Replacement
 from stubble.prompt.history import History
 from stubble.prompt.messages import ToolResult
-from stubble.prompt.view import View
+from stubble.prompt.view import view_of
 from stubble.replacing.archive import archive_of
 from stubble.replacing.stubs import LargeArguments
 
@@ -95,7 +95,7 @@ class Originals:
             if refs is not None and not any(ref in refs for ref in event.refs):
                 continue
             if event.cut:
-                view = View(history, self.ledger.events[:number], stripping=self.ledger.state.stripping)
+                view = view_of(history, self.ledger.events[:number], stripping=self.ledger.state.stripping)
                 candidates = [archive_of(view, event.cut, self.ledger).output]
             else:
                 candidates = [output for each in event.replacements for output in _candidates(each, results)]
@@ -124,6 +124,6 @@ def _candidates(replacement: Replacement, results: Mapping[str, ToolResult]) -> 
     if result is None or replacement.reuses_ref:
         return []
     if replacement.of == "arguments":
-        return [*LargeArguments(result).outputs(), *LargeArguments(result, whole_tables=False).outputs()]
+        return [*LargeArguments(result).outputs, *LargeArguments(result, whole_tables=False).outputs]
     value = result.with_attachments if "attachments" in replacement.of else result.value
     return [Output(value.text, masking.origin(value), result.block.images if "images" in replacement.of else ())]

@@ -7,8 +7,8 @@ import masking
 from masking import Passage
 from stubble.formats.plain import flattened_text
 from stubble.prompt.cuts import Span
+from stubble.prompt.messages import PromptMessage
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.view import PromptMessage
 from stubble.replacing.archive import cut_noted_in
 from stubble.replacing.names import names_in_messages
 from stubble.replacing.replacer import Replacer

@@ -1,29 +1,31 @@
 """The only code that takes content out of a prompt. It stores the content first, then gives its replacement."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import masking
 from masking import Batch, Describe, Kind, Result
 from offload import Output, PageSize, Query, StorageError, Store, Stored, answer, preview
+from offload.references import cite
 from offload.text import to_bytes
-from offload.tool_name import TOOL_NAME
+from offload.tool_name import TOOL_NAME, is_retrieval_tool
 from stubble.config import Config
+from stubble.formats.plain import dumps
 from stubble.ledger.records import Cut, Replacement
 from stubble.prompt.measure import Count
 from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.repeats import Lines, Repeat
-from stubble.replacing import rules
 from stubble.replacing.archive import Archive, archive_of
 from stubble.replacing.names import NameKeeper
-from stubble.replacing.pointers import with_pointers
 from stubble.replacing.stubs import LargeArguments, StubPlan, plan_stub
 
 logger = logging.getLogger("stubble")
 
 _PACK_HEADING_BYTES = 750
+# Any conversation's folder, since a fork's history cites its parent's files.
+_STORED_FILE = re.compile(r"\bc-[0-9a-f]{20}\b")
 # A page of an output must leave room for the rest of a small budget.
 _PAGES_PER_BUDGET = 8
 _SMALLEST_PAGE_TOKENS = 100
@@ -50,8 +52,11 @@ class Replacer:
 
     def for_request(self, retrieval_tool: str | None) -> "Replacer":
         """The replacer for a request that carries this retrieval tool, or none."""
-        mode = self.config.retrieval
-        tool = None if mode == "path" else retrieval_tool or (TOOL_NAME if mode == "tool" else None)
+        tool = retrieval_tool
+        if self.config.retrieval == "path":
+            tool = None
+        elif self.config.retrieval == "tool":  # The user says that the model has it, though the request may not.
+            tool = retrieval_tool or TOOL_NAME
         return replace(self, tool=tool, written={})
 
     def previews(
@@ -67,48 +72,37 @@ class Replacer:
             places = [self._put(output) for output in outputs]
         return [self._preview(*pair, chars, names) for pair in zip(results, places, strict=True)]
 
-    def pointers(self, result: ToolResult, lines: Lines, repeats: Sequence[Repeat[ToolResult]]) -> Replacement | None:
-        """The result goes in a pack, which leaves the cap on files to outputs that the model has not seen."""
-        output = Output(result.block.text, masking.origin(result.value))
-        if not (stored := self._put_pack([output]).get(output.ref)):
-            return None
-        return Replacement(
-            key=result.key,
-            content=result.content,
-            of="text",
-            shown=with_pointers(output.text, lines, repeats, (self.citation(stored), f"ref={stored.ref}")),
-            refs=(stored.ref,),
-            origin=output.origin,
-            title=self.title(result.value),
-            file=stored.file,
-            lines=stored.lines,
-            is_preview=True,
-            sources=tuple(dict.fromkeys(repeat.source.content for repeat in repeats)),
-        )
+    def pack(self, results: Sequence[ToolResult]) -> dict[ToolResult, Stored]:
+        """Store results in one file. One that the byte cap has no room for is left out."""
+        outputs = {result: Output(result.block.text, masking.origin(result.value)) for result in results}
+        stored = self._put_pack(list(outputs.values()))
+        return {result: stored[output.ref] for result, output in outputs.items() if output.ref in stored}
 
     def stubs(self, prompt: Prompt, batch: Batch, plans: Sequence[StubPlan]) -> list[Replacement]:
         """Store a batch as one pack. A result that the byte cap has no room for gets no stub, and so stays."""
         self._check_readable()
-        results = [(plans[index], index not in batch.fragments) for index in sorted(batch.results | batch.fragments)]
+        masked = sorted(batch.results | batch.fragments)
         calls = {
             call.key: LargeArguments(plans[index].result, only_replaced_text=index not in batch.arguments)
             for index in sorted(batch.replaced_text | batch.arguments)
             if (call := plans[index].result.call)
         }
-        outputs = [plan.output for plan, _ in results if plan.output]
-        stored = self._put_pack(outputs + [output for arguments in calls.values() for output in arguments.outputs()])
-        names = NameKeeper(prompt, [plan.result for plan, _ in results if not plan.is_stub])
+        outputs = [output for index in masked if (output := plans[index].output)]
+        stored = self._put_pack(outputs + [output for arguments in calls.values() for output in arguments.outputs])
+        names = NameKeeper(prompt, [plans[index].result for index in masked if not plans[index].is_stub])
         # The newest results get their names first, since a cut takes the oldest stubs first.
-        stubs = [plan.stub(self, stored, with_fragments, names) for plan, with_fragments in reversed(results)][::-1]
-        return list(filter(None, stubs + [each.stub(self, stored, key) for key, each in calls.items()]))
+        stubs = [plans[index].stub(self, stored, index not in batch.fragments, names) for index in reversed(masked)]
+        stubs.reverse()
+        stubs += [arguments.stub(self, stored, key) for key, arguments in calls.items()]
+        return list(filter(None, stubs))
 
     def archive(self, prompt: Prompt, cut: Cut) -> Archive:
-        """A cut is the last resort, so it goes ahead even where the byte cap can hold only the ends of its text."""
         self._check_readable()
-        archive, store = archive_of(prompt.view, cut, prompt.ledger), self.store
-        stored = (
-            store.put_pack([archive.output])[0] if store.holds_pack([archive.output]) else store.put(archive.output)
-        )
+        archive = archive_of(prompt.view, cut, prompt.ledger)
+        if self.store.holds_pack([archive.output]):
+            [stored] = self.store.put_pack([archive.output])
+        else:  # A cut is the last resort, so it goes ahead even where the byte cap can hold only the ends of its text.
+            stored = self.store.put(archive.output)
         cut = archive.cut.model_copy(update={"ref": stored.ref, "file": stored.file})
         return replace(archive, cut=cut, citation=self.citation(stored), whole=stored.whole)
 
@@ -125,17 +119,20 @@ class Replacer:
     def plan(self, prompt: Prompt, result: ToolResult) -> StubPlan:
         """The plan is kept on the slot, since pressure can stay inside a band for many calls."""
         current = prompt.replacement(result)
-        inputs = (current, self.tool, self.describers, result.call and prompt.view.decision(result.call.key))
+        inputs = (current, self.tool, self.describers, result.call and prompt.decisions.by_key.get(result.call.key))
         if result.memo is None or result.memo[0] != inputs:
             result.memo = inputs, plan_stub(prompt, self, result, current)
         plan: StubPlan = result.memo[1]
         return plan
 
     def kind(self, result: Result) -> Kind:
-        return rules.kind_of(result, self.config)
+        return masking.classify(result.tool, result.arguments, self.config.tool_kinds)
 
     def threshold(self, result: Result) -> int:
-        return rules.threshold(result, self.config)
+        """The tokens past which a result is offloaded."""
+        if self.kind(result) == "read":  # A file may get more, since the next edit will quote it.
+            return max(self.config.offload_over, self.config.offload_reads_over)
+        return self.config.offload_over
 
     def title(self, result: Result) -> str:
         own = [describe for pattern, describe in self.describers.items() if masking.matches(result.tool, [pattern])]
@@ -148,15 +145,25 @@ class Replacer:
 
     def citation(self, stored: Stored) -> str:
         if self.tool or not stored.path:
-            return f"ref={stored.ref}"
-        lines = f"lines {stored.lines[0]}-{stored.lines[1]} of " if stored.lines else ""
-        return f"ref={stored.ref}, {lines}{stored.path}"
+            return cite(stored.ref)
+        if stored.lines:
+            return f"{cite(stored.ref)}, lines {stored.lines[0]}-{stored.lines[1]} of {stored.path}"
+        return f"{cite(stored.ref)}, {stored.path}"
 
     def stays_inline(self, result: Result) -> bool:
-        return rules.stays_inline(result, self.config, self.store.backend.folder)
+        if masking.is_excluded(result, self.config.exclude_tools) or masking.is_instructions(result):
+            return True
+        return self.reads_back(result)
 
     def reads_back(self, result: Result) -> bool:
-        return rules.reads_back(result, self.store.backend.folder)
+        """Whether the call fetched something that was already taken out, by the tool or from its file."""
+        if is_retrieval_tool(result.tool):
+            return True
+        folder = self.store.backend.folder
+        if not folder:
+            return False
+        arguments = dumps(result.arguments)
+        return folder.name in arguments or bool(_STORED_FILE.search(arguments))
 
     def _preview(
         self, result: Result, stored: Stored | None, chars: int, names: NameKeeper | None
@@ -165,7 +172,7 @@ class Replacer:
             return None
         title = self.title(result)
         shown = preview(result.text, stored, title=title, tool=self.tool, chars=chars)
-        if names and (line := names.line(result.text, shown)):
+        if names and (line := names.line(result.text, self.count(result.text), shown)):
             excerpt, _, how_to_read = shown.rpartition("\n")
             shown = "\n".join([excerpt, line, how_to_read])
         return Replacement(

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import masking
@@ -11,7 +13,7 @@ from offload import Output, Stored
 from stubble.formats.plain import digest, dumps
 from stubble.ledger.records import Replacement
 from stubble.prompt.measure import IMAGE_UNITS
-from stubble.prompt.messages import ToolResult
+from stubble.prompt.messages import ToolCall, ToolResult
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.names import NameKeeper, allowance, without_fragments
 
@@ -22,9 +24,10 @@ if TYPE_CHECKING:
 _SMALLEST_SAVING_UNITS = 40
 # A list or a table of short values is stubbed as a whole once it is this long.
 _BULKY_CHARS = 4000
+_SAMPLE_REF = Output("any").ref
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class StubPlan:
     """`sizes` holds the savings in units. `output` has to be stored first, unless the `current` preview or stub did."""
 
@@ -41,51 +44,63 @@ class StubPlan:
 
     def item(self, start: float, scale: float, may_change_result: bool, may_change_call: bool) -> Item:
         """The savings in tokens. A part that must not change saves nothing."""
-        own, result, call = self.sizes, scale * may_change_result, scale * may_change_call
-        of_result = result * own.saving, result * own.fragments_saving
-        of_call = call * own.replaced_text_saving, call * own.arguments_saving
-        return Item(own.kind, own.exchange, start, *of_result, *of_call, own.path, own.call, own.content, own.retrieved)
+        own = self.sizes
+        item = Item(own.kind, own.exchange, start, path=own.path, call=own.call, content=own.content)
+        item.retrieved = own.retrieved
+        if may_change_result:
+            item.saving = scale * own.saving
+            item.fragments_saving = scale * own.fragments_saving
+        if may_change_call:
+            item.replaced_text_saving = scale * own.replaced_text_saving
+            item.arguments_saving = scale * own.arguments_saving
+        return item
 
     def stub(
         self, replacer: "Replacer", stored: Mapping[str, Stored], with_fragments: bool, names: NameKeeper | None = None
     ) -> Replacement | None:
         """`stored` says where each output of the batch went. Returns None if this one is not among them."""
-        key, current, folder = self.result.key, self.current, replacer.store.backend.folder
-        if current and not current.is_preview:
+        result, current = self.result, self.current
+        if current and self.is_stub:  # All that it can still lose is its fragments.
             bare = without_fragments(current.shown)
             return current.model_copy(
-                update={"key": key, "content": self.result.content, "shown": bare, "reuses_ref": True}
+                update={"key": result.key, "content": result.content, "shown": bare, "reuses_ref": True}
             )
-        place = stored.get(self.output.ref) if self.output else None
-        if current and not self.output:
-            place = Stored(
-                current.refs[0], str(folder / current.file) if folder and current.file else None, 0, current.lines
-            )
+        place = self._place(stored, replacer.store.backend.folder)
         if place is None:
             return None
         shown = masking.stub(self.title, replacer.citation(place), self.fragments if with_fragments else ())
-        if names and (line := names.line(self.result.block.text, shown)):
+        if names and (line := names.line(result.block.text, result.text_units, shown)):
             shown += f"\n{line}"
         return Replacement(
-            key=key,
+            key=result.key,
             of="text, images and attachments" if current and "attachments" in current.of else "text and images",
-            content=self.result.content,
+            content=result.content,
             shown=shown,
             refs=(place.ref,),
-            origin=masking.origin(self.result.value),
+            origin=masking.origin(result.value),
             file=place.file,
             reuses_ref=self.output is None,
         )
 
+    def _place(self, stored: Mapping[str, Stored], folder: Path | None) -> Stored | None:
+        if self.output:
+            return stored.get(self.output.ref)
+        if not self.current:
+            return None
+        # It was stored when it got its preview.
+        path = str(folder / self.current.file) if folder and self.current.file else None
+        return Stored(self.current.refs[0], path, 0, self.current.lines)
+
 
 @dataclass(frozen=True)
 class LargeArguments:
-    """The large arguments of the call that `slot` answers, such as the content of a file that it wrote."""
+    """The large arguments of the call that `result` answers, such as the content of a file that it wrote."""
 
     result: ToolResult
     only_replaced_text: bool = False
     whole_tables: bool = True
 
+    @cached_property
     def outputs(self) -> list[Output]:
         texts: list[str] = []
 
@@ -97,7 +112,7 @@ class LargeArguments:
         return [Output(text, f"an argument of {masking.origin(self.result.value)}") for text in texts]
 
     def stub(self, replacer: "Replacer", stored: Mapping[str, Stored], key: str) -> Replacement | None:
-        outputs = self.outputs()
+        outputs = self.outputs
         refs, origin = tuple(output.ref for output in outputs), outputs[0].origin
         if not stored.keys() >= set(refs):
             return None
@@ -123,43 +138,78 @@ def _tables_as_text(value: Any) -> Any:
     if isinstance(value, list):
         return [dumps(value)]
     shrunk = {name: _tables_as_text(item) for name, item in value.items()}
-    return {"json": dumps(value)} if is_bulky(shrunk) else shrunk
+    if is_bulky(shrunk):
+        return {"json": dumps(value)}
+    return shrunk
 
 
 def plan_stub(prompt: Prompt, replacer: "Replacer", result: ToolResult, current: Replacement | None) -> StubPlan:
-    value, images, count = result.value, result.block.images, replacer.count
-    sizes = Item(replacer.kind(value), result.exchange, 0, path=value.path)
+    """`current` is the preview, the pointers or the stub that the result is shown as now, if it is not whole."""
+    value = result.value
+    plan = StubPlan(result, current, Item(replacer.kind(value), result.exchange, 0, path=value.path))
     if result.by_program or masking.is_excluded(value, prompt.config.exclude_tools):
-        return StubPlan(result, current, sizes)
+        return plan
     # Nothing is stored yet, so stubs are sized with a citation that is as long as a real one.
-    ref = Output("any").ref
-    citation = replacer.citation(Stored(ref, f"{replacer.store.backend.folder}/pack-{ref}.txt", 0, (1000, 2000)))
-    text, title = (current.shown, current.title) if current else (value.text, replacer.title(value))
-    fragments, output = [] if current else masking.fragments(text, sizes.kind), None
-    if is_stub := bool(current and not current.is_preview):
-        units = whole = count(text)
-        bare = count(without_fragments(text))
+    path = f"{replacer.store.backend.folder}/pack-{_SAMPLE_REF}.txt"
+    citation = replacer.citation(Stored(_SAMPLE_REF, path, 0, (1000, 2000)))
+    sizes, shown = plan.sizes, current.shown if current else value.text
+    if plan.is_stub:
+        sizes.fragments_saving = max(0, replacer.count(shown) - replacer.count(without_fragments(shown)))
     else:
-        # Pointers are no use once they are out of the prompt, so it is the whole text that is stored with any images.
-        stored_text = value.text if current and current.sources else text
-        output = Output(stored_text, masking.origin(value), images) if images or not current else None
-        stub, units = masking.stub(title, citation, fragments), count(text) + IMAGE_UNITS * len(images)
-        # Which names a stub keeps is known only once the batch is, and it seldom fills its allowance.
-        names = round(allowance(prompt, units) / 2)
-        whole = count(stub) + names if len(stub) < len(text) or images else units
-        bare = count(without_fragments(stub)) + names
-    sizes.saving = _worthwhile(units - whole)
-    sizes.fragments_saving = max(0, whole - bare) if sizes.saving or is_stub else _worthwhile(units - bare)
+        _plan_first_stub(plan, prompt, replacer, citation)
     if sizes.kind == "edit" and result.call:
-        measure, earlier = prompt.history.meter.argument_units, prompt.view.decision(result.call.key)
-        now = measure(json.loads(earlier.shown) if earlier else value.arguments)
-        partly, wholly = (measure(LargeArguments(result, only).stubbed(lambda _: citation)) for only in (True, False))
-        sizes.replaced_text_saving = _worthwhile(now - partly)
-        sizes.arguments_saving = _worthwhile(now - sizes.replaced_text_saving - wholly)
-    sizes.call = digest(value.tool, dumps(value.arguments)) if result.call else ""
-    sizes.content, sizes.retrieved = digest(text, *images), replacer.reads_back(value)
-    return StubPlan(result, current, sizes, title, tuple(fragments), output)
+        _size_arguments(plan, prompt, result.call, citation)
+    if result.call:
+        sizes.call = digest(value.tool, dumps(value.arguments))
+    sizes.content, sizes.retrieved = digest(shown, *result.block.images), replacer.reads_back(value)
+    return plan
+
+
+def _plan_first_stub(plan: StubPlan, prompt: Prompt, replacer: "Replacer", citation: str) -> None:
+    result, current, sizes, images = plan.result, plan.current, plan.sizes, plan.result.block.images
+    text, units = result.block.text, result.text_units
+    if current:
+        text, units = current.shown, replacer.count(current.shown)
+    units += IMAGE_UNITS * len(images)
+    if units < _SMALLEST_SAVING_UNITS and not current:  # Not even an empty stub would be worth it.
+        return
+    if current:
+        plan.title = current.title
+    else:
+        plan.title, plan.fragments = replacer.title(result.value), tuple(masking.fragments(text, sizes.kind))
+    # A preview has stored the text already, but not the images.
+    if images or not current:
+        # Pointers are no use once they are out of the prompt, so it is the whole text that is stored.
+        stored_text = result.block.text if current and current.sources else text
+        plan.output = Output(stored_text, masking.origin(result.value), images)
+    # Which names a stub keeps is known only once the batch is, and it seldom fills its allowance.
+    names = round(allowance(prompt, units) / 2)
+    stub = masking.stub(plan.title, citation, plan.fragments)
+    bare = replacer.count(without_fragments(stub)) + names
+    whole = bare
+    if len(stub) >= len(text) and not images:
+        whole = units
+    elif plan.fragments:
+        whole = replacer.count(stub) + names
+    sizes.saving = _worthwhile(units - whole)
+    if sizes.saving:
+        sizes.fragments_saving = max(0, whole - bare)
+    else:  # It would go straight to a stub without fragments.
+        sizes.fragments_saving = _worthwhile(units - bare)
+
+
+def _size_arguments(plan: StubPlan, prompt: Prompt, call: ToolCall, citation: str) -> None:
+    measure, arguments = prompt.history.meter.argument_units, plan.result.value.arguments
+    if earlier := prompt.decisions.by_key.get(call.key):
+        arguments = json.loads(earlier.shown)
+    now = measure(arguments)
+    partly = measure(LargeArguments(plan.result, only_replaced_text=True).stubbed(lambda _: citation))
+    wholly = measure(LargeArguments(plan.result).stubbed(lambda _: citation))
+    plan.sizes.replaced_text_saving = _worthwhile(now - partly)
+    plan.sizes.arguments_saving = _worthwhile(now - plan.sizes.replaced_text_saving - wholly)
 
 
 def _worthwhile(saving: float) -> float:
-    return saving if saving >= _SMALLEST_SAVING_UNITS else 0
+    if saving < _SMALLEST_SAVING_UNITS:
+        return 0
+    return saving

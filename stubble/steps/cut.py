@@ -1,26 +1,27 @@
 """Taking the oldest messages out. A note takes their place, with a recap if trimming and a summary if compacting."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from masking import Passage, recap_text
 from offload import StorageError
-from offload.text import clip, defuse, printable
+from offload.references import defuse_unknown
+from offload.text import clip, printable
 from stubble.draft import Draft
 from stubble.errors import InvalidRequest
 from stubble.formats.neutral import Role
 from stubble.formats.plain import plain
 from stubble.ledger.records import DecisionKind, Insert
+from stubble.notes import without_stub_marks
 from stubble.prompt.cuts import Span, choose_span, cut_of, inserts_for, reply_starts
 from stubble.prompt.fillers import fillers
 from stubble.prompt.prompt import Prompt
+from stubble.prompt.write import assemble
 from stubble.replacing.archive import Archive
 from stubble.replacing.recap import recap_of
-from stubble.steps.markers import assemble, place_markers
+from stubble.steps.markers import place_markers
+from stubble.steps.repeats import mask_orphaned_pointers
 from stubble.summarizers import AnthropicCompaction, Summaries
-
-_DEFUSED_REFERENCE = re.compile(r"ref\\=([0-9a-z]+)")
 
 
 def trim(draft: Draft) -> None:
@@ -87,7 +88,7 @@ def _compact_on_the_server(draft: Draft, create: Callable[..., object], target: 
         return
     span = Span(next((n for n in starts if room.tokens - room.scale * prompt.view.ends[n - 1] <= target), starts[-1]))
     archive = _archive(draft, span)
-    older = place_markers(prompt, assemble(prompt, edited=bool(draft.edits), messages=span.end)).request
+    older = place_markers(prompt, assemble(prompt, edited=bool(draft.edits), upto=span.end)).request
     response = plain(create(**server.compaction_request(older, prompt.config.summary_instructions)))
     if usage := prompt.format.usage(response):
         draft.summary_usage = usage
@@ -115,6 +116,7 @@ def _compact_on_the_server(draft: Draft, create: Callable[..., object], target: 
     draft.record(
         "compact", reason, cut=archive.cut.model_copy(update={"note": note, "inserts": ordered, "signed": True})
     )
+    mask_orphaned_pointers(draft)
 
 
 def _archive(draft: Draft, span: Span, recap: Sequence[Passage] = ()) -> Archive:
@@ -129,6 +131,7 @@ def _record(draft: Draft, kind: DecisionKind, reason: str, span: Span, archive: 
     note = archive.note(summary)
     update = {"note": note, "summary": summary, "inserts": tuple(inserts_for(draft.prompt, span, note))}
     draft.record(kind, reason, cut=archive.cut.model_copy(update=update))
+    mask_orphaned_pointers(draft)
 
 
 def _no_room(prompt: Prompt) -> str:
@@ -138,11 +141,11 @@ def _no_room(prompt: Prompt) -> str:
 def _made_safe(prompt: Prompt, summary: str) -> str:
     """A summary is untrusted, so it must not be able to forge a stub's header or cite a reference that is not real."""
     known = {ref for event in prompt.events for ref in event.refs}
-    text = defuse(printable(_shortened(prompt, summary.strip())))
-    text = _DEFUSED_REFERENCE.sub(lambda match: f"ref={match[1]}" if match[1] in known else match[0], text)
-    return re.sub(r"\| (?=masked|offloaded|full text)", "/ ", text)
+    return without_stub_marks(defuse_unknown(printable(_shortened(prompt, summary.strip())), known))
 
 
 def _shortened(prompt: Prompt, summary: str) -> str:
     room, tokens = max(1, prompt.room.for_summary()), prompt.room.scale * prompt.history.meter.count(summary)
-    return summary if tokens <= room else clip(summary, max(1, int(len(summary) * room / tokens)))
+    if tokens <= room:
+        return summary
+    return clip(summary, max(1, int(len(summary) * room / tokens)))

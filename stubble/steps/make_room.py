@@ -9,7 +9,6 @@ from stubble.prompt.prompt import Prompt
 from stubble.steps.cut import compact, trim
 from stubble.steps.mask import mask_by_force, mask_latest_arguments
 from stubble.steps.offload import offload_latest_results
-from stubble.steps.repeats import mask_orphaned_pointers
 from stubble.steps.server import server_makes_room
 
 # A figure from the provider that is within this multiple of the plain estimate needs no doubting.
@@ -20,14 +19,14 @@ _NAMES = {"call": "tool arguments", "result": "tool results", "thinking": "think
 def make_room(draft: Draft) -> None:
     if draft.prompt.envelope.server_history:  # The old messages are out of reach.
         return
-    while not draft.prompt.room.fits() and not server_makes_room(draft.prompt):
-        pointers = draft.prompt.view.pointers
-        _shrink(draft)
-        # A result is shown whole again when the text that it pointed at goes, which can undo some of the work.
-        if draft.prompt.view.pointers >= pointers:
-            _refuse_if_too_long(draft)
-            break
-    mask_orphaned_pointers(draft)
+    if draft.prompt.room.fits() or server_makes_room(draft.prompt):
+        return
+    _shrink(draft)
+    room = draft.prompt.room
+    # A new result is shown whole once the text that it pointed at has gone, which can undo some of the work.
+    if not room.fits() and draft.prompt.decisions.dangling:
+        offload_latest_results(draft, room.units - room.safe() / room.scale)
+    _refuse_if_too_long(draft)
 
 
 def _shrink(draft: Draft) -> None:
@@ -39,11 +38,7 @@ def _shrink(draft: Draft) -> None:
             mask_latest_arguments(draft)
     if draft.prompt.room.fits():
         return
-    pointers = draft.prompt.view.pointers
     mask_by_force(draft)
-    # Results that this batch has shown whole again can be masked now, which loses less than a cut would.
-    if draft.prompt.view.pointers < pointers and _needs_a_cut(draft.prompt):
-        mask_by_force(draft)
     if not _needs_a_cut(draft.prompt):
         return
     if not (draft.summaries and compact(draft, draft.summaries) and draft.prompt.room.fits()):

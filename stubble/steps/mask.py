@@ -11,6 +11,7 @@ from stubble.prompt.prompt import Prompt, policy_of
 from stubble.prompt.room import NO_LIMIT
 from stubble.replacing.replacer import Replacer
 from stubble.replacing.stubs import LargeArguments, StubPlan
+from stubble.steps.repeats import mask_orphaned_pointers
 from stubble.steps.server import clears_on_the_server
 
 # The default budget is not a hard limit, so going over it brings a batch only if that frees this share of the prompt.
@@ -28,16 +29,15 @@ def mask_in_bands(draft: Draft) -> None:
     # A small window fills in a few calls, so a batch that is not needed yet would be followed by another at once.
     if room.is_small and not cache.cold and policy.clear_at_least is None and room.tokens <= budget:
         return
-    described, plans = describe(prompt, draft.replacer, cache, forced=False)
+    described, plans = _describe(prompt, draft.replacer, cache, forced=False)
     batch = masking.plan_batch(described, policy)
-    if batch and _allow_for_pointers(prompt, batch, described, plans):
-        batch = masking.plan_batch(described, policy)
     if batch is None and room.tokens > budget:
         # No trim follows this batch. So the prompt may grow only within a known window, and at the same price.
         if room.limits.hard == NO_LIMIT or prompt.facts.long_prompt_over:
             policy = replace(policy, keep_files=False)
         batch = masking.plan_forced_batch(described, policy, target=room.after_batch(budget), enough=room.safe(budget))
-        batch = batch if batch and batch.freed >= _SMALLEST_UNFORCED * room.tokens else None
+        if batch and batch.freed < _SMALLEST_UNFORCED * room.tokens:
+            return
     if batch:
         _apply(draft, batch, plans)
 
@@ -45,7 +45,7 @@ def mask_in_bands(draft: Draft) -> None:
 def mask_by_force(draft: Draft) -> None:
     """Make a batch whatever it costs, since the request does not fit."""
     prompt, room, policy = draft.prompt, draft.prompt.room, policy_of(draft.prompt)
-    described, plans = describe(prompt, draft.replacer, cache_of(prompt), forced=True)
+    described, plans = _describe(prompt, draft.replacer, cache_of(prompt), forced=True)
     limit = min(room.safe(), room.hard / (room.at_most(room.units) / room.tokens))
     batch = masking.plan_forced_batch(
         described, policy, target=room.after_batch(), enough=room.uncrowded(), limit=limit
@@ -57,59 +57,41 @@ def mask_by_force(draft: Draft) -> None:
 def mask_latest_arguments(draft: Draft) -> None:
     """This is for a latest exchange that cannot fit. The model wrote these arguments, so it has seen them."""
     prompt = draft.prompt
-    whole = [
-        result
-        for result in prompt.unseen_results()
-        if result.call and result.call.key and not prompt.view.decision(result.call.key)
-    ]
-    plans = [draft.replacer.plan(prompt, result) for result in whole if LargeArguments(result).outputs()]
+    plans = []
+    for result in prompt.unseen_results():
+        is_whole = result.call and result.call.key and result.call.key not in prompt.decisions.by_key
+        if is_whole and LargeArguments(result).outputs:
+            plans.append(draft.replacer.plan(prompt, result))
     if plans and prompt.first_editable(forced=True) <= prompt.view.last_reply:
         _apply(draft, Batch("the latest exchange did not fit", 0, arguments=frozenset(range(len(plans)))), plans)
 
 
-def describe(
-    prompt: Prompt, replacer: Replacer, cache: Cache, *, forced: bool | None = None
+def _describe(
+    prompt: Prompt, replacer: Replacer, cache: Cache, *, forced: bool
 ) -> tuple[masking.Prompt, list[StubPlan]]:
-    """The prompt in `masking`'s terms, and the plan behind each of its items.
-
-    `forced` says whether the request has to be shrunk. Leave it out to count even what must not change now.
-    """
-    first = 0 if forced is None else prompt.first_editable(forced=forced)
-    messages, ends, room, scale = prompt.messages, prompt.view.ends, prompt.room, prompt.room.scale
-    editable_from = messages[first].position if first < len(messages) else len(prompt.history.messages)
+    """The prompt in `masking`'s terms, and the plan behind each of its items. `forced` says that it has to shrink."""
+    messages, room, first = prompt.messages, prompt.room, prompt.first_editable(forced=forced)
+    editable_from = len(prompt.history.messages)
+    if first < len(messages):
+        editable_from = messages[first].position
     plans: list[StubPlan] = []
     items: list[Item] = []
-    for index in range(prompt.view.start, len(messages)):
-        for result in messages[index].results:
-            plans.append(replacer.plan(prompt, result))
-            start = scale * (room.head_units + ends[index] - messages[index].units)
-            call_is_editable = bool(result.call and result.call.position >= editable_from)
+    for index, message in enumerate(messages[prompt.view.start :], prompt.view.start):
+        start = room.scale * (room.head_units + prompt.view.ends[index] - message.units)
+        for result in message.results:
+            plan = replacer.plan(prompt, result)
+            call_is_editable = result.call is not None and result.call.position >= editable_from
             # A result inside a reply is the provider's own, so it is changed only when nothing else will do.
-            is_editable = result.position >= editable_from and bool(forced or messages[index].role == "user")
-            items.append(plans[-1].item(start, scale, is_editable, call_is_editable))
+            is_editable = result.position >= editable_from and (forced or message.role == "user")
+            plans.append(plan)
+            items.append(plan.item(start, room.scale, is_editable, call_is_editable))
     return masking.Prompt(items, room.tokens, room.limits.budget, len(prompt.unseen_results()), cache), plans
-
-
-def _allow_for_pointers(prompt: Prompt, batch: Batch, described: masking.Prompt, plans: Sequence[StubPlan]) -> bool:
-    """Masking a result that another points at shows that other one whole again, so it saves less than it seems to.
-
-    This lowers the savings of such results in `described`, and returns whether the batch had any.
-    """
-    masked = batch.results | batch.fragments
-    going = {plans[index].result.content: described.items[index] for index in masked}
-    found = False
-    for plan in (plan for index, plan in enumerate(plans) if index not in masked):
-        if plan.current and (sources := [going[content] for content in plan.current.sources if content in going]):
-            count, found = prompt.history.meter.count, True
-            restored = prompt.room.scale * (count(plan.result.block.text) - count(plan.current.shown))
-            for item in sources:
-                item.saving = max(0, item.saving - restored / len(sources))
-    return found
 
 
 def _apply(draft: Draft, batch: Batch, plans: Sequence[StubPlan]) -> None:
     with draft.storing():
         if stubs := draft.replacer.stubs(draft.prompt, batch, plans):
             draft.record("mask", batch.reason, stubs)
+            mask_orphaned_pointers(draft)
         else:
             draft.warn(f"Nothing was masked, since no result fits max_bytes ({draft.prompt.config.max_bytes:,}).")

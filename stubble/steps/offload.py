@@ -11,9 +11,8 @@ from offload.tool_name import TOOL_NAME
 from stubble.config import Config
 from stubble.draft import Draft
 from stubble.ledger.records import Event, State
-from stubble.prompt.messages import ToolResult
+from stubble.prompt.messages import PromptMessage, ToolResult
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.view import PromptMessage
 from stubble.replacing.names import NameKeeper
 from stubble.replacing.replacer import Replacer
 
@@ -133,7 +132,7 @@ def _candidates(prompt: Prompt, messages: Iterable[PromptMessage]) -> list[_Cand
         if len(result.block.text) > chars and not result.by_program
     ):
         current = prompt.replacement(result)
-        if not current or (current.sources and prompt.view.replacement(result)):
+        if not current or (current.sources and prompt.decisions.replacement(result)):
             candidates.append(
                 _Candidate(result, prompt.history.meter.count(current.shown if current else result.block.text))
             )

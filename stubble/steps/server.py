@@ -4,7 +4,7 @@ import masking
 from stubble.formats.neutral import ServerEditing
 from stubble.formats.plain import Json
 from stubble.prompt.prompt import Prompt
-from stubble.steps.markers import has_signed_summary
+from stubble.prompt.write import has_signed_summary
 
 # The server cannot weigh prices, so a batch has to free this share of the prompt unless the settings name one.
 _CLEAR_AT_LEAST = 0.3

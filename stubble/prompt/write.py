@@ -1,0 +1,49 @@
+"""Writing a prompt out as a request that the provider accepts, still without stubble's cache markers."""
+
+from cachestake import unmarked
+from stubble.formats.plain import Json
+from stubble.ledger.feedback import is_rejected
+from stubble.prompt.prompt import Prompt
+
+
+def assemble(prompt: Prompt, *, edited: bool, upto: int | None = None) -> Json:
+    """`edited` says that this call made an edit. `upto` keeps only so many messages."""
+    cache_key = prompt.cache_key
+    if prompt.config.ttl == "off" or is_rejected(prompt.state, "prompt_cache_key"):
+        cache_key = ""
+    request = prompt.format.assemble(prompt.request, _outgoing_messages(prompt)[:upto], prompt.facts, cache_key)
+    # The provider does not remember this setting, so it goes on every request from the first edit on.
+    if (edited or prompt.state.edited) and prompt.rules.asks_to_drop and _may_hold_invalid_thinking(prompt):
+        request = prompt.format.dropping_thinking(request)
+    if (server := prompt.format.server_context) and has_signed_summary(prompt):
+        request = server.with_signed_summary(request)
+    return request
+
+
+def has_signed_summary(prompt: Prompt) -> bool:
+    server = prompt.format.server_context
+    if not server or not prompt.messages:
+        return False
+    first = prompt.messages[0]
+    return first.compacts and server.is_signed_summary(first.parsed.snapshot)
+
+
+def _outgoing_messages(prompt: Prompt) -> list[Json]:
+    """Of the markers that the messages came with, only the caller's own stay, and only if this model takes them."""
+    outgoing, own_markers = prompt.view.outgoing(), prompt.state.own_markers
+    for index in prompt.view.marked:
+        message = prompt.messages[index]
+        own_ttl = own_markers.get(message.parsed.digest)
+        # A message that was fed back with stubble's marker may have been masked since, which gave it a new digest.
+        if not own_ttl and message.original:
+            own_ttl = own_markers.get(message.original.parsed.digest)
+        if own_ttl:
+            outgoing[index] = unmarked(outgoing[index], own_ttl)
+        outgoing[index] = prompt.format.without_foreign_markers(outgoing[index], prompt.facts)
+    return outgoing
+
+
+def _may_hold_invalid_thinking(prompt: Prompt) -> bool:
+    if prompt.rules.preserves:
+        return any(event.invalidated for event in prompt.ledger.events)
+    return any(message.thinks for message in prompt.messages)
