@@ -44,26 +44,23 @@ class Draft:
     ) -> None:
         """Apply a decision whose originals are already stored."""
         before = self.prompt
-        # An offload is made before its result is sent, so it holds however the history goes on.
-        latest = None if kind == "offload" else before.history.last_input
-        anchors = {"anchor": latest.trail, "last_reply": latest.reply} if latest else {}
         event = Event(at=before.now, kind=kind, reason=reason, replacements=tuple(replacements), cut=cut)
-        event = event.model_copy(update=anchors)
-        after = before.after(event).view
-        changed = after.shared_with(before.view.digests)
+        # An offload is made before its result is sent, so it holds however the history goes on.
+        if kind != "offload" and (latest := before.history.last_input):
+            event = event.model_copy(update={"anchor": latest.trail, "last_reply": latest.reply})
+        after = before.after(event)
+        changed = after.view.shared_with(before.view.digests)
         # Thinking behind the provider's own signed summary stays valid, up to the note that stubble adds.
         if cut and cut.signed:
-            changed = max(
-                n
-                for n, message in enumerate(after.messages)
-                if message.parsed.neutral.blocks[:1] == [Block("text", cut.note)]
-            )
-        lost_thinking = thinking.invalidated(before.messages, after.messages, changed, before.rules)
-        event = event.model_copy(update={"invalidated": lost_thinking})
-        self.prompt = before.after(event)
-        freed = max(0, round(before.room.tokens - self.prompt.room.tokens))
+            note = [Block("text", cut.note)]
+            changed = max(n for n, message in enumerate(after.messages) if message.parsed.neutral.blocks[:1] == note)
+        if lost_thinking := thinking.invalidated(before.messages, after.messages, changed, before.rules):
+            event = event.model_copy(update={"invalidated": lost_thinking})
+            after = before.after(event)
+        self.prompt = after
+        freed = max(0, round(before.room.tokens - after.room.tokens))
         self.events.append(event.model_copy(update={"freed": freed}))
-        was_sent = changed < before.messages_sent or (before.state.sent and changed < self.prompt.view.last_reply)
+        was_sent = changed < before.messages_sent or (before.state.sent and changed < after.view.last_reply)
         if kind != "offload" or was_sent or lost_thinking:
             self.edits.append(Edit(kind, reason, freed, event.refs))
 

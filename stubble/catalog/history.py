@@ -18,7 +18,7 @@ from stubble.prompt.messages import HistoryMessage, ToolResult, added_text
 def unanswered(history: History) -> list[HistoryMessage]:
     """The messages since the model's last reply."""
     before = history.messages[: history.last_input.position] if history.last_input else []
-    replies = (each for each in reversed(before) if _role(each) == "assistant")
+    replies = (each for each in reversed(before) if each.parsed.role == "assistant")
     return history.messages[next((each.position + 1 for each in replies), 0) :]
 
 
@@ -100,7 +100,3 @@ def put_back(
             messages.append(with_calls_renamed(neutral, wrapped) if is_wrapped else neutral)
         messages += format.loading_messages(found) if found else []
     return messages
-
-
-def _role(message: HistoryMessage) -> str:
-    return message.parsed.neutral.acts_as or message.parsed.neutral.role

@@ -31,7 +31,9 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, BaseModel):
         excluded = getattr(value, "__api_exclude__", None)
         return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=excluded, warnings=False)
-    return plain(value.to_dict(), depth + 1) if hasattr(value, "to_dict") else value
+    if hasattr(value, "to_dict"):
+        return plain(value.to_dict(), depth + 1)
+    return value
 
 
 def plain_argument(request: Mapping[str, Any], name: str) -> Any:
@@ -42,11 +44,11 @@ def plain_argument(request: Mapping[str, Any], name: str) -> Any:
 
 
 def dumps(value: Any, *, sort_keys: bool = False) -> str:
-    return json.dumps(value, ensure_ascii=False, sort_keys=sort_keys, default=_as_text)
+    return _ENCODERS[sort_keys].encode(value)
 
 
 def digest(*parts: str) -> str:
-    return xxh3_128_hexdigest(to_bytes("".join(f"{len(part)}:{part}" for part in parts)))[:_DIGEST_CHARS]
+    return xxh3_128_hexdigest(to_bytes("".join([f"{len(part)}:{part}" for part in parts])))[:_DIGEST_CHARS]
 
 
 def flattened_text(value: Any) -> Iterator[str]:
@@ -63,4 +65,10 @@ def flattened_text(value: Any) -> Iterator[str]:
 
 
 def _as_text(value: Any) -> str:
-    return base64.b64encode(value).decode() if isinstance(value, bytes | bytearray) else str(value)
+    if isinstance(value, bytes | bytearray):
+        return base64.b64encode(value).decode()
+    return str(value)
+
+
+# `json.dumps` makes a new encoder each time that it is given an option, which takes longer than a small value does.
+_ENCODERS = {sort: json.JSONEncoder(ensure_ascii=False, sort_keys=sort, default=_as_text) for sort in (False, True)}

@@ -64,8 +64,9 @@ class Ledger:
 
     def calls(self) -> list[CallRecord]:
         """Every answered call, oldest first. Those of every mode are in one list."""
-        stored = self._store.transact(lambda shelf, epoch: stored_calls(shelf)) if self._store.backend.exists() else []
-        return [*stored, *self._unsaved_calls]
+        if not self._store.backend.exists():
+            return list(self._unsaved_calls)
+        return [*self._store.transact(lambda shelf, epoch: stored_calls(shelf)), *self._unsaved_calls]
 
     def is_stored(self) -> bool:
         try:

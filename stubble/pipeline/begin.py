@@ -1,4 +1,4 @@
-"""The first step: read what is new in the request, and apply the decisions of earlier calls."""
+"""Before the steps: read what is new in the request, and apply the decisions of earlier calls."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -64,19 +64,30 @@ def begin(
     rules = thinking.rules(config, facts, envelope.thinking, state)
     events = tuple(ledger.events)
     view = view_of(history, events, stripping=rules.strips, earlier=last.view if last else None)
-    messages_sent = view.shared_with(sent.messages) if sent else 0
-    # A retry has no new message, so it says nothing of the caller's habits.
-    if sent and not messages_sent == view.finished == len(sent.messages):
-        state = state.model_copy(
-            update={"pace": state.pace.after(now - sent.at), **_passing(sent, view, messages_sent)}
-        )
-        state = after_acceptance(state)
-    calibration = state.calibration
-    # Where the provider holds the earlier messages, they count as part of the head.
-    head_units = calibration.last_units + state.reply_tokens / calibration.scale if envelope.continues else head.units
-    learned = ({"request_bytes": format.max_request_bytes} if format.max_request_bytes else {}) | state.learned_limits
-    bounds = limits(config, facts, envelope, in_loop=bool(view.messages and view.messages[-1].results), learned=learned)
-    size_in_bytes = head.size_in_bytes + view.size_in_bytes
+    messages_sent = messages_cached = 0
+    if sent:
+        messages_sent = view.shared_with(sent.messages)
+        if has_same_head(sent, head):
+            messages_cached = messages_sent
+        is_retry = messages_sent == view.finished == len(sent.messages)
+        if not is_retry:  # A retry has no new message, so it says nothing of the caller's habits.
+            habits = {"pace": state.pace.after(now - sent.at), **_passing(sent, view, messages_sent)}
+            state = after_acceptance(state.model_copy(update=habits))
+    head_units: float = head.units
+    if envelope.continues:  # Where the provider holds the earlier messages, they count as part of the head.
+        head_units = state.calibration.last_units + state.reply_tokens / state.calibration.scale
+    learned = state.learned_limits
+    if format.max_request_bytes:
+        learned = {"request_bytes": format.max_request_bytes} | learned
+    in_loop = bool(view.messages and view.messages[-1].results)
+    room = Room(
+        limits(config, facts, envelope, in_loop=in_loop, learned=learned),
+        state.calibration,
+        head_units,
+        units=head_units + view.units,
+        unseen_units=view.latest_units,
+        size_in_bytes=head.size_in_bytes + view.size_in_bytes,
+    )
     return Prompt(
         request=request,
         format=format,
@@ -92,9 +103,9 @@ def begin(
         rules=rules,
         events=events,
         view=view,
-        room=Room(bounds, calibration, head_units, head_units + view.units, view.latest_units, size_in_bytes),
+        room=room,
         messages_sent=messages_sent,
-        messages_cached=messages_sent if sent and has_same_head(sent, head) else 0,
+        messages_cached=messages_cached,
     )
 
 
@@ -102,7 +113,10 @@ def catch_up(history: History | None, envelope: Envelope, meter: Meter, ledger: 
     """The history with the request's messages. It is read afresh only if they are now measured another way."""
     if history is None or history.meter != meter:
         history = History(meter)
-    history.update(envelope.messages, asked_calls(ledger.state) if envelope.continues else (), ledger.by_shown)
+    asked = []
+    if envelope.continues:  # The request has the results without the calls, so the last response has to name them.
+        asked = asked_calls(ledger.state)
+    history.update(envelope.messages, asked, ledger.by_shown)
     return history
 
 
@@ -134,27 +148,30 @@ def _warn_of_unknown_model(draft: Draft, model: str) -> None:
 
 
 def _opening_state(ledger: Ledger, envelope: Envelope, facts: ModelFacts, history: History, has_ledger: bool) -> State:
+    """The stored state, brought up to date with what this request shows."""
     state = _on_its_branch(ledger.state, history.opening)
     lost_thinking = any(event.invalidated for event in ledger.events)
     # Workers can overwrite each other's state, but not each other's events.
-    update: dict[str, Any] = {"edited": state.edited or lost_thinking}
-    if state.calibration.model != envelope.model:
+    edited = state.edited or lost_thinking
+    update: dict[str, Any] = {}
+    if state.calibration.model != envelope.model:  # What was learnt of another model does not hold for this one.
         calibration = Calibration(model=envelope.model, ratio=facts.tokens_per_o200k)
         update |= {"calibration": calibration, "learned_limits": {}, "binds_thinking": False}
-    elif state.calibration.ratio != facts.tokens_per_o200k:
+    elif state.calibration.ratio != facts.tokens_per_o200k:  # The settings or the table of models have changed.
         update["calibration"] = state.calibration.model_copy(update={"ratio": facts.tokens_per_o200k})
-    elif lost_thinking and not facts.recognised:
+    elif lost_thinking and not facts.recognised:  # An earlier edit took the model to bind its thinking.
         update["binds_thinking"] = True
+    # A request that continues a history on the server may leave out tools that the server still has.
     if envelope.tools or not envelope.continues:
         update["retrieval_tool"] = next(filter(is_retrieval_tool, envelope.tools), None)
-    if state.sent and history.messages and 0 < state.sent.exchanges < history.messages[-1].exchange - 1:
+    if state.sent and 0 < state.sent.exchanges < history.exchanges - 1:
         # Calls have gone by with stubble switched off, and their thinking is bound to a history without its edits.
-        update["edited"] |= any(each.key != "hook" for event in ledger.events for each in event.replacements)
+        edited = edited or any(each.key != "hook" for event in ledger.events for each in event.replacements)
     if state.sent is None and history.messages:
         # A long history with no ledger is either new to stubble, or was edited under a ledger that is lost.
-        update["joined_late"] = history.messages[-1].exchange > _EXCHANGES_BEFORE_ANY_EDIT
-        update["edited"] |= history.is_fed_back or (update["joined_late"] and not has_ledger)
-    return state.model_copy(update=update)
+        joined_late = update["joined_late"] = history.exchanges > _EXCHANGES_BEFORE_ANY_EDIT
+        edited = edited or history.is_fed_back or (joined_late and not has_ledger)
+    return state.model_copy(update={**update, "edited": edited})
 
 
 def _on_its_branch(state: State, opening: str) -> State:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from offload import Output, Store, StubbleError
+from offload.references import CITATION, cited_in
 from offload.text import clip, fragment, printable, to_bytes
 from stubble.draft import Draft
 from stubble.errors import InvalidRequest
@@ -17,8 +18,7 @@ from stubble.replacing.originals import Originals
 from stubble.replacing.replacer import Replacer
 from stubble.stores import store_of
 
-_HEADER = re.compile(r'\[This continues the conversation ("(?:[^"\\]|\\.)+") \| full text: ref=')
-_REFERENCE = re.compile(r"ref=([0-9a-z]+)")
+_HEADER = re.compile(r'\[This continues the conversation ("(?:[^"\\]|\\.)+") \| full text: ' + CITATION.pattern)
 _TASK_CHARS, _MESSAGE_CHARS, _PATH_CHARS = 20_000, 2_000, 300
 _REQUESTS, _FILES, _REFERENCES = 3, 40, 8
 
@@ -73,13 +73,13 @@ def _users_texts(prompt: Prompt) -> Iterator[str]:
 
 
 def _cited(text: str, store: Store, room: int) -> Iterator[Output]:
-    refs = list(dict.fromkeys(_REFERENCE.findall(text)))
+    refs = cited_in(text)
     for ref in refs:
         with suppress(StubbleError):
             output = store.get(ref)
             if output.whole and (size := len(to_bytes(output.content))) <= room:
                 room -= size
-                refs += [each for each in dict.fromkeys(_REFERENCE.findall(output.text)) if each not in refs]
+                refs += [each for each in cited_in(output.text) if each not in refs]
                 yield output
 
 
@@ -94,7 +94,7 @@ def _readable(lines: Sequence[str], originals: Originals) -> Iterator[str]:
     """Reading an output also stores it again if it was evicted and the history still holds it."""
     for line in lines:
         with suppress(StubbleError):
-            originals.get(_REFERENCE.findall(line)[0])
+            originals.get(cited_in(line)[0])
             yield line
 
 

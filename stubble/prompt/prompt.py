@@ -24,8 +24,8 @@ from stubble.prompt.view import View, view_of
 class Prompt:
     """The request as it would be sent now. `events` are the ledger's decisions, followed by those of this call.
 
-    `messages_sent` counts the messages at the start that matched the last request when this call began, and `messages_cached`
-    those that still do, behind the same model, tools and system prompt.
+    `messages_sent` counts the messages at the start that matched the last request when this call began, and
+    `messages_cached` those that still do, behind the same model, tools and system prompt.
     """
 
     request: Mapping[str, Any]
@@ -57,27 +57,31 @@ class Prompt:
     @property
     def whole_units(self) -> float:
         """The size of the caller's own request. What lies ahead of the provider's compaction block is as in `room`."""
-        view, messages = self.view, self.history.messages
-        if not messages:
-            return self.room.head_units
-        start = view.messages[view.start] if view.messages else None
-        first = start.position if start and start.original and start.compacts else 0
-        skipped = messages[first - 1].units_so_far - view.ends[view.start - 1] if first and view.start else 0
-        return self.room.head_units + messages[-1].units_so_far - skipped
+        view, units = self.view, self.room.head_units + self.history.units
+        if not view.start:
+            return units
+        compaction = view.messages[view.start]
+        if not compaction.original or not compaction.position:  # The caller's own request has no such block.
+            return units
+        return units - self.history.messages[compaction.position - 1].units_so_far + view.ends[view.start - 1]
 
     def after(self, event: Event) -> "Prompt":
         """The prompt with one more decision applied."""
         events = (*self.events, event)
-        view = view_of(self.history, events, stripping=self.rules.strips, earlier=self.view)
+        view = view_of(self.history, events, stripping=self.rules.strips)
         units, size = self.room.head_units + view.units, self.head.size_in_bytes + view.size_in_bytes
         room = replace(self.room, units=units, unseen_units=view.latest_units, size_in_bytes=size)
-        cached = view.shared_with(self.state.sent.messages) if self.state.sent and self.messages_cached else 0
+        cached = 0
+        if self.state.sent and self.messages_cached:
+            cached = view.shared_with(self.state.sent.messages)
         return replace(self, events=events, view=view, room=room, messages_cached=cached)
 
     def first_editable(self, *, forced: bool) -> int:
         """The first message that a step may change. `forced` says that the request cannot fit without a change."""
-        after_compaction = self.view.start + any(message.compacts for message in self.messages[self.view.start :][:1])
-        return max(after_compaction, thinking.first_editable(self.messages, self.rules, forced=forced))
+        first = self.view.start
+        if self.messages and self.messages[first].compacts:  # The provider's summary must go back as it came.
+            first += 1
+        return max(first, thinking.first_editable(self.messages, self.rules, forced=forced))
 
     def unseen_results(self) -> list[ToolResult]:
         """The results that arrived after the model's last reply."""
@@ -91,4 +95,6 @@ class Prompt:
 def policy_of(prompt: Prompt) -> Policy:
     """In a small window, the results that masking usually keeps would leave it nothing to free."""
     policy = prompt.config.policy
-    return replace(policy, keep=1, spare=0) if prompt.room.is_small and policy.keep == Policy.keep else policy
+    if prompt.room.is_small and policy.keep == Policy.keep:
+        return replace(policy, keep=1, spare=0)
+    return policy

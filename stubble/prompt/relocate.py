@@ -18,9 +18,11 @@ _DIGEST_CHARS = 10
 
 def short_digests(messages: Sequence[HistoryMessage]) -> tuple[str, ...]:
     """A reply is known by what it says, since many hosts drop the thinking of finished turns."""
-    return tuple(
-        (message.reply if _is_reply(message) else message.parsed.digest)[:_DIGEST_CHARS] for message in messages
-    )
+    digests = []
+    for message in messages:
+        digest = message.reply if _is_reply(message) else message.parsed.digest
+        digests.append(digest[:_DIGEST_CHARS])
+    return tuple(digests)
 
 
 def locate(cut: Cut, history: History) -> Cut | None:
@@ -59,11 +61,7 @@ def _is_reply(message: HistoryMessage) -> bool:
 
 
 def _is_tied(message: HistoryMessage) -> bool:
-    return _role_of(message) == "assistant" or message.parsed.neutral.has("result")
-
-
-def _role_of(message: HistoryMessage) -> Role:
-    return message.parsed.neutral.acts_as or message.parsed.neutral.role
+    return message.parsed.role == "assistant" or message.parsed.neutral.has("result")
 
 
 def _end_of(old: Sequence[str], now: Sequence[str], messages: Sequence[HistoryMessage]) -> int | None:
@@ -79,7 +77,9 @@ def _end_of(old: Sequence[str], now: Sequence[str], messages: Sequence[HistoryMe
         return None
     # If the model has said something else since the landmark, this history has forked before the cut's end.
     pairs = zip(old[landmark:], now[found:end], messages[found:end], strict=True)
-    return None if any(was != now_is and _is_reply(message) for was, now_is, message in pairs) else end
+    if any(was != now_is and _is_reply(message) for was, now_is, message in pairs):
+        return None
+    return end
 
 
 def _moved_positions(old: Sequence[str], now: Sequence[str]) -> dict[int, int]:
@@ -97,9 +97,13 @@ def _moved_inserts(cut: Cut, moved: dict[int, int], upto: int) -> Iterator[Inser
     survivors = sorted(moved)
     places = [*(moved[old] for old in survivors), upto]
     for insert in cut.inserts:
-        old = insert.position
-        position = old - cut.upto + upto if old >= cut.upto else places[bisect_left(survivors, old)]
-        yield insert.model_copy(update={"position": position if old else 0})
+        if insert.position == 0:  # The provider's summary has to stay first.
+            position = 0
+        elif insert.position >= cut.upto:
+            position = insert.position - cut.upto + upto
+        else:
+            position = places[bisect_left(survivors, insert.position)]
+        yield insert.model_copy(update={"position": position})
 
 
 def _with_new_fillers(inserts: Sequence[Insert], staying: Sequence[int], history: History) -> list[Insert]:
@@ -117,7 +121,8 @@ def _with_new_fillers(inserts: Sequence[Insert], staying: Sequence[int], history
                 waiting.pop(0).model_copy(update={"position": position}),
             ]
             before, neighbour = role, None
-        role = _role_of(history.messages[position])
-        placed += fillers(format, before, role, position) if position != neighbour else ()
+        role = history.messages[position].parsed.role
+        if position != neighbour:  # Messages that the caller put side by side need nothing between them.
+            placed += fillers(format, before, role, position)
         before, neighbour = role, position + 1
     return [*placed, *(insert for insert in inserts if insert.position > upto)]

@@ -50,7 +50,9 @@ class Room:
     def hard(self) -> int:
         """A request with too many bytes is shrunk as if it had too many tokens, by the same share."""
         share = _USABLE_SHARE_OF_BYTES * self.limits.request_bytes / max(1, self.size_in_bytes)
-        return self.limits.hard if share >= 1 else min(self.limits.hard, max(1, int(share * self.tokens)))
+        if share >= 1:
+            return self.limits.hard
+        return min(self.limits.hard, max(1, int(share * self.tokens)))
 
     @property
     def scale(self) -> float:
@@ -105,7 +107,9 @@ class Room:
         tokens = min(self._share(share), self.after_batch() - (self.tokens - freed))
         if tokens <= 0 or self.is_small:
             return 0
-        return tokens if self.fits(self.units + (tokens - freed) / self.scale) else 0
+        if not self.fits(self.units + (tokens - freed) / self.scale):
+            return 0
+        return tokens
 
     def for_previews(self) -> float:
         """What the previews of one exchange may take together."""
@@ -130,7 +134,9 @@ def limits(
     if not is_known or reserve > 0.9 * window:
         reserve = min(reserve, window // 2)
     room = min(window - reserve, facts.max_input or window)
-    certain = min(config.budget or NO_LIMIT, room if is_known else facts.max_input or NO_LIMIT)
+    certain = min(config.budget or NO_LIMIT, facts.max_input or NO_LIMIT)
+    if is_known:  # A window that is only a guess must not cause an error.
+        certain = min(certain, room)
     hard = min(certain, learned.get("max_input", NO_LIMIT))
     # Some models bill the whole of a long prompt at a higher rate.
     budget = min(hard, config.budget or min(DEFAULT_BUDGET, room, facts.long_prompt_over or NO_LIMIT))

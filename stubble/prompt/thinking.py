@@ -13,7 +13,11 @@ from stubble.prompt.messages import PromptMessage
 
 
 class Rules(NamedTuple):
-    """How invalid thinking is got rid of: stubble strips it, or asks the provider to drop it, or need do neither."""
+    """How invalid thinking is got rid of: stubble strips it, or asks the provider to drop it, or need do neither.
+
+    `bound` says that an edit makes the thinking after it invalid. `preserves` forbids such an edit, and
+    `preserves_unless_forced` allows it only for a request that cannot fit without it.
+    """
 
     bound: bool
     strips: bool
@@ -23,18 +27,21 @@ class Rules(NamedTuple):
 
 
 def rules(config: Config, facts: ModelFacts, control: ThinkingControl, state: State) -> Rules:
+    """`control` is what the request says about thinking."""
     # An alias is taken for Claude once a refusal has shown that, or if an earlier edit was made on that assumption.
     is_claude = facts.family == "claude" or state.binds_thinking
-    bound, stripped_before = facts.binds_thinking or state.binds_thinking, state.stripping and control != "automatic"
+    bound = facts.binds_thinking or state.binds_thinking
+    # What was stripped must never come back, unless the provider now sees to invalid thinking by itself.
+    goes_on_stripping = state.stripping and (is_claude or control != "automatic")
     if not is_claude:
         control = "automatic"
     elif control == "automatic" or is_rejected(state, "block_binding"):
         control = "unavailable"
     # Setting the parameter would switch thinking on for a model that does not think unasked.
     can_ask = control == "on" or (control == "unset" and facts.always_thinks)
-    dropped_unasked = control in ("automatic", "caller-drops")
-    strips = bound and not dropped_unasked and (config.thinking == "strip" or not can_ask)
-    strips = strips or stripped_before or (state.stripping and is_claude)
+    is_dropped_unasked = control in ("automatic", "caller-drops")
+    has_to_strip = bound and not is_dropped_unasked and (config.thinking == "strip" or not can_ask)
+    strips = goes_on_stripping or has_to_strip
     return Rules(
         bound=bound,
         strips=strips,
@@ -58,14 +65,21 @@ def invalidated(
     """The thinking that is lost by an edit whose first changed message is `changed`."""
     if not rules.bound or changed >= len(after):
         return ()
-    first = after[changed].parsed
-    same = zip(before[changed].parsed.block_digests if changed < len(before) else (), first.block_digests, strict=False)
-    is_same_message = changed < len(before) and before[changed].original is after[changed].original
-    intact = first.block_digests[: next((n for n, (a, b) in enumerate(same) if a != b), 0) if is_same_message else 0]
+    intact: Sequence[str] = ()
+    if changed < len(before) and before[changed].original is after[changed].original:
+        intact = _blocks_ahead_of_change(before[changed], after[changed])
     lost = tuple(key for message in after[changed:] for key in message.thinking if key not in intact)
     if lost and rules.strips and _is_irregular(after):
         return tuple(key for message in after for key in message.thinking)
     return lost
+
+
+def _blocks_ahead_of_change(before: PromptMessage, after: PromptMessage) -> Sequence[str]:
+    """Thinking is bound only to what precedes it, so in the first changed message these blocks stay valid."""
+    for index, (old, new) in enumerate(zip(before.parsed.block_digests, after.parsed.block_digests, strict=False)):
+        if old != new:
+            return after.parsed.block_digests[:index]
+    return ()
 
 
 def _answers_a_reply_that_thought(messages: Sequence[PromptMessage]) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from masking import recap_text
 from offload import Output
+from offload.references import cite
 from offload.text import counted
 from stubble.formats.neutral import Block
 from stubble.formats.plain import dumps
@@ -70,22 +71,24 @@ def _earlier_archives(cut: Cut | None, ledger: Ledger) -> list[str]:
     cuts = {each.ref: each for each in ledger.by_note.values()}
     lines = []
     while cut:
-        lines.append(f"ref={cut.ref}: messages removed before these")
+        lines.append(f"{cite(cut.ref)}: messages removed before these")
         cuts.pop(cut.ref, None)
         cut = cuts.get(cut.previous)
     return lines[::-1]
 
 
 def _references(view: View, messages: Sequence[PromptMessage], ledger: Ledger) -> Iterator[str]:
+    """A stub is found among the decisions, or by its text in a history that was fed back."""
+    decisions, by_shown = view.decisions, ledger.by_shown
     for message in messages:
-        for call in message.original.calls if message.original else ():
-            if stubbed := view.decisions.by_key.get(call.key) or ledger.by_shown.get(
-                json.dumps(call.block.arguments, default=str)
-            ):
-                yield from (f"ref={ref}: {stubbed.origin}" for ref in stubbed.refs)
+        if not message.original:
+            continue
+        for call in message.original.calls:
+            if stubbed := decisions.by_key.get(call.key) or by_shown.get(json.dumps(call.block.arguments, default=str)):
+                yield from (f"{cite(ref)}: {stubbed.origin}" for ref in stubbed.refs)
         for result in message.results:
-            if current := view.decisions.replacement(result) or ledger.by_shown.get(result.block.text):
-                yield f"ref={current.refs[0]}: {current.origin}"
+            if current := decisions.replacement(result) or by_shown.get(result.block.text):
+                yield f"{cite(current.refs[0])}: {current.origin}"
 
 
 def _written(role: str, block: Block) -> Iterator[str]:
@@ -95,8 +98,10 @@ def _written(role: str, block: Block) -> Iterator[str]:
         yield from (f"{name}: {value if isinstance(value, str) else dumps(value)}" for name, value in arguments.items())
     elif block.kind == "result":
         yield f"--- {'failure' if block.failed else 'result'} of {block.call_id} ---"
+    elif block.kind == "text":
+        yield f"--- {role} ---"
     else:
-        yield f"--- {role}{'' if block.kind == 'text' else f', {block.kind}'} ---"
+        yield f"--- {role}, {block.kind} ---"
     if block.text:
         yield block.text
     if block.opaque and block.kind in ("result", "other"):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import masking
 from offload import NewerFormat, Output, OutputEvicted, StorageError, Store, UnknownReference
-from offload.references import parse_reference
+from offload.references import cite, parse_reference
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Event, Replacement
 from stubble.prompt.history import History
@@ -55,9 +55,11 @@ class Originals:
                 return found
             made = [each for event in self.ledger.events for each in event.replacements if ref in each.refs]
             if made and isinstance(error, UnknownReference):
-                raise OutputEvicted(f"ref={ref} was evicted from the store. It came from {made[0].origin}.") from None
+                raise OutputEvicted(f"{cite(ref)} was evicted from the store. It came from {made[0].origin}.") from None
             raise
-        return stored if stored.whole else self._find(ref) or stored
+        if stored.whole:
+            return stored
+        return self._find(ref) or stored  # The store kept only its ends, but the history may have it all.
 
     def restore(self, refs: Collection[str] | None = None) -> None:
         """Store the outputs of `refs` again, or all of them. A pack gets its old name, so cited paths stay true."""
@@ -105,17 +107,10 @@ class Originals:
 
 def _names_of(result: ToolResult) -> list[str]:
     """Each key or hash by which a replacement can name this result or its call."""
-    return list(
-        filter(
-            None,
-            [
-                result.key,
-                result.loose_key,
-                result.content,
-                *([result.call.key, result.call.content] if result.call else ()),
-            ],
-        )
-    )
+    names = [result.key, result.loose_key, result.content]
+    if result.call:
+        names += [result.call.key, result.call.content]
+    return list(filter(None, names))
 
 
 def _candidates(replacement: Replacement, results: Mapping[str, ToolResult]) -> list[Output]:

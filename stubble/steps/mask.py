@@ -7,9 +7,8 @@ import masking
 from masking import Batch, Cache, Item
 from stubble.draft import Draft
 from stubble.prompt.cache import cache_of
-from stubble.prompt.prompt import Prompt, policy_of
+from stubble.prompt.prompt import policy_of
 from stubble.prompt.room import NO_LIMIT
-from stubble.replacing.replacer import Replacer
 from stubble.replacing.stubs import LargeArguments, StubPlan
 from stubble.steps.repeats import mask_orphaned_pointers
 from stubble.steps.server import clears_on_the_server
@@ -29,7 +28,7 @@ def mask_in_bands(draft: Draft) -> None:
     # A small window fills in a few calls, so a batch that is not needed yet would be followed by another at once.
     if room.is_small and not cache.cold and policy.clear_at_least is None and room.tokens <= budget:
         return
-    described, plans = _describe(prompt, draft.replacer, cache, forced=False)
+    described, plans = _describe(draft, cache, forced=False)
     batch = masking.plan_batch(described, policy)
     if batch is None and room.tokens > budget:
         # No trim follows this batch. So the prompt may grow only within a known window, and at the same price.
@@ -45,7 +44,7 @@ def mask_in_bands(draft: Draft) -> None:
 def mask_by_force(draft: Draft) -> None:
     """Make a batch whatever it costs, since the request does not fit."""
     prompt, room, policy = draft.prompt, draft.prompt.room, policy_of(draft.prompt)
-    described, plans = _describe(prompt, draft.replacer, cache_of(prompt), forced=True)
+    described, plans = _describe(draft, cache_of(prompt), forced=True)
     limit = min(room.safe(), room.hard / (room.at_most(room.units) / room.tokens))
     batch = masking.plan_forced_batch(
         described, policy, target=room.after_batch(), enough=room.uncrowded(), limit=limit
@@ -66,10 +65,9 @@ def mask_latest_arguments(draft: Draft) -> None:
         _apply(draft, Batch("the latest exchange did not fit", 0, arguments=frozenset(range(len(plans)))), plans)
 
 
-def _describe(
-    prompt: Prompt, replacer: Replacer, cache: Cache, *, forced: bool
-) -> tuple[masking.Prompt, list[StubPlan]]:
+def _describe(draft: Draft, cache: Cache, *, forced: bool) -> tuple[masking.Prompt, list[StubPlan]]:
     """The prompt in `masking`'s terms, and the plan behind each of its items. `forced` says that it has to shrink."""
+    prompt = draft.prompt
     messages, room, first = prompt.messages, prompt.room, prompt.first_editable(forced=forced)
     editable_from = len(prompt.history.messages)
     if first < len(messages):
@@ -79,7 +77,7 @@ def _describe(
     for index, message in enumerate(messages[prompt.view.start :], prompt.view.start):
         start = room.scale * (room.head_units + prompt.view.ends[index] - message.units)
         for result in message.results:
-            plan = replacer.plan(prompt, result)
+            plan = draft.replacer.plan(prompt, result)
             call_is_editable = result.call is not None and result.call.position >= editable_from
             # A result inside a reply is the provider's own, so it is changed only when nothing else will do.
             is_editable = result.position >= editable_from and (forced or message.role == "user")

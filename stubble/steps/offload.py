@@ -1,6 +1,6 @@
 """Replacing large results with previews before they are first sent, which costs no cache and no thinking."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -30,22 +30,26 @@ class _Candidate(NamedTuple):
     units: float
     with_attachments: bool = False
 
+    @property
+    def value(self) -> Result:
+        return self.result.with_attachments if self.with_attachments else self.result.value
+
 
 def offload_new_results(draft: Draft) -> None:
     """Offload each result over its threshold, then the largest of each exchange until that is within its budget."""
-    prompt, config, replacer, scale = draft.prompt, draft.prompt.config, draft.replacer, draft.prompt.room.scale
-    messages, chars = new_messages(prompt), _usual_preview_chars(prompt)
+    prompt, config, scale = draft.prompt, draft.prompt.config, draft.prompt.room.scale
+    chars = _usual_preview_chars(prompt)
     budget = max(config.parallel_budget, config.offload_over, config.offload_reads_over)
     oversized: list[_Candidate] = []
     crowding: list[_Candidate] = []
-    for _, group in groupby(messages, key=lambda message: message.results[0].exchange):
+    for _, group in groupby(new_messages(prompt), key=lambda message: message.results[0].exchange):
         exchange = list(group)
         smaller, units = [], float(sum(message.units for message in exchange))
         # Most exchanges are so small that none of their results needs a closer look.
         if units * scale <= config.offload_over and not prompt.room.is_small:
             continue
         for each in _candidates(prompt, exchange):
-            if replacer.stays_inline(each.result.value):
+            if draft.replacer.stays_inline(each.result.value):
                 continue
             if each.units * scale > threshold_for(draft, each.result):
                 oversized.append(each)
@@ -53,8 +57,9 @@ def offload_new_results(draft: Draft) -> None:
             else:
                 smaller.append(each)
         crowding += _largest(draft, smaller, units - budget / scale, chars)
-    lowest = min((threshold_for(draft, each.result) for each in oversized), default=0)
-    _offload(draft, oversized, f"over {lowest:,} tokens")
+    if oversized:
+        lowest = min(threshold_for(draft, each.result) for each in oversized)
+        _offload(draft, oversized, f"over {lowest:,} tokens")
     _offload(draft, crowding, f"the exchange's results were over {budget:,} tokens in all")
 
 
@@ -70,24 +75,26 @@ def new_messages(prompt: Prompt) -> list[PromptMessage]:
 def threshold_for(draft: Draft, result: ToolResult) -> int:
     """In a small window the threshold comes down, unless the user has raised it, for the results of the latest call."""
     prompt, threshold = draft.prompt, draft.replacer.threshold(result.value)
-    is_latest = result.exchange == prompt.history.messages[-1].exchange
-    if prompt.room.is_small and is_latest and prompt.config.offload_over <= Config.model_fields["offload_over"].default:
-        return min(threshold, max(_LOWEST_THRESHOLD, round(prompt.room.for_one_result())))
-    return threshold
+    if not prompt.room.is_small or result.exchange != prompt.history.exchanges:
+        return threshold
+    if prompt.config.offload_over > Config.model_fields["offload_over"].default:
+        return threshold
+    return min(threshold, max(_LOWEST_THRESHOLD, round(prompt.room.for_one_result())))
 
 
 def offload_latest_results(draft: Draft, excess_units: float) -> None:
     """This is for a latest exchange that cannot fit. Even results that would stay inline go then, but last."""
     prompt = draft.prompt
-    # The latest reply may hold the results of the provider's own tools.
-    first = next((n + 1 for n in reversed(range(prompt.view.last_reply)) if prompt.messages[n].role != "assistant"), 0)
+    # The latest reply may hold the results of the provider's own tools, so the search starts where it does.
+    first = max(0, prompt.view.last_reply)
+    while first and prompt.messages[first - 1].role == "assistant":
+        first -= 1
     messages = prompt.messages[max(first, prompt.first_editable(forced=True)) :]
-    latest = {each.result: each for each in _candidates(prompt, messages)}
-    for message in () if prompt.envelope.from_framework else messages:
-        for result in message.results:
-            if result.block.attachments and not result.by_program and "attachments" not in _replaced(prompt, result):
-                latest[result] = _Candidate(result, message.parsed.block_units[result.index], with_attachments=True)
-    chosen = _largest(draft, [*latest.values()], excess_units, _preview_chars(prompt, [*latest.values()]))
+    by_result = {each.result: each for each in _candidates(prompt, messages)}
+    if not prompt.envelope.from_framework:  # A framework writes the request itself, and keeps the attachments.
+        by_result |= {each.result: each for each in _with_attachments(prompt, messages)}
+    latest = list(by_result.values())
+    chosen = _largest(draft, latest, excess_units, _preview_chars(prompt, latest))
     _offload(draft, chosen, "the latest exchange did not fit")
 
 
@@ -119,24 +126,29 @@ def offload_from_hook(replacer: Replacer, state: State, result: Result, now: flo
     )
 
 
-def _replaced(prompt: Prompt, result: ToolResult) -> str:
-    return replacement.of if (replacement := prompt.replacement(result)) else ""
+def _candidates(prompt: Prompt, messages: Iterable[PromptMessage]) -> Iterator[_Candidate]:
+    """The results that a preview would shorten."""
+    chars = _usual_preview_chars(prompt)
+    for message in messages:
+        for result in message.results:
+            if len(result.block.text) <= chars or result.by_program:
+                continue
+            current = prompt.replacement(result)
+            if not current:
+                yield _Candidate(result, result.text_units)
+            elif current.sources and prompt.decisions.replacement(result):  # What its pointers left may be long.
+                yield _Candidate(result, prompt.history.meter.count(current.shown))
 
 
-def _candidates(prompt: Prompt, messages: Iterable[PromptMessage]) -> list[_Candidate]:
-    candidates, chars = [], _usual_preview_chars(prompt)
-    for result in (
-        result
-        for message in messages
-        for result in message.results
-        if len(result.block.text) > chars and not result.by_program
-    ):
-        current = prompt.replacement(result)
-        if not current or (current.sources and prompt.decisions.replacement(result)):
-            candidates.append(
-                _Candidate(result, prompt.history.meter.count(current.shown if current else result.block.text))
-            )
-    return candidates
+def _with_attachments(prompt: Prompt, messages: Iterable[PromptMessage]) -> Iterator[_Candidate]:
+    """The results whose documents are still in the prompt."""
+    for message in messages:
+        for result in message.results:
+            if not result.block.attachments or result.by_program:
+                continue
+            current = prompt.replacement(result)
+            if not current or "attachments" not in current.of:
+                yield _Candidate(result, message.parsed.block_units[result.index], with_attachments=True)
 
 
 def _largest(draft: Draft, candidates: Sequence[_Candidate], excess_units: float, chars: int) -> list[_Candidate]:
@@ -155,9 +167,9 @@ def _preview_units(chars: int) -> float:
 def _usual_preview_chars(prompt: Prompt) -> int:
     """In a small window, an excerpt has about a quarter of the tokens at which a result is offloaded."""
     chars = prompt.config.preview_chars
-    return (
-        min(chars, max(_SHORTEST_PREVIEW_CHARS, round(prompt.room.for_one_result()))) if prompt.room.is_small else chars
-    )
+    if prompt.room.is_small:
+        return min(chars, max(_SHORTEST_PREVIEW_CHARS, round(prompt.room.for_one_result())))
+    return chars
 
 
 def _preview_chars(prompt: Prompt, chosen: Sequence[_Candidate]) -> int:
@@ -170,17 +182,22 @@ def _preview_chars(prompt: Prompt, chosen: Sequence[_Candidate]) -> int:
 def _offload(draft: Draft, chosen: Sequence[_Candidate], reason: str) -> None:
     if not chosen:
         return
-    prompt, previews = draft.prompt, []
-    results = [each.result.with_attachments if each.with_attachments else each.result.value for each in chosen]
-    # Where previews have to be shortened, there is no room for names either.
-    chars = _preview_chars(prompt, chosen)
-    names = NameKeeper(prompt, [each.result for each in chosen]) if chars == prompt.config.preview_chars else None
+    prompt, chars = draft.prompt, _preview_chars(draft.prompt, chosen)
+    names = None
+    if chars == prompt.config.preview_chars:  # Where previews have to be shortened, there is no room for names either.
+        names = NameKeeper(prompt, [each.result for each in chosen])
+    previews = []
     with draft.storing():
-        for each, preview in zip(chosen, draft.replacer.previews(results, chars, names), strict=True):
-            key = each.result.loose_key if prompt.envelope.continues else each.result.key
-            replaced = "text and attachments" if each.with_attachments else "text"
-            if preview:
-                previews.append(preview.model_copy(update={"key": key, "content": each.result.content, "of": replaced}))
+        stored = draft.replacer.previews([each.value for each in chosen], chars, names)
+        for each, preview in zip(chosen, stored, strict=True):
+            if not preview:
+                continue
+            update = {"key": each.result.key, "content": each.result.content}
+            if prompt.envelope.continues:  # The replies before it, which its key rests on, are not in the request.
+                update["key"] = each.result.loose_key
+            if each.with_attachments:
+                update["of"] = "text and attachments"
+            previews.append(preview.model_copy(update=update))
         if len(previews) < len(chosen):
             raise StorageError(f"These results together are larger than max_bytes ({prompt.config.max_bytes:,}).")
     if previews:

@@ -37,11 +37,13 @@ def with_context_editing(prompt: Prompt, request: Json) -> Json:
     config, budget, tools = prompt.config, prompt.room.limits.budget, prompt.envelope.tools
     trigger = round(config.bands.lowest * budget)
     least = _CLEAR_AT_LEAST if config.clear_at_least is None else config.clear_at_least
+    if least < 1:  # It is a share, and the server wants tokens.
+        least *= trigger
     edits = [name for name in tools if masking.classify(name, None, config.tool_kinds) == "edit"]
     editing = ServerEditing(
         trigger=trigger,
         keep=_keep(prompt),
-        clear_at_least=round(least * trigger if least < 1 else least),
+        clear_at_least=round(least),
         exclude_tools=[name for name in tools if _is_excluded(prompt, name)],
         clear_tool_inputs=[name for name in edits if not _is_excluded(prompt, name)],
         thinks=prompt.envelope.thinking not in ("unset", "unavailable") or prompt.facts.always_thinks,

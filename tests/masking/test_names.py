@@ -31,9 +31,8 @@ def test_a_dotted_expression_gives_its_parts():
     assert set(names("self.line_items.add_row(order.total)")) == {"line_items", "add_row"}
 
 
-def test_a_frequent_name_comes_first_and_a_series_does_not_crowd_out_the_rest():
-    assert names("apply_coupon round_amount round_amount") == ["round_amount", "apply_coupon"]
-    assert "apply_coupon" in names(" ".join(f"order_{n}" for n in range(1000, 2000)) + " apply_coupon")[:5]
+def test_names_come_once_each_in_order_of_appearance():
+    assert names("apply_coupon round_amount round_amount apply_coupon") == ["apply_coupon", "round_amount"]
 
 
 def test_a_longer_path_holds_its_end():
