@@ -15,8 +15,7 @@ from rich.text import Text
 from offload.text import counted, printable
 from stubble.config import Config
 from stubble.replay import Baseline, Comparison, Script, Totals, read_transcripts, write_script
-from stubble.replay.own_transcripts import find_own_transcripts
-from stubble.replay.readers import read_files
+from stubble.replay.readers import find_own_transcripts, read_files
 from stubble.replay.script import BaselineChoice
 from stubble.savings.totals import in_dollars
 

@@ -8,7 +8,8 @@ from stubble.replay.transcript import Transcript
 
 
 def compare(script: Script, middleware: Middleware) -> Comparison:
-    baseline, steps = run_baseline(script), simulate(script, middleware)
+    baseline = run_baseline(script)
+    steps = simulate(script, middleware)
     models = tuple(script.facts)
     return Comparison(script.transcript.name, script.budget, models, baseline.steps, steps, baseline, script.paid)
 
@@ -30,8 +31,13 @@ def run_baseline(script: Script) -> Baseline:
 
 def _recorded_ttl(transcript: Transcript) -> Ttl | None:
     """The lifetime that most cache writes had. Without such usage, it is the one that the request's markers ask for."""
-    uses = (call.recorded_cache for call in transcript.calls)
-    for_an_hour = [bool(use.written_1h) for use in uses if use and use.written and use.written_1h is not None]
-    if not for_an_hour:
+    lifetimes = []
+    for call in transcript.calls:
+        use = call.recorded_cache
+        if use and use.written and use.written_1h is not None:
+            lifetimes.append("1h" if use.written_1h else "5m")
+    if not lifetimes:
         return transcript.marked_ttl
-    return "1h" if 2 * sum(for_an_hour) > len(for_an_hour) else "5m"
+    if lifetimes.count("1h") > lifetimes.count("5m"):
+        return "1h"
+    return "5m"

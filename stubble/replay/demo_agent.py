@@ -40,11 +40,12 @@ def record_demo() -> Transcript:
 def _study(agent: "_Agent", module: str) -> int:
     path = f"{module}.py"
     hits = agent.use("Grep", {"pattern": r"^\s+raise\b", "path": path}, _grep(r"^\s+raise\b", path)).splitlines()
+    hit_lines = [int(hit.split(":")[1]) for hit in hits]
     offset = 1
     for _ in range(_READS_A_MODULE):
         # Each read starts a little above the first hit that the last one did not reach.
-        if line := next((number for hit in hits if (number := int(hit.split(":")[1])) >= offset), None):
-            start = max(offset, line - 20)
+        if unread := [line for line in hit_lines if line >= offset]:
+            start = max(offset, unread[0] - 20)
             arguments = {"file_path": path, "offset": start, "limit": _LINES_A_READ}
             agent.use("Read", arguments, _read(path, start, _LINES_A_READ))
             offset = start + _LINES_A_READ

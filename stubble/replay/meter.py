@@ -1,4 +1,4 @@
-"""A request as a provider meets it: a row of pieces, each with a size, a fingerprint and perhaps a marker."""
+"""A request as a provider meets it: a row of segments, each with a size, a fingerprint and perhaps a marker."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -20,7 +20,7 @@ _MEDIA_UNITS = 1200
 _SIGNATURE_CHARS_PER_UNIT = 7
 
 
-class Piece(NamedTuple):
+class Segment(NamedTuple):
     """The tools, the system prompt or one message. `units` are `o200k_base` tokens, and `key` ignores markers."""
 
     key: int
@@ -35,49 +35,55 @@ class Thinking(NamedTuple):
     """`key` is a fingerprint of a message's thinking, and `rest` is the message without it."""
 
     key: int
-    rest: Piece
+    rest: Segment
 
 
-class Meter:
+class TokenCounter:
     """Each message is measured once, however often it is sent, so a message must not be changed in place."""
 
     def __init__(self, format: RecordedFormat) -> None:
         self._format = FORMATS[format]
-        self._by_key: dict[int, Piece] = {}
+        self._by_key: dict[int, Segment] = {}
         # Holding the message keeps its id from passing to another object.
-        self._by_identity: dict[int, tuple[Json, Piece]] = {}
+        self._by_identity: dict[int, tuple[Json, Segment]] = {}
 
-    def pieces(self, request: Json) -> list[Piece]:
+    def segments(self, request: Json) -> list[Segment]:
         envelope = self._format.envelope(request)
         tools = [Block("text", word) for tool in envelope.tools.values() for word in flattened_text(tool)]
-        known = self._by_identity
         return [
-            self._piece("tools", tools, {"content": request.get("tools")}),
-            self._piece("system", envelope.system, {"content": request.get("system")}),
-            *[known[id(m)][1] if id(m) in known else self.message(m) for m in envelope.messages],
+            self._segment("tools", tools, {"content": request.get("tools")}),
+            self._segment("system", envelope.system, {"content": request.get("system")}),
+            *map(self.message, envelope.messages),
         ]
 
-    def message(self, message: Json) -> Piece:
-        if id(message) not in self._by_identity:
-            read = self._format.read(message)
-            self._by_identity[id(message)] = message, self._piece(read.role, [*read.extras, *read.blocks], message)
-        return self._by_identity[id(message)][1]
+    def message(self, message: Json) -> Segment:
+        if known := self._by_identity.get(id(message)):
+            return known[1]
+        read = self._format.read(message)
+        segment = self._segment(read.role, [*read.extras, *read.blocks], message)
+        self._by_identity[id(message)] = message, segment
+        return segment
 
     def units(self, messages: Iterable[Json]) -> int:
         return sum(self.message(message).units for message in messages)
 
-    def _piece(self, role: str, blocks: Sequence[Block], site: Json) -> Piece:
+    def _segment(self, role: str, blocks: Sequence[Block], site: Json) -> Segment:
         key = hash((role, _fingerprint(blocks)))
         if key not in self._by_key:
             text = "\n".join(map(text_of, blocks))
             units = _ROLE_UNITS + estimate_tokens(text) + sum(map(_unwritten_units, blocks))
-            self._by_key[key] = Piece(key, units, blocks, text, thinking=self._thinking(role, blocks))
+            self._by_key[key] = Segment(key, units, blocks, text, thinking=self._thinking(role, blocks))
         return self._by_key[key]._replace(marker=_marker(site))
 
     def _thinking(self, role: str, blocks: Sequence[Block]) -> Thinking | None:
         thinking = [block for block in blocks if block.kind == "thinking"]
+        if not thinking:
+            return None
         rest = [block for block in blocks if block.kind != "thinking"]
-        return Thinking(_fingerprint(thinking), self._piece(role, rest, {})) if thinking else None
+        return Thinking(_fingerprint(thinking), self._segment(role, rest, {}))
+
+
+Meter = TokenCounter  # The name that benchmarks/catalog.py imports.
 
 
 def _fingerprint(blocks: Sequence[Block]) -> int:
@@ -85,16 +91,19 @@ def _fingerprint(blocks: Sequence[Block]) -> int:
 
 
 def text_of(block: Block) -> str:
-    return "\n".join(flattened_text(block.arguments)) if block.kind == "call" else block.text
+    if block.kind == "call":
+        return "\n".join(flattened_text(block.arguments))
+    return block.text
 
 
 def _unwritten_units(block: Block) -> int:
     """What a block takes beyond its text: framing, media and hidden thinking."""
-    if block.kind == "thinking":
-        hidden = 0 if block.text else len(str(block.opaque or "")) // _SIGNATURE_CHARS_PER_UNIT
-    else:
-        hidden = sum(min(_MEDIA_UNITS, estimate_tokens(word)) for word in flattened_text(block.opaque))
-    return _FRAMING_UNITS.get(block.kind, _OTHER_FRAMING_UNITS) + _MEDIA_UNITS * len(block.images) + hidden
+    units = _FRAMING_UNITS.get(block.kind, _OTHER_FRAMING_UNITS) + _MEDIA_UNITS * len(block.images)
+    if block.kind != "thinking":
+        units += sum(min(_MEDIA_UNITS, estimate_tokens(word)) for word in flattened_text(block.opaque))
+    elif not block.text:
+        units += len(str(block.opaque or "")) // _SIGNATURE_CHARS_PER_UNIT
+    return units
 
 
 def _marker(site: Json) -> Ttl | None:

@@ -103,7 +103,9 @@ class Comparison:
 
     @property
     def without_stubble_5m(self) -> Totals:
-        return Totals.of(self.baseline.steps_at_5m if self.baseline else self.plain_steps, self.budget)
+        if self.baseline is None:
+            return self.without_stubble
+        return Totals.of(self.baseline.steps_at_5m, self.budget)
 
     @property
     def paid(self) -> Totals:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import Any
 
 from masking import Bands
 from offload.text import clip, printable
@@ -45,7 +46,9 @@ def draw(comparison: Comparison, bands: Bands) -> Figure:
     figure = Figure(figsize=(10, 6.2), layout="constrained")
     sizes, costs = figure.subplots(2, sharex=True, height_ratios=(5, 3))
     baseline = comparison.baseline
-    plain = f"without stubble (cache: {baseline.caching})" if baseline else "without stubble"
+    plain = "without stubble"
+    if baseline:
+        plain += f" (cache: {baseline.caching})"
     runs = [(plain, comparison.plain_steps, _PLAIN), ("with stubble", comparison.stubble_steps, _STUBBLE)]
     totals = []
     for label, steps, colour in runs:
@@ -94,16 +97,18 @@ def _draw_bands(axes: Axes, bands: Bands, budget: int) -> None:
 def _draw_events(axes: Axes, comparison: Comparison) -> None:
     steps = comparison.stubble_steps
     numbered = list(zip(_call_numbers(steps), steps, strict=True))
-    events = [
-        ("batch", "o", _BATCH, 110, [(call, step) for call, step in numbered if step.edited]),
-        ("re-read", "^", _STUBBLE, 35, [(call, step) for call, step in numbered if step.reread]),
-        ("cache miss", "x", _MISS, 30, _misses(comparison.plain_steps) + _misses(steps)),
-    ]
-    for label, marker, colour, size, points in events:
-        calls, prompts = [call for call, _ in points], [step.bill.prompt for _, step in points]
-        fill = "none" if label == "batch" else colour
-        edge = None if marker == "x" else colour
-        axes.scatter(calls, prompts, size, marker=marker, facecolors=fill, edgecolors=edge, label=label, zorder=3)
+    batches = [(call, step) for call, step in numbered if step.edited]
+    rereads = [(call, step) for call, step in numbered if step.reread]
+    misses = _misses(comparison.plain_steps) + _misses(steps)
+    _draw_points(axes, batches, label="batch", marker="o", s=110, facecolors="none", edgecolors=_BATCH)
+    _draw_points(axes, rereads, label="re-read", marker="^", s=35, facecolors=_STUBBLE, edgecolors=_STUBBLE)
+    _draw_points(axes, misses, label="cache miss", marker="x", s=30, facecolors=_MISS)
+
+
+def _draw_points(axes: Axes, points: Sequence[tuple[int, Step]], **style: Any) -> None:
+    calls = [call for call, _ in points]
+    prompts = [step.bill.prompt for _, step in points]
+    axes.scatter(calls, prompts, zorder=3, **style)
 
 
 def _misses(steps: Sequence[Step]) -> list[tuple[int, Step]]:
@@ -124,7 +129,8 @@ def _label_margin(axes: Axes, labels: list[tuple[float, str, str]]) -> None:
     """Each is a height, a text and a colour. One that would overlap the label below it is moved up."""
     axes.set_ylim(bottom=0)
     line = _LABEL_HEIGHT * axes.get_ylim()[1] / axes.get_position().height
-    lowest, margin = 0.0, axes.get_yaxis_transform()
+    margin = axes.get_yaxis_transform()
+    lowest = 0.0
     for height, text, colour in sorted(labels):
         height = max(height, lowest)
         axes.text(1.005, height, text, transform=margin, color=colour, fontsize=8, va="center", parse_math=False)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stubble.formats import FORMATS
 from stubble.formats.neutral import Block
 from stubble.observations import observed_call
-from stubble.replay.meter import Piece, text_of
+from stubble.replay.meter import Segment, text_of
 from stubble.replay.transcript import Transcript
 
 # Shorter lines and names are ones that a model could well write without having seen them.
@@ -38,9 +38,9 @@ def find_needs(transcript: Transcript, observation_pattern: str | None = None) -
         for block in heard:
             holders |= dict.fromkeys(_quotable(block), block)
         reply = [block for message in call.reply for block in read(message).blocks]
-        actions = [block for block in reply if block.kind == "call"] or _written_calls(
-            reply, answer, observation_pattern
-        )
+        actions = [block for block in reply if block.kind == "call"]
+        if not actions:
+            actions = _written_calls(reply, answer, observation_pattern)
         quotes = dict.fromkeys(quote for action in actions for quote in _quotable(action))
         needs.append([Need(quote, holders[quote]) for quote in quotes if quote in holders])
         for block in reply:
@@ -50,17 +50,21 @@ def find_needs(transcript: Transcript, observation_pattern: str | None = None) -
 
 def _written_calls(reply: Sequence[Block], answer: Sequence[Block], pattern: str | None) -> list[Block]:
     """An agent without tool calls writes its command in the reply, and gets the output as a user message."""
+    if not answer:
+        return []
     written = "\n".join(block.text for block in reply if block.kind == "text")
-    observed = answer and observed_call(answer[0].text, written, pattern)
-    return [Block("call", arguments=observed.arguments)] if observed else []
+    observed = observed_call(answer[0].text, written, pattern)
+    if not observed:
+        return []
+    return [Block("call", arguments=observed.arguments)]
 
 
-def reread(needs: Sequence[Need], prompt: Sequence[Piece]) -> str:
+def reread(needs: Sequence[Need], prompt: Sequence[Segment]) -> str:
     """The text around each quote that the prompt lacks, up to a page. Empty if it lacks none.
 
     A quote may be anywhere in the prompt, so lines that were replaced by a pointer to an earlier copy are not lacking.
     """
-    lost = [need for need in needs if not any(need.quote in piece.text for piece in reversed(prompt))]
+    lost = [need for need in needs if not any(need.quote in segment.text for segment in reversed(prompt))]
     passages = ""
     for quote, source in lost:
         if quote not in passages and len(passages) < _PAGE_CHARS:

@@ -26,11 +26,14 @@ def save_settings(path: Path, tuned: Mapping[str, Any]) -> Path | None:
 
     The settings in force are carried over, since the new file hides `[tool.stubble]` and any file further up.
     """
-    settings = {name: value for name, value in {**find_settings()[1], **tuned}.items() if value is not None}
-    if "directory" in settings and (store := Path(settings["directory"])).is_relative_to(path.absolute().parent):
-        settings["directory"] = str(store.relative_to(path.absolute().parent))
-    backups = (path.with_name(f"{path.name}.{number}.bak") for number in count(1))
-    backup = next(each for each in backups if not each.exists()) if path.exists() else None
+    _, in_force = find_settings()
+    settings = {name: value for name, value in {**in_force, **tuned}.items() if value is not None}
+    if "directory" in settings:
+        store = Path(settings["directory"])
+        folder = path.absolute().parent
+        if store.is_relative_to(folder):  # A relative path still holds if the project is moved.
+            settings["directory"] = str(store.relative_to(folder))
+    backup = _backup_path(path)
     try:
         if backup:
             shutil.copy2(path, backup)
@@ -38,3 +41,11 @@ def save_settings(path: Path, tuned: Mapping[str, Any]) -> Path | None:
     except OSError as error:
         raise ReplayError(f"Cannot write {error.filename or path}: {error.strerror}.") from None
     return backup
+
+
+def _backup_path(path: Path) -> Path | None:
+    """The first numbered name that is free, or None if there is no file to keep."""
+    if not path.exists():
+        return None
+    backups = (path.with_name(f"{path.name}.{number}.bak") for number in count(1))
+    return next(backup for backup in backups if not backup.exists())

@@ -49,44 +49,60 @@ def write_script(
     # Rows are not always logged in order, and a cache's clock cannot run backwards.
     for call, at in zip(calls, accumulate((call.at for call in calls), max), strict=True):
         call.at = at
-    # Sizes are converted to another model's tokens only if it was asked for, and the recorded model is known.
-    counted_by = {
-        name: facts if model and facts.recognised else billed[chosen[name]] for name, facts in recorded.items()
-    }
-    ratios = [counted_by[call.model].tokens_per_o200k for call in transcript.calls]
+    ratios = []
+    for call in transcript.calls:
+        # Sizes are converted to another model's tokens only if it was asked for, and the recorded model is known.
+        if model and recorded[call.model].recognised:
+            counted_by = recorded[call.model]
+        else:
+            counted_by = billed[chosen[call.model]]
+        ratios.append(counted_by.tokens_per_o200k)
     sized, density = size_by_usage(replace(transcript, calls=calls), ratios, warn)
     facts = {
         name: each.model_copy(update={"tokens_per_o200k": density * each.tokens_per_o200k})
         for name, each in billed.items()
     }
     budget = config.budget or min(DEFAULT_BUDGET, *(each.window for each in facts.values()))
-    needs = find_needs(transcript, None if config.observations in ("auto", "off") else config.observations)
+    observation_pattern = None
+    if config.observations not in ("auto", "off"):
+        observation_pattern = config.observations
+    needs = find_needs(transcript, observation_pattern)
     return Script(sized, facts, needs, budget, baseline, _paid(transcript, recorded))
 
 
 def _paid(transcript: Transcript, facts: Mapping[str, ModelFacts]) -> dict[int, Bill]:
     """Recorded usage at the recorded model's list price. A write of unknown lifetime gets the five-minute price."""
-    return {
-        number: Bill.at_list_price(facts[call.model], call.recorded_prompt, use.read, use.written, use.written_1h or 0)
-        for number, call in enumerate(transcript.calls)
-        if (use := call.recorded_cache) and call.recorded_prompt and facts[call.model].input_price
-    }
+    bills = {}
+    for number, call in enumerate(transcript.calls):
+        use = call.recorded_cache
+        if use and call.recorded_prompt and facts[call.model].input_price:
+            bills[number] = Bill.at_list_price(
+                facts[call.model], call.recorded_prompt, use.read, use.written, use.written_1h or 0
+            )
+    return bills
 
 
 def _priced(recorded: str, wanted: str | None, transcript: Transcript, config: Config, warn: Warn) -> str:
+    """The model to bill a call as. One that has no price, or cannot take the request, gets a stand-in."""
     model = wanted or recorded
     facts = model_facts(model, config.models)
     own_format = _OWN_FORMATS.get(facts.family, "openai-responses")
     # Gateways put every model behind the Chat format. Each of the others reaches its own provider's alone.
     reachable = transcript.format in ("openai-chat", own_format)
-    # A stand-in from the same provider is cached in the same way.
-    default = DEFAULT_MODELS[own_format if reachable else transcript.format]
     if facts.input_price and reachable:
         return model
-    problem = f"{model} does not take requests in the {transcript.format} format"
-    if not facts.input_price:
-        problem = f'{model} has no price (set input_price under [models."{model}"])' if model else "No model is named"
+
+    if facts.input_price:
+        problem = f"{model} does not take requests in the {transcript.format} format"
+    elif model:
+        problem = f'{model} has no price (set input_price under [models."{model}"])'
+    else:
+        problem = "No model is named"
     if wanted:
         raise ReplayError(f"Cannot replay {transcript.name}: {problem}.")
+    if reachable:  # A stand-in from the same provider is cached in the same way.
+        default = DEFAULT_MODELS[own_format]
+    else:
+        default = DEFAULT_MODELS[transcript.format]
     warn(f"{problem}, so those calls are replayed on {default}. --model chooses another.")
     return default

@@ -14,10 +14,9 @@ from stubble.conversation import Conversation
 from stubble.errors import ContextOverflow, InvalidRequest
 from stubble.formats.plain import Json
 from stubble.replay import wire
-from stubble.replay.binding import Bindings
-from stubble.replay.meter import Meter, Piece
+from stubble.replay.meter import Segment, TokenCounter
 from stubble.replay.outcome import Step
-from stubble.replay.provider import Provider
+from stubble.replay.provider import Bindings, Provider
 from stubble.replay.rereads import Need, reread
 from stubble.replay.script import Script
 from stubble.replay.transcript import Call, ReplayError, Transcript
@@ -45,7 +44,9 @@ class WholeHistory:
         self._ttl = ttl
 
     def prepare(self, request: Json, now: float) -> Sent:
-        return Sent({**request, "cache_control": control(self._ttl)} if self._ttl else request)
+        if not self._ttl:
+            return Sent(request)
+        return Sent({**request, "cache_control": control(self._ttl)})
 
     def observe(self, response: Json) -> None:
         pass
@@ -59,7 +60,8 @@ class Stubble:
         local: Json = {"clearing": "client", "server_compaction": False, "retrieval": "tool", "redis_url": None}
         # The question is what stubble would do, so it is on even for a user who has it in shadow.
         local |= {"mode": "on", "holdout": 0}
-        self._transcript, self._now = transcript, 0.0
+        self._transcript = transcript
+        self._now = 0.0
         self.conversation = Conversation(
             "replay", config.model_copy(update=local), clock=lambda: self._now, backend=MemoryBackend()
         )
@@ -106,15 +108,20 @@ def without_warnings() -> Iterator[None]:
 class _Agent:
     def __init__(self, script: Script, middleware: Middleware) -> None:
         self.steps: list[Step] = []
-        self._script, self._middleware = script, middleware
+        self._script = script
+        self._middleware = middleware
         self._format = script.transcript.format
-        self._meter, self._provider, self._bindings = Meter(self._format), Provider(), Bindings()
+        self._counter = TokenCounter(self._format)
+        self._provider = Provider()
+        self._bindings = Bindings()
         self._history: list[Json] = []
         self._last_sent: list[int] = []
 
     def repeat(self, call: Call, needs: Sequence[Need]) -> None:
         if call.restarts:
-            self._history, self._last_sent, self._bindings = [], [], Bindings()
+            self._history = []
+            self._last_sent = []
+            self._bindings = Bindings()
         self._history += call.added
         sent, prompt = self._prepare(call)
         if passages := reread(needs, prompt):
@@ -125,21 +132,22 @@ class _Agent:
             sent, prompt = self._prepare(call)
         self._send(call, sent, prompt, call.reply)
 
-    def _prepare(self, call: Call) -> tuple[Sent, list[Piece]]:
+    def _prepare(self, call: Call) -> tuple[Sent, list[Segment]]:
         sent = self._middleware.prepare(wire.request(self._script.transcript, call.model, self._history), call.at)
-        return sent, self._bindings.as_read(self._meter.pieces(sent.request))
+        return sent, self._bindings.as_read(self._counter.segments(sent.request))
 
-    def _send(self, call: Call, sent: Sent, prompt: list[Piece], reply: list[Json]) -> None:
+    def _send(self, call: Call, sent: Sent, prompt: list[Segment], reply: list[Json]) -> None:
         facts = self._script.facts[call.model]
         bill = self._provider.bill(prompt, call.model, facts, call.at, top_level_ttl(sent.request))
-        keys = [piece.key for piece in prompt]
+        keys = [segment.key for segment in prompt]
         edited = keys[: len(self._last_sent)] != self._last_sent
-        self.steps.append(Step(bill, sent.offloaded, sent.masked, edited, reply is not call.reply, sent.overflowed))
+        is_reread = reply is not call.reply
+        self.steps.append(Step(bill, sent.offloaded, sent.masked, edited, is_reread, sent.overflowed))
         self._last_sent = keys
         self._history += reply
         if facts.binds_thinking:
-            self._bindings.bind(prompt, [self._meter.message(message) for message in reply])
-        output = round(facts.tokens_per_o200k * self._meter.units(reply))
+            self._bindings.bind(prompt, [self._counter.message(message) for message in reply])
+        output = round(facts.tokens_per_o200k * self._counter.units(reply))
         self._middleware.observe(
             wire.response(self._format, reply, prompt=bill.prompt, output=output, read=bill.read, written=bill.written)
         )

@@ -14,7 +14,7 @@ from offload import estimate_tokens
 from stubble.formats import FORMATS
 from stubble.formats.plain import Json
 from stubble.replay import wire
-from stubble.replay.meter import Meter
+from stubble.replay.meter import TokenCounter
 from stubble.replay.transcript import Call, Transcript, Warn
 
 _FILLER = "This stands in for text that was sent but not recorded. "
@@ -80,26 +80,31 @@ def _fill_replies(transcript: Transcript, wanted: Mapping[int, float]) -> tuple[
     for number, call in enumerate(transcript.calls):
         if call.restarts:
             kept = [filled_replies.get(id(message), (message, 0.0)) for message in call.added]
-            call, held = replace(call, added=[message for message, _ in kept]), sum(units for _, units in kept)
+            call = replace(call, added=[message for message, _ in kept])
+            held = sum(units for _, units in kept)
         if (units := wanted.get(number + 1, 0) - held) >= _SMALLEST_FILLER_UNITS:
             reply = wire.with_text(transcript.format, call.reply, _filler(units))
             filled_replies[id(call.reply[-1])] = reply[-1], units
-            call, held, total = replace(call, reply=reply), held + units, total + units
+            call = replace(call, reply=reply)
+            held += units
+            total += units
         calls.append(call)
     return calls, total
 
 
 def _measure(transcript: Transcript, tokens_per_unit: Sequence[float]) -> Iterator[_Prompt]:
-    meter = Meter(transcript.format)
-    head = sum(piece.units for piece in meter.pieces(wire.request(transcript, "", [])))
-    held, history = head, 0
+    counter = TokenCounter(transcript.format)
+    head = sum(segment.units for segment in counter.segments(wire.request(transcript, "", [])))
+    held = head
+    history = 0
     for number, (call, ratio) in enumerate(zip(transcript.calls, tokens_per_unit, strict=True)):
         if call.restarts:
-            held, history = head, history + 1
-        added = meter.units(call.added)
+            held = head
+            history += 1
+        added = counter.units(call.added)
         if 0 < call.recorded_prompt <= _LARGEST_PROMPT:
             yield _Prompt(number, history, call.recorded_prompt / ratio, held + added, added)
-        held += added + meter.units(call.reply)
+        held += added + counter.units(call.reply)
 
 
 def _density(prompts: Sequence[_Prompt]) -> float:
@@ -108,7 +113,9 @@ def _density(prompts: Sequence[_Prompt]) -> float:
         for before, after in pairwise(prompts)
         if before.history == after.history and after.added >= _LARGE_INPUT_UNITS
     ]
-    typical = median(ratios) if len(ratios) >= _FEWEST_LARGE_INPUTS else 1
+    typical: float = 1
+    if len(ratios) >= _FEWEST_LARGE_INPUTS:
+        typical = median(ratios)
     # Filler can only add to a prompt, so the recorded text alone must fit in it, and in its growth since the start.
     fitting = median(prompt.sent / prompt.held for prompt in prompts)
     first = prompts[0]
@@ -128,7 +135,8 @@ def _never_falling(values: Sequence[float]) -> list[float]:
         count = 1
         while pools and pools[-1][0] / pools[-1][1] > total / count:
             earlier_total, earlier_count = pools.pop()
-            total, count = total + earlier_total, count + earlier_count
+            total += earlier_total
+            count += earlier_count
         pools.append((total, count))
     return [total / count for total, count in pools for _ in range(count)]
 
@@ -146,10 +154,11 @@ def _doubt(prompts: Sequence[_Prompt], density: float, missing: float) -> str | 
             f"lacks {share:.0%} of the history that its usage counts: it is redacted or incomplete. "
             "Filler that stubble cannot mask stands in for it, so the saving may be understated."
         )
-    unsent = ((prompt.held - prompt.sent / density, prompt.held) for prompt in prompts)
-    if any(units > max(_ORDINARY_GAP_UNITS, _ORDINARY_GAP_SHARE * of) for units, of in unsent):
-        return (
-            "holds more history than its usage counts: the agent shortened it without recording how. "
-            "The replay sends all of it, so the saving may be overstated."
-        )
+    for prompt in prompts:
+        unsent = prompt.held - prompt.sent / density
+        if unsent > max(_ORDINARY_GAP_UNITS, _ORDINARY_GAP_SHARE * prompt.held):
+            return (
+                "holds more history than its usage counts: the agent shortened it without recording how. "
+                "The replay sends all of it, so the saving may be overstated."
+            )
     return None

@@ -91,7 +91,9 @@ def tune(scripts: Sequence[Script], config: Config, measure: Measure, max_reread
     values = _values(current)
     changes = (current._replace(**{name: value}) for name, options in values.items() for value in options)
     results = trials("Changing one setting at a time", searched, [current, *changes])
-    limit = results.trials[current].reread_rate if max_rereads is None else max_rereads
+    limit = max_rereads
+    if limit is None:
+        limit = results.trials[current].reread_rate
     promising = _promising(values, results.trials, current, limit)
     results.trials.update(trials("Trying combinations", searched, promising).trials)
     best = _best(results.trials, current, limit)
@@ -106,12 +108,15 @@ def tune(scripts: Sequence[Script], config: Config, measure: Measure, max_reread
 def split(scripts: Sequence[Script]) -> tuple[list[Script], list[Script]]:
     """Those to search on and those to hold out, each with long and short transcripts, the longest first."""
     ranked = sorted(scripts, key=lambda script: -len(script.transcript.calls))
-    return [each for rank, each in enumerate(ranked) if rank % _HELD_OUT_EVERY != 1], ranked[1::_HELD_OUT_EVERY]
+    searched = [each for rank, each in enumerate(ranked) if rank % _HELD_OUT_EVERY != 1]
+    held_out = ranked[1::_HELD_OUT_EVERY]
+    return searched, held_out
 
 
 def frontier(trials: Trials) -> list[Settings]:
     """The settings that no other beats on both re-reads and the bill, from the fewest re-reads to the lowest bill."""
-    kept, lowest = [], math.inf
+    kept = []
+    lowest = math.inf
     for settings in sorted(trials, key=lambda each: (trials[each].rereads, trials[each].input_cost_usd)):
         if trials[settings].input_cost_usd < lowest:
             kept.append(settings)
@@ -137,7 +142,8 @@ def _values(current: Settings) -> dict[str, list[Any]]:
 
 def _promising(values: dict[str, list[Any]], trials: Trials, current: Settings, limit: float) -> list[Settings]:
     """Untried combinations that would be on the frontier if single changes added up, the nearest to the limit first."""
-    base, forecast = trials[current], Trials()
+    base = trials[current]
+    forecast = Trials()
     for settings in map(Settings._make, product(*values.values())):
         singles = [trials[current._replace(**{name: value})] for name, value in settings._asdict().items()]
         forecast[settings] = Totals(

@@ -14,8 +14,10 @@ def messages_field(format: RecordedFormat) -> str:
 
 
 def request(transcript: Transcript, model: str, history: Sequence[Json]) -> Json:
-    limit = {"max_tokens": _MAX_OUTPUT} if transcript.format == "anthropic" else {}
-    return {**transcript.head, **limit, "model": model, messages_field(transcript.format): list(history)}
+    body = dict(transcript.head)
+    if transcript.format == "anthropic":  # The only format that requires a limit.
+        body["max_tokens"] = _MAX_OUTPUT
+    return {**body, "model": model, messages_field(transcript.format): list(history)}
 
 
 def with_text(format: RecordedFormat, reply: Sequence[Json], text: str) -> list[Json]:

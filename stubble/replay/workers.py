@@ -4,6 +4,7 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from multiprocessing import get_context
 
 from stubble.config import Config
@@ -24,9 +25,10 @@ def on_all_cores(on_progress: OnProgress) -> Iterator[Measure]:
 
     def measure(stage: str, scripts: Sequence[Script], configs: Sequence[Config | None]) -> list[Totals]:
         jobs = [[pool.submit(replay_totals, script, config) for config in configs] for script in scripts]
-        done, total = 0, len(configs) * sum(len(script.transcript.calls) for script in scripts)
+        done = 0
+        total = len(configs) * sum(len(script.transcript.calls) for script in scripts)
         on_progress(stage, done, total)
-        for job in (job for row in jobs for job in row):
+        for job in chain.from_iterable(jobs):
             done += job.result().calls
             on_progress(stage, done, total)
         return [Totals.across(job.result() for job in column) for column in zip(*jobs, strict=True)]
@@ -38,5 +40,8 @@ def on_all_cores(on_progress: OnProgress) -> Iterator[Measure]:
 
 
 def replay_totals(script: Script, config: Config | None) -> Totals:
-    steps = simulate(script, Stubble(script.transcript, config)) if config else run_baseline(script).steps
+    if config is None:
+        steps = run_baseline(script).steps
+    else:
+        steps = simulate(script, Stubble(script.transcript, config))
     return Totals.of(steps, script.budget)

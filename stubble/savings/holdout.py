@@ -37,12 +37,22 @@ class Difference:
     high: float
 
     def __str__(self) -> str:
-        show = in_dollars if self.measure == "input cost" else "{:,.1f}".format
-        verdict = "lower" if self.high < 0 else "higher" if self.low > 0 else "no clear difference"
         return (
-            f"  {self.measure.capitalize()}: {show(self.on)} against {show(self.held_out)}, "
-            f"{self.change:+.0%} ({self.low:+.0%} to {self.high:+.0%}): {verdict}"
+            f"  {self.measure.capitalize()}: {self._shown(self.on)} against {self._shown(self.held_out)}, "
+            f"{self.change:+.0%} ({self.low:+.0%} to {self.high:+.0%}): {self._verdict()}"
         )
+
+    def _shown(self, mean: float) -> str:
+        if self.measure == "input cost":
+            return in_dollars(mean)
+        return f"{mean:,.1f}"
+
+    def _verdict(self) -> str:
+        if self.high < 0:
+            return "lower"
+        if self.low > 0:
+            return "higher"
+        return "no clear difference"
 
 
 @dataclass(frozen=True)
@@ -68,16 +78,20 @@ def compare_groups(calls: Iterable[PricedCall]) -> Holdout | None:
     if not drawn:
         return None
     share = max(drawn, key=lambda call: call.record.at).record.holdout
-    groups: dict[bool, defaultdict[str, list[PricedCall]]] = {False: defaultdict(list), True: defaultdict(list)}
-    for call in drawn:
-        if call.record.holdout == share:
-            groups[call.record.held_out][call.record.parent_key or call.conversation_key].append(call)
-    if min(map(len, groups.values())) < FEWEST_IN_A_GROUP:
-        return Holdout(share, len(groups[False]), len(groups[True]))
+    current = [call for call in drawn if call.record.holdout == share]
+    on = _by_conversation(call for call in current if not call.record.held_out)
+    held_out = _by_conversation(call for call in current if call.record.held_out)
+    if min(len(on), len(held_out)) < FEWEST_IN_A_GROUP:
+        return Holdout(share, len(on), len(held_out))
+
     is_priced = not any(call.savings.unpriced_models for call in drawn)
-    on, held_out = ([_measures(each, is_priced) for each in groups[side].values()] for side in (False, True))
-    differences = (difference(name, [each[name] for each in on], [each[name] for each in held_out]) for name in on[0])
-    return Holdout(share, len(on), len(held_out), tuple(filter(None, differences)))
+    on_values = _measures(on, is_priced)
+    held_out_values = _measures(held_out, is_priced)
+    differences = []
+    for measure in on_values:
+        if found := difference(measure, on_values[measure], held_out_values[measure]):
+            differences.append(found)
+    return Holdout(share, len(on), len(held_out), tuple(differences))
 
 
 def difference(measure: str, on: Sequence[float], held_out: Sequence[float]) -> Difference | None:
@@ -90,7 +104,23 @@ def difference(measure: str, on: Sequence[float], held_out: Sequence[float]) -> 
     return Difference(measure, fmean(on), fmean(held_out), ratio - 1, ratio / margin - 1, ratio * margin - 1)
 
 
-def _measures(calls: Sequence[PricedCall], is_priced: bool) -> dict[str, float]:
-    total = sum((call.savings for call in calls), Savings())
-    size = {"input cost": total.spent_usd or 0} if is_priced else {"input tokens": total.spent_tokens}
-    return {**size, "calls": total.calls, "output tokens": sum(call.record.output_tokens for call in calls)}
+def _by_conversation(calls: Iterable[PricedCall]) -> list[list[PricedCall]]:
+    """A sub-agent is held out with its parent, so the two count as one conversation."""
+    conversations = defaultdict(list)
+    for call in calls:
+        conversations[call.record.parent_key or call.conversation_key].append(call)
+    return list(conversations.values())
+
+
+def _measures(conversations: Iterable[Sequence[PricedCall]], is_priced: bool) -> dict[str, list[float]]:
+    """For each measure, its value in each conversation."""
+    values: dict[str, list[float]] = defaultdict(list)
+    for calls in conversations:
+        total = sum((call.savings for call in calls), Savings())
+        if is_priced:
+            values["input cost"].append(total.spent_usd or 0)
+        else:
+            values["input tokens"].append(total.spent_tokens)
+        values["calls"].append(total.calls)
+        values["output tokens"].append(sum(call.record.output_tokens for call in calls))
+    return values

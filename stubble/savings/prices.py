@@ -1,8 +1,8 @@
-"""The list price of a call's input."""
+"""The list price of a call's input, and whether the cache has a part in it."""
 
-import math
 from dataclasses import dataclass
 
+from stubble.ledger.calls import CallRecord
 from stubble.models import ModelFacts
 
 
@@ -26,5 +26,29 @@ def cost_of(facts: ModelFacts, tokens: int, read: int = 0, written: int = 0, for
     surcharge = (facts.cache_write_1h or facts.cache_write) - facts.cache_write
     plain = max(0, tokens - read - written)
     weighted = plain + read * facts.cache_read + written * facts.cache_write + for_an_hour * surcharge
-    factor = facts.long_prompt_factor if tokens > (facts.long_prompt_over or math.inf) else 1
-    return Cost(tokens, weighted * factor * facts.input_price / 1e6, 0 if facts.input_price else tokens)
+    if facts.long_prompt_over and tokens > facts.long_prompt_over:  # The higher rate is for the whole prompt.
+        weighted *= facts.long_prompt_factor
+    if not facts.input_price:
+        return Cost(tokens, unpriced_tokens=tokens)
+    return Cost(tokens, weighted * facts.input_price / 1e6)
+
+
+def cost_of_prefixes(facts: ModelFacts, tokens: int, read: int, cached: int, for_an_hour: int) -> Cost:
+    """The same as `cost_of`, but the last three each count from the start of the prompt."""
+    # The provider does not cache a short prefix.
+    if read < facts.min_cacheable:
+        read = 0
+    if cached < facts.min_cacheable:
+        cached = 0
+    written_for_an_hour = max(0, min(for_an_hour, cached) - read)
+    return cost_of(facts, tokens, read, cached - read, written_for_an_hour)
+
+
+def needs_markers(facts: ModelFacts) -> bool:
+    """Whether the model caches only what a request marks. The others cache without being asked."""
+    return facts.family in ("claude", "nova")
+
+
+def uses_cache(call: CallRecord, facts: ModelFacts) -> bool:
+    """Whether the edited request uses the cache at all."""
+    return call.ttl is not None or not needs_markers(facts)

@@ -17,8 +17,9 @@ def priced_calls(
     priced = []
     for conversation in conversations:
         calls = conversation.calls()
-        pairs = zip(calls, savings_by_call(calls, config.models), strict=True)
-        priced += [PricedCall(conversation.key, call, savings) for call, savings in pairs if call.at >= since]
+        for call, savings in zip(calls, savings_by_call(calls, config.models), strict=True):
+            if call.at >= since:
+                priced.append(PricedCall(conversation.key, call, savings))
     return sorted(priced, key=lambda call: call.record.at)
 
 

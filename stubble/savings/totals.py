@@ -23,12 +23,20 @@ class _Addable:
     def __add__(self: Any, other: Any) -> Any:
         if type(other) is not type(self):
             return NotImplemented
-        pairs = ((getattr(self, each.name), getattr(other, each.name)) for each in fields(self))
-        return type(self)(*(ours | theirs if isinstance(ours, frozenset) else ours + theirs for ours, theirs in pairs))
+        sums = []
+        for each in fields(self):
+            ours, theirs = getattr(self, each.name), getattr(other, each.name)
+            if isinstance(ours, frozenset):
+                sums.append(ours | theirs)
+            else:
+                sums.append(ours + theirs)
+        return type(self)(*sums)
 
     def __radd__(self, other: int) -> Self:
         """`sum` starts from 0."""
-        return self if other == 0 else NotImplemented
+        if other == 0:
+            return self
+        return NotImplemented
 
 
 @dataclass(frozen=True)
@@ -113,11 +121,15 @@ class Savings(_Addable):
             lines.append('To give one, set input_price under [models."<id>"] in stubble.toml.')
         if any(_is_a_loss(tally) for tally in (self.on, self.shadow)):
             lines.append("A short run can lose: edits and one-hour caching cost at once, and pay back later.")
-        priced = "" if self.spent_usd is None else ", at list prices"
-        return "\n".join([*lines, f"These figures are for input only{priced}."])
+        if self.spent_usd is None:
+            lines.append("These figures are for input only.")
+        else:
+            lines.append("These figures are for input only, at list prices.")
+        return "\n".join(lines)
 
     def _lines_for_on(self) -> Iterator[str]:
-        if not (tally := self.on).calls:
+        tally = self.on
+        if not tally.calls:
             return
         yield f"stubble {_verdict(tally, 'saved', 'cost an extra')} on {counted(tally.calls, 'call')}."
         yield _row("Spent", tally.spent, "measured from the provider's usage")
@@ -132,7 +144,8 @@ class Savings(_Addable):
             yield "  The estimate stops at a full window. An agent that would have compacted sooner saved less."
 
     def _lines_for_shadow(self) -> Iterator[str]:
-        if not (tally := self.shadow).calls:
+        tally = self.shadow
+        if not tally.calls:
             return
         verdict = _verdict(tally, "would have saved", "would have cost an extra")
         yield f"Shadow mode changed nothing. stubble {verdict} on {counted(tally.calls, 'call')}."
@@ -143,16 +156,23 @@ class Savings(_Addable):
 
 
 def in_dollars(amount: float) -> str:
-    """A small amount gets more places, so that it does not read as nothing."""
-    return f"{'-' if amount < 0 else ''}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}"
+    sign = "-" if amount < 0 else ""
+    if 0 < abs(amount) < 0.1:  # With two places, a small amount would read as nothing.
+        return f"{sign}${abs(amount):.4f}"
+    return f"{sign}${abs(amount):,.2f}"
 
 
 def dollars_of(cost: Cost) -> float | None:
-    return None if cost.tokens and cost.tokens == cost.unpriced_tokens else cost.usd
+    """None if none of the tokens has a price."""
+    if cost.tokens and cost.tokens == cost.unpriced_tokens:
+        return None
+    return cost.usd
 
 
 def _saved(tally: Tally) -> float | None:
-    return None if dollars_of(tally.spent) is None else tally.baseline.usd - tally.with_stubble.usd
+    if dollars_of(tally.spent) is None:
+        return None
+    return tally.baseline.usd - tally.with_stubble.usd
 
 
 def _is_a_loss(tally: Tally) -> bool:
@@ -160,14 +180,22 @@ def _is_a_loss(tally: Tally) -> bool:
 
 
 def _verdict(tally: Tally, gain: str, loss: str) -> str:
-    if (saved := _saved(tally)) is None:
-        saved, whole = tally.baseline.tokens - tally.with_stubble.tokens, float(tally.baseline.tokens)
+    """Such as "saved $1.20 (about 30%)". It is in tokens if there is no price."""
+    saved = _saved(tally)
+    if saved is None:
+        saved = tally.baseline.tokens - tally.with_stubble.tokens
+        whole = float(tally.baseline.tokens)
         amount = f"{abs(saved):,} tokens"
     else:
-        amount, whole = in_dollars(abs(saved)), tally.baseline.usd
+        whole = tally.baseline.usd
+        amount = in_dollars(abs(saved))
     if not saved:
         return f"{gain} nothing"
-    return f"{gain if saved > 0 else loss} {amount}" + (f" (about {abs(saved) / whole:.0%})" if whole else "")
+    if whole:
+        amount += f" (about {abs(saved) / whole:.0%})"
+    if saved > 0:
+        return f"{gain} {amount}"
+    return f"{loss} {amount}"
 
 
 def _row(label: str, cost: Cost, source: str) -> str:

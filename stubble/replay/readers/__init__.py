@@ -1,5 +1,6 @@
 """Finding transcripts in files and folders. What a file holds is told from its content."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -83,16 +84,32 @@ def read_files(files: list[Path], asked_for: Sequence[Path], warn: Warn, track: 
             found = True
             yield from transcripts
     if not found:
-        places, endings = ", ".join(map(str, asked_for)), ", ".join(_ENDINGS)
+        places = ", ".join(map(str, asked_for))
+        endings = ", ".join(_ENDINGS)
         raise ReplayError(f"No transcript in {places}. Files end in {endings}, or those and .gz.")
+
+
+def find_own_transcripts() -> dict[Path, Path]:
+    """Those of Claude Code and Codex. Each file with the folder that it was found under, the newest file first."""
+    claude_code_home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    codex_home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    folders = [claude_code_home / "projects", codex_home / "sessions", codex_home / "archived_sessions"]
+    found = {file: folder for folder in folders for file in folder.rglob("*.jsonl") if file.is_file()}
+    if not found:
+        raise ReplayError(
+            f"No Claude Code or Codex transcript in {', '.join(map(str, folders))}. "
+            "Name a file or a folder, or try `stubble demo`."
+        )
+    return dict(sorted(found.items(), key=lambda item: -item[0].stat().st_mtime))
 
 
 def _read_file(path: Path, warn: Warn) -> list[Transcript]:
     source = Source(path)
     transcripts = [transcript for transcript in _read_source(source) if transcript.calls]
     if not transcripts:
-        no_reply = f"{path} holds no model's reply in a form that stubble reads: {_KINDS}."
-        raise ReplayError(source.faults[0] if source.faults else no_reply)
+        if source.faults:
+            raise ReplayError(source.faults[0])
+        raise ReplayError(f"{path} holds no model's reply in a form that stubble reads: {_KINDS}.")
     for fault in source.faults:
         warn(f"{fault} The rest is read without it.")
     return transcripts

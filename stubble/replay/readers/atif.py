@@ -47,9 +47,10 @@ class _Metrics(BaseModel):
 
     @property
     def counts(self) -> Counts:
+        if self.cached_tokens is None:
+            return Counts(self.prompt_tokens, self.completion_tokens)
         written = (self.extra or _ExtraMetrics()).cache_creation_input_tokens
-        cache = None if self.cached_tokens is None else CacheUse(self.cached_tokens, written)
-        return Counts(self.prompt_tokens, self.completion_tokens, cache)
+        return Counts(self.prompt_tokens, self.completion_tokens, CacheUse(self.cached_tokens, written))
 
 
 class _Step(BaseModel):
@@ -84,7 +85,8 @@ def recognises(value: Any) -> bool:
 
 
 def read(run: Json, name: str) -> Iterator[Transcript]:
-    recorder, agent = Recorder(), _Agent.model_validate(run.get("agent") or {})
+    recorder = Recorder()
+    agent = _Agent.model_validate(run.get("agent") or {})
     for place, value in numbered("step", run["steps"]):
         with place:
             _record(_Step.model_validate(value), agent, recorder)
@@ -100,17 +102,24 @@ def _record(step: _Step, agent: _Agent, recorder: Recorder) -> None:
     if step.tool_calls and agent.name.startswith("terminus"):
         # Terminus has no tools. Its log shows as calls the commands that the model wrote in its reply.
         commands = dumps({"commands": [call.arguments for call in step.tool_calls]})
-        reply, calls = assistant([plain_text(step.message), commands]), []
+        reply = assistant([plain_text(step.message), commands])
+        calls = []
     if step.replaces_history:
         recorder.restart(takewhile(lambda message: message["role"] != "assistant", recorder.history))
+    elif step.source == "system" and not recorder.history:  # Providers take a system message only at the start.
+        recorder.add(said("system", step.message), at)
     elif step.source != "agent":
-        # Providers take a system message only at the start.
-        recorder.add(said("user" if recorder.history else step.source, step.message), at)
+        recorder.add(said("user", step.message), at)
     elif step.is_copied_context or step.llm_call_count == 0:
         recorder.add(reply)
     else:
         counts = step.metrics.counts if step.metrics else None
         recorder.reply(reply, step.model_name or agent.model_name, at, counts)
+    _record_results(step, calls, recorder)
+
+
+def _record_results(step: _Step, calls: list[Json], recorder: Recorder) -> None:
+    """A result that names no call answers the next call that has none."""
     named = {each.source_call_id for each in step.results}
     unnamed = (call["id"] for call in calls if call["id"] not in named)
     for each in step.results:

@@ -72,11 +72,15 @@ class _Thread:
         self._restarts = False
 
     def compact(self) -> None:
-        self._said, self._restarts = [], True
+        self._said = []
+        self._restarts = True
 
     def add(self, row: _Row) -> None:
-        message, at = row.message, row.timestamp.timestamp()
-        blocks = [{"type": "text", "text": message.content}] if isinstance(message.content, str) else message.content
+        message = row.message
+        at = row.timestamp.timestamp()
+        blocks = message.content
+        if isinstance(blocks, str):
+            blocks = [{"type": "text", "text": blocks}]
         checked({"role": row.type, "content": blocks}, "anthropic")
         if row.type == "user":
             self._results |= {block["tool_use_id"]: block for block in blocks if block["type"] == "tool_result"}
@@ -94,8 +98,12 @@ class _Thread:
         calls = list(self._calls.values())
         asked: list[Json] = []
         for call in calls:
-            results = [] if call.restarts else [self._result(block["id"]) for block in asked]
-            call.added[0]["content"] = results + call.added[0]["content"] or [{"type": "text", "text": "Continue."}]
+            if call.restarts:  # The calls are no longer in the history, so their results cannot be.
+                asked = []
+            message = call.added[0]
+            message["content"] = [self._result(block["id"]) for block in asked] + message["content"]
+            if not message["content"]:  # The API takes no empty message.
+                message["content"] = [{"type": "text", "text": "Continue."}]
             asked = [block for block in call.reply[0]["content"] if block["type"] == "tool_use"]
         return calls
 
@@ -109,8 +117,11 @@ class _Thread:
         )
         if message.usage:
             # The output count is logged while the reply is still streaming, so it is not kept.
-            call.recorded_prompt, call.recorded_cache = message.usage.prompt, message.usage.cache
-        self._said, self._asked_at, self._restarts = [], None, False
+            call.recorded_prompt = message.usage.prompt
+            call.recorded_cache = message.usage.cache
+        self._said = []
+        self._asked_at = None
+        self._restarts = False
         return call
 
     def _result(self, call_id: str) -> Json:
@@ -136,5 +147,7 @@ def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
             elif recognises(value) or value.get("type") in ("user", "assistant"):
                 thread.add(_Row.model_validate(value))
     for origin, thread in threads.items():
-        suffix = f" (sub-agent {origin.agent or 'calls'})" if origin.sidechain else ""
-        yield Transcript(f"{source.path}{suffix}", "anthropic", thread.calls())
+        name = str(source.path)
+        if origin.sidechain:
+            name += f" (sub-agent {origin.agent or 'calls'})"
+        yield Transcript(name, "anthropic", thread.calls())

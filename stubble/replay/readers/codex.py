@@ -47,7 +47,8 @@ class _Rollout:
                 self._model = model
             case "compacted", payload:
                 kept = payload.get("replacement_history") or [{"role": "user", "content": payload["message"]}]
-                self._added, self._restarts = [checked(item, "openai-responses") for item in kept], True
+                self._added = [checked(item, "openai-responses") for item in kept]
+                self._restarts = True
             case "event_msg", {"type": "token_count", "info": dict(info)}:
                 self._count(_TokenCount.model_validate(info))
             case "response_item", item:
@@ -63,13 +64,17 @@ class _Rollout:
             self.calls[-1].reply.append(item)
         else:
             self.calls.append(Call(self._asked_at or at, self._added, [item], self._model, self._restarts))
-            self._added, self._asked_at, self._restarts = [], None, False
+            self._added = []
+            self._asked_at = None
+            self._restarts = False
 
     def _count(self, count: _TokenCount) -> None:
         """A count is often logged again. It is news only if the running total has moved."""
         if count.total_token_usage != self._total and self.calls and not self.calls[-1].recorded_prompt:
-            call, usage = self.calls[-1], count.last_token_usage
-            call.recorded_prompt, call.recorded_output = usage.input_tokens, usage.output_tokens
+            call = self.calls[-1]
+            usage = count.last_token_usage
+            call.recorded_prompt = usage.input_tokens
+            call.recorded_output = usage.output_tokens
             if usage.cached_input_tokens is not None:
                 call.recorded_cache = CacheUse(usage.cached_input_tokens, usage.cache_write_input_tokens)
         self._total = count.total_token_usage

@@ -68,8 +68,9 @@ class _Chat:
             self._hear(parts, message.timestamp)
         elif self._added or self.calls:
             self._reply([*parts, *(call.asking() for call in message.tool_calls)], message)
-            answered_at = message.tool_calls[-1].timestamp if message.tool_calls else None
-            self._hear([part for call in message.tool_calls for part in call.answer()], answered_at)
+            if message.tool_calls:
+                answers = [part for call in message.tool_calls for part in call.answer()]
+                self._hear(answers, message.tool_calls[-1].timestamp)
 
     def _hear(self, parts: list[Json], at: datetime | None) -> None:
         if parts:
@@ -78,13 +79,25 @@ class _Chat:
 
     def _reply(self, parts: list[Json], message: _Message) -> None:
         reply = checked({"role": "model", "parts": parts or [{"text": ""}]}, "gemini")
-        sent_at, tokens = self._asked_at or message.timestamp, message.tokens or _Tokens()
-        at = sent_at.timestamp() if sent_at else SECONDS_A_CALL * len(self.calls)
+        if sent_at := self._asked_at or message.timestamp:
+            at = sent_at.timestamp()
+        else:
+            at = SECONDS_A_CALL * len(self.calls)
         # Two replies in a row mean that the CLI urged the model on, which it does not record.
         added = self._added or [{"role": "user", "parts": [{"text": "Please continue."}]}]
-        usage = tokens.input, tokens.output, CacheUse(tokens.cached)
-        self.calls.append(Call(at, added, [reply], message.model or "", False, *usage))
-        self._added, self._asked_at = [], None
+        tokens = message.tokens or _Tokens()
+        call = Call(
+            at,
+            added,
+            [reply],
+            message.model or "",
+            recorded_prompt=tokens.input,
+            recorded_output=tokens.output,
+            recorded_cache=CacheUse(tokens.cached),
+        )
+        self.calls.append(call)
+        self._added = []
+        self._asked_at = None
 
 
 def recognises(value: Any) -> bool:
@@ -101,10 +114,10 @@ def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
     for line, value in _latest_versions(records, source):
         with source.skipping(line):
             message = _Message.model_validate(value)
-            last = messages[-1][1] if messages else None
-            # A notice on the screen can split a reply in two, and its usage stays with the first half.
-            if last and last.type == message.type == "gemini" and not last.tool_calls and not message.prompt:
-                last.content, last.tool_calls = [*_parts(last.content), *_parts(message.content)], message.tool_calls
+            if messages and _is_second_half(message, messages[-1][1]):
+                _, first_half = messages[-1]
+                first_half.content = [*_parts(first_half.content), *_parts(message.content)]
+                first_half.tool_calls = message.tool_calls
             elif message.type in ("user", "gemini"):
                 messages.append((line, message))
     chat = _Chat()
@@ -112,6 +125,11 @@ def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
         with source.skipping(line):
             chat.add(message)
     yield Transcript(str(source.path), "gemini", chat.calls)
+
+
+def _is_second_half(message: _Message, last: _Message) -> bool:
+    """A notice on the screen can split a reply in two, and its usage stays with the first half."""
+    return last.type == message.type == "gemini" and not last.tool_calls and not message.prompt
 
 
 def _latest_versions(records: Iterable[Record], source: Source) -> Iterable[Record]:
@@ -140,5 +158,8 @@ def _patched(message: Json, patch: Json) -> Json:
 
 def _parts(content: Any) -> list[Json]:
     """Content is a text, a part, or a list of either."""
-    listed = content if isinstance(content, list) else [content] if content else []
-    return [{"text": part} if isinstance(part, str) else part for part in listed]
+    if not content:
+        return []
+    if not isinstance(content, list):
+        content = [content]
+    return [{"text": part} if isinstance(part, str) else part for part in content]

@@ -31,7 +31,9 @@ class ChatMessage(BaseModel):
         if self.role == "assistant":
             calls = [tool_call(call.id, call.function.name, call.function.arguments) for call in self.tool_calls or ()]
             return assistant(self.content, calls)
-        return result(self.tool_call_id or "", self.content) if self.role == "tool" else said(self.role, self.content)
+        if self.role == "tool":
+            return result(self.tool_call_id or "", self.content)
+        return said(self.role, self.content)
 
 
 class _Details(BaseModel):
@@ -65,11 +67,13 @@ class Response(BaseModel):
     def counts(self) -> Counts:
         usage = self.usage or _Usage()
         details = usage.details or _Details()
-        read, written = usage.cache_read_input_tokens or details.cached_tokens, usage.cache_creation_input_tokens or 0
+        read = usage.cache_read_input_tokens or details.cached_tokens
+        written = usage.cache_creation_input_tokens or 0
         if read is None and not written:
             return Counts(usage.prompt, usage.output)
         lifetimes = details.cache_creation_token_details
         cache = CacheUse(read or 0, written, lifetimes.for_an_hour if lifetimes else None)
-        # Some versions of LiteLLM leave cache writes out of the prompt's size.
-        prompt = usage.prompt if usage.prompt >= cache.read + written else usage.prompt + written
+        prompt = usage.prompt
+        if prompt < cache.read + written:  # Some versions of LiteLLM leave cache writes out of the prompt's size.
+            prompt += written
         return Counts(prompt, usage.output, cache)

@@ -36,7 +36,9 @@ def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
             loose.append(Record(line, value))
             continue
         with source.skipping(line):
-            request = _Request.model_validate({"messages": value} if isinstance(value, list) else value)
+            if isinstance(value, list):
+                value = {"messages": value}
+            request = _Request.model_validate(value)
             yield _transcript(f"{source.path}:{line}", request, _format_of(request))
     request = _Request(messages=[])
     format = _format_of(_Request(messages=[message for _, message in loose]))
@@ -50,7 +52,10 @@ def _transcript(name: str, request: _Request, format: RecordedFormat) -> Transcr
     """The recording's own markers are removed, so that the replay alone decides how to cache."""
     head = head_with(request.tools, format)
     if system := request.system:
-        head["system"] = system if isinstance(system, str) else [unmarked(block) for block in system]
+        if isinstance(system, str):
+            head["system"] = system
+        else:
+            head["system"] = [unmarked(block) for block in system]
         checked({"role": "user", "content": system}, format)
     calls = calls_in(request.messages, format, request.model or "")
     return Transcript(name, format, calls, head, _marked_ttl(request))
@@ -89,9 +94,14 @@ def _format_of(request: _Request) -> RecordedFormat:
         if message.get("role") in ("tool", "function", "developer") or message.get("tool_calls"):
             return "openai-chat"
         content = message.get("content")
-        for block in content if isinstance(content, list) else ():
-            if isinstance(block, dict) and block.get("type") in ("tool_use", "tool_result", "thinking"):
-                return "anthropic"
+        if isinstance(content, list) and any(map(_is_anthropic_block, content)):
+            return "anthropic"
     # With no tool in use the two formats differ only in where the system prompt goes.
     opens_with_system = any(message.get("role") == "system" for message in request.messages[:1])
-    return "openai-chat" if opens_with_system or "gpt" in (request.model or "") else "anthropic"
+    if opens_with_system or "gpt" in (request.model or ""):
+        return "openai-chat"
+    return "anthropic"
+
+
+def _is_anthropic_block(block: Any) -> bool:
+    return isinstance(block, dict) and block.get("type") in ("tool_use", "tool_result", "thinking")

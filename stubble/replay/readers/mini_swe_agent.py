@@ -37,7 +37,10 @@ def read(run: Json, name: str) -> Iterator[Transcript]:
                 continue
             message = _as_chat(entry)
             if message["role"] == "assistant":
-                response = Response.model_validate(extra.response if isinstance(extra.response, dict) else entry)
+                if isinstance(extra.response, dict):
+                    response = Response.model_validate(extra.response)
+                else:  # The entry may itself be a response.
+                    response = Response.model_validate(entry)
                 recorder.reply(message, response.model or _model(run), extra.timestamp, response.counts)
             else:
                 recorder.add(message, extra.timestamp)

@@ -105,7 +105,9 @@ def _record_step(parts: Sequence[_Part], info: _Info, recorder: Recorder) -> Non
         recorder.reply(reply, info.model, info.time.created, counts)
     for use in uses:
         output = use.state.output
-        recorder.add(result(use.call_id, use.state.error or INTERRUPTED if output is None else output))
+        if output is None:  # The tool failed, or never finished.
+            output = use.state.error or INTERRUPTED
+        recorder.add(result(use.call_id, output))
 
 
 def _texts(parts: Sequence[_Part]) -> list[str]:

@@ -58,7 +58,8 @@ class _Events:
             self._origins += [event.id] * (len(self.recorder.history) - len(self._origins))
 
     def _record(self, event: _Event) -> None:
-        at, use = event.timestamp, event.tool_call_metadata
+        at = event.timestamp
+        use = event.tool_call_metadata
         if event.action == "system":
             self.recorder.add(said("system", event.args.get("content")), at)
             self.tools = event.args.get("tools")
@@ -78,7 +79,10 @@ class _Events:
 
     def _condense(self, args: Json) -> None:
         first, last = args.get("forgotten_events_start_id"), args.get("forgotten_events_end_id")
-        forgotten = (args.get("forgotten_event_ids") or ()) if first is None or last is None else range(first, last + 1)
+        if first is None or last is None:
+            forgotten = args.get("forgotten_event_ids") or ()
+        else:
+            forgotten = range(first, last + 1)
         pairs = list(zip(self._origins, self.recorder.history, strict=True))
         gone = [place for place, (origin, _) in enumerate(pairs) if origin is None or origin in forgotten]
         kept = [pair for place, pair in enumerate(pairs) if place not in gone]
@@ -105,9 +109,14 @@ def read(run: Any, name: str) -> Iterator[Transcript]:
 
 def _events_of(run: Any) -> Any:
     """An evaluation's output has a line for each run, with the events under `history`."""
-    return run.get("history") if isinstance(run, dict) else run
+    if isinstance(run, dict):
+        return run.get("history")
+    return run
 
 
 def _as_text(action: _Event) -> str:
     """An action that was no tool call is logged only as it was parsed, so its arguments stand in for its wording."""
-    return action.args["content"] if action.action == "message" else f"```{action.action}\n{dumps(action.args)}\n```"
+    if action.action == "message":
+        content: str = action.args["content"]
+        return content
+    return f"```{action.action}\n{dumps(action.args)}\n```"

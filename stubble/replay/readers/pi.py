@@ -38,14 +38,18 @@ class _Message(BaseModel, alias_generator=to_camel):
         """None for what the model was never shown, and for the empty reply that a failed request leaves."""
         match self.role:
             case "assistant" if self.content:
-                blocks = [] if isinstance(self.content, str) else self.content
-                calls = [tool_call(b["id"], b["name"], b.get("arguments")) for b in blocks if b["type"] == "toolCall"]
+                if isinstance(self.content, str):
+                    return assistant(self.content)
+                blocks = [block for block in self.content if block["type"] == "toolCall"]
+                calls = [tool_call(block["id"], block["name"], block.get("arguments")) for block in blocks]
                 return assistant(self.content, calls)
             case "toolResult":
                 return result(self.tool_call_id, self.content)
             case "bashExecution" if not self.exclude_from_context:
                 return said("user", f"Ran `{self.command}`\n```\n{self.output}\n```")
-        return said("user", self.content) if self.content else None
+        if self.content:
+            return said("user", self.content)
+        return None
 
 
 class _Row(BaseModel, alias_generator=to_camel):
@@ -62,7 +66,9 @@ class _Row(BaseModel, alias_generator=to_camel):
     def as_sent(self) -> Json | None:
         if self.message:
             return self.message.as_sent()
-        return said("user", self.summary or self.content) if self.summary or self.content else None
+        if content := self.summary or self.content:
+            return said("user", content)
+        return None
 
 
 class _Node(NamedTuple):
@@ -86,8 +92,12 @@ def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
     for position, (line, value) in enumerate(records):
         with source.skipping(line):
             row = _Row.model_validate(value)
-            # Version 1 has no ids, and a parent may have been on a damaged line. Either way the row follows the last.
-            parent = nodes.get(row.parent_id, last) if row.parent_id else None if "parentId" in value else last
+            if row.parent_id:  # If the parent was on a damaged line, the row follows the last one.
+                parent = nodes.get(row.parent_id, last)
+            elif "parentId" in value:  # It is a root.
+                parent = None
+            else:  # Version 1 has no ids.
+                parent = last
             node = _Node(row, position, parent, row.as_sent())
             if row.type == "compaction":
                 recorder.restart(_history_at(node))
@@ -100,7 +110,8 @@ def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
 
 
 def _record(node: _Node, recorder: Recorder) -> None:
-    at, logged = node.row.timestamp, node.row.message
+    at = node.row.timestamp
+    logged = node.row.message
     if node.message and logged and logged.role == "assistant":
         recorder.reply(node.message, logged.model, at, logged.usage.counts)
     elif node.message:
@@ -119,7 +130,8 @@ def _history_at(node: _Node | None) -> list[Json]:
         if compaction and _is_first_kept(node, compaction.row):
             break
         node = node.parent
-    newest_first.append(compaction.message if compaction else None)
+    if compaction:
+        newest_first.append(compaction.message)
     return [message for message in reversed(newest_first) if message]
 
 

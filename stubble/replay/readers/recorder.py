@@ -49,23 +49,38 @@ class Recorder:
         """The call was made when its last input arrived. If that time is unknown, `at` stands in for it."""
         checked(message, "openai-chat")
         if self.history:
-            asked = self._calls[-1].reply[-1] if self._calls and not self._restarts else {}
+            asked: Json = {}
+            if self._calls and not self._restarts:
+                asked = self._calls[-1].reply[-1]
             added = _with_every_call_answered(asked, self.history[self._sent :])
-            sent_at = self._asked_at or at
-            seconds = sent_at.timestamp() if sent_at else self._calls[-1].at + SECONDS_A_CALL if self._calls else 0
+            seconds = self._seconds(self._asked_at or at)
             self._calls.append(Call(seconds, added, [message], model or "", self._restarts, *(counts or Counts())))
-            self._sent, self._asked_at, self._restarts = len(self.history) + 1, None, False
+            self._sent = len(self.history) + 1
+            self._asked_at = None
+            self._restarts = False
         self.history.append(message)
 
     def restart(self, history: Iterable[Json]) -> None:
         """The agent compacted or rewound, and this is now its whole history."""
-        self.history, self._sent, self._restarts = list(history), 0, bool(self._calls)
+        self.history = list(history)
+        self._sent = 0
+        self._restarts = bool(self._calls)
 
     def transcript(self, name: str, tools: Sequence[Json] | None = None) -> Transcript:
         """A call that names no model is given that of its neighbours."""
         model = next((call.model for call in self._calls if call.model), "")
-        calls = [replace(call, model=(model := call.model or model)) for call in self._calls]
+        calls = []
+        for call in self._calls:
+            model = call.model or model
+            calls.append(replace(call, model=model))
         return Transcript(name, "openai-chat", calls, head_with(tools, "openai-chat"))
+
+    def _seconds(self, sent_at: datetime | None) -> float:
+        if sent_at:
+            return sent_at.timestamp()
+        if self._calls:
+            return self._calls[-1].at + SECONDS_A_CALL
+        return 0
 
 
 def said(role: str, content: Any) -> Json:
@@ -73,12 +88,16 @@ def said(role: str, content: Any) -> Json:
 
 
 def assistant(content: Any, calls: Sequence[Json] | None = None) -> Json:
-    return said("assistant", content) | ({"tool_calls": list(calls)} if calls else {})
+    message = said("assistant", content)
+    if calls:
+        message["tool_calls"] = list(calls)
+    return message
 
 
 def tool_call(call_id: str, name: str, arguments: Any) -> Json:
-    function = {"name": name, "arguments": arguments if isinstance(arguments, str) else dumps(arguments or {})}
-    return {"type": "function", "id": call_id, "function": function}
+    if not isinstance(arguments, str):
+        arguments = dumps(arguments or {})
+    return {"type": "function", "id": call_id, "function": {"name": name, "arguments": arguments}}
 
 
 def result(call_id: str, content: Any) -> Json:
@@ -107,7 +126,18 @@ def _with_every_call_answered(last_reply: Json, added: Sequence[Json]) -> list[J
     for reply, following in exchanges:
         ordered.append(reply)
         for call in reply.get("tool_calls", ()):
-            place = next((n for n, each in enumerate(following) if each.get("tool_call_id") == call["id"]), None)
-            ordered.append(result(call["id"], INTERRUPTED) if place is None else following.pop(place))
-        ordered += [said("user", each["content"]) if each["role"] == "tool" else each for each in following]
-    return ordered[1:]
+            ordered.append(_take_result(call["id"], following))
+        for message in following:
+            if message["role"] == "tool":
+                ordered.append(said("user", message["content"]))
+            else:
+                ordered.append(message)
+    return ordered[1:]  # `last_reply` belongs to the call before.
+
+
+def _take_result(call_id: str, messages: list[Json]) -> Json:
+    """Removes the call's result from `messages`. A call that has none was interrupted."""
+    for place, message in enumerate(messages):
+        if message.get("tool_call_id") == call_id:
+            return messages.pop(place)
+    return result(call_id, INTERRUPTED)

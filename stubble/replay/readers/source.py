@@ -37,7 +37,7 @@ class Source:
     def records(self) -> Iterator[Record]:
         """One for each line of JSON Lines, or one in all for a JSON document that spans lines."""
         try:
-            with gzip.open(self.path) if self.path.suffix.lower() == ".gz" else self.path.open("rb") as file:
+            with self._open() as file:
                 yield from self._parse(file)
         except EOFError:
             self.faults.append(f"{self.path}: the end of the compressed data is cut off.")
@@ -52,12 +52,17 @@ class Source:
         except LimitExceeded as error:
             raise self._refusal(line, str(error)) from None
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            # From Python 3.12 a codec adds a note of its own, which names no place.
-            notes = () if isinstance(error, UnicodeError) else getattr(error, "__notes__", ())
-            place = ", ".join([f"line {line}", *notes])
+            place = f"line {line}"
+            if not isinstance(error, UnicodeError):  # From Python 3.12 a codec adds a note, which names no place.
+                place = ", ".join([place, *getattr(error, "__notes__", ())])
             self.faults.append(f"{self.path}, {place}: {_cause(error)}.")
             if len(self.faults) > MAX_SKIPPED_LINES:
                 raise ReplayError(f"{self.faults[0]} Too many later lines are malformed as well.") from None
+
+    def _open(self) -> BufferedIOBase:
+        if self.path.suffix.lower() == ".gz":
+            return gzip.open(self.path)
+        return self.path.open("rb")
 
     def _parse(self, file: BufferedIOBase) -> Iterator[Record]:
         started = False
@@ -68,7 +73,8 @@ class Source:
                 text = line.decode("utf-8-sig").rstrip()
                 if not text:
                     continue
-                is_first, started = not started, True
+                is_first = not started
+                started = True
                 try:
                     value = parse_json(text)
                 except json.JSONDecodeError as error:
@@ -119,7 +125,9 @@ def checked(message: Json, format: RecordedFormat) -> Json:
 def head_with(tools: Iterable[Json] | None, format: RecordedFormat) -> Json:
     """The start of a transcript's `head`: its tools, if any, checked and without their cache markers."""
     with within("tools"):
-        head = {"tools": [unmarked(tool) for tool in tools]} if tools else {}
+        head = {}
+        if tools:
+            head["tools"] = [unmarked(tool) for tool in tools]
         FORMATS[format].envelope({**head, messages_field(format): []})
     return head
 

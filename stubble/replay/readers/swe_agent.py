@@ -26,7 +26,8 @@ def recognises(value: Any) -> bool:
 def read(run: Json, name: str) -> Iterator[Transcript]:
     """A run that was retried holds several attempts, each a conversation of its own."""
     for number, attempt in enumerate(run.get("attempts") or [run], 1):
-        recorder, model = Recorder(), _model(attempt.get("replay_config"))
+        recorder = Recorder()
+        model = _model(attempt.get("replay_config"))
         for place, value in numbered("message", attempt["history"]):
             with place:
                 entry = _Entry.model_validate(value)
@@ -36,11 +37,16 @@ def read(run: Json, name: str) -> Iterator[Transcript]:
                     recorder.reply(entry.as_sent(), model)
                 else:
                     recorder.add(entry.as_sent())
-        yield recorder.transcript(f"{name} (attempt {number})" if "attempts" in run else name)
+        if "attempts" in run:
+            yield recorder.transcript(f"{name} (attempt {number})")
+        else:
+            yield recorder.transcript(name)
 
 
 def _model(config: str | Json | None) -> str | None:
-    match json.loads(config) if isinstance(config, str) else config:
+    if isinstance(config, str):
+        config = json.loads(config)
+    match config:
         case {"agent": {"model": {"name": str(name)}}}:
             return name
     return None
