@@ -51,11 +51,10 @@ def write_script(
         call.at = at
     ratios = []
     for call in transcript.calls:
+        counted_by = billed[chosen[call.model]]
         # Sizes are converted to another model's tokens only if it was asked for, and the recorded model is known.
         if model and recorded[call.model].recognised:
             counted_by = recorded[call.model]
-        else:
-            counted_by = billed[chosen[call.model]]
         ratios.append(counted_by.tokens_per_o200k)
     sized, density = size_by_usage(replace(transcript, calls=calls), ratios, warn)
     facts = {
@@ -100,9 +99,8 @@ def _priced(recorded: str, wanted: str | None, transcript: Transcript, config: C
         problem = "No model is named"
     if wanted:
         raise ReplayError(f"Cannot replay {transcript.name}: {problem}.")
+    default = DEFAULT_MODELS[transcript.format]
     if reachable:  # A stand-in from the same provider is cached in the same way.
         default = DEFAULT_MODELS[own_format]
-    else:
-        default = DEFAULT_MODELS[transcript.format]
     warn(f"{problem}, so those calls are replayed on {default}. --model chooses another.")
     return default

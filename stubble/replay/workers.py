@@ -41,7 +41,5 @@ def on_all_cores(on_progress: OnProgress) -> Iterator[Measure]:
 
 def replay_totals(script: Script, config: Config | None) -> Totals:
     if config is None:
-        steps = run_baseline(script).steps
-    else:
-        steps = simulate(script, Stubble(script.transcript, config))
-    return Totals.of(steps, script.budget)
+        return Totals.of(run_baseline(script).steps, script.budget)
+    return Totals.of(simulate(script, Stubble(script.transcript, config)), script.budget)

@@ -26,10 +26,9 @@ def edited_cost(call: CallRecord, facts: ModelFacts, entry: HourEntry | None) ->
 
     kept = _still_kept(call, entry)
     read = min(tokens, _cache_read(call, facts, share, kept))
-    if call.ttl == "1h":
+    for_an_hour = min(call.marked_for_an_hour, tokens)
+    if call.ttl == "1h":  # The last marker is at the end of the prompt.
         for_an_hour = tokens
-    else:
-        for_an_hour = min(call.marked_for_an_hour, tokens)
     cost = cost_of_prefixes(facts, tokens, read, tokens, for_an_hour)
 
     if for_an_hour > read:  # A marker writes an entry only past what was read.

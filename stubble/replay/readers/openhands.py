@@ -79,9 +79,8 @@ class _Events:
 
     def _condense(self, args: Json) -> None:
         first, last = args.get("forgotten_events_start_id"), args.get("forgotten_events_end_id")
-        if first is None or last is None:
-            forgotten = args.get("forgotten_event_ids") or ()
-        else:
+        forgotten = args.get("forgotten_event_ids") or ()
+        if first is not None and last is not None:
             forgotten = range(first, last + 1)
         pairs = list(zip(self._origins, self.recorder.history, strict=True))
         gone = [place for place, (origin, _) in enumerate(pairs) if origin is None or origin in forgotten]
