@@ -27,8 +27,9 @@ def clean(
     folders = directory_of(config)
     if conversation is not None:
         found = find_conversation(conversation, config)
-        if not (removed := int(found.backend.remove())):
+        if not found.backend.remove():
             raise StubbleError(f"There is no conversation {quote(conversation)} to remove.")
+        removed = 1
         if found.name != conversation:
             typer.echo(f"{quote(conversation)} stood for {quote(found.name, 200)}.", err=True)
     elif everything:

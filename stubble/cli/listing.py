@@ -25,8 +25,10 @@ def list_conversations(as_json: AsJson = False, directory: StoreDirectory = None
     rows = [_row(conversation, config) for conversation in stored_conversations(config)]
     rows.sort(key=lambda row: (-(row["last_used"] or 0), row["id"]))
     if as_json:
-        dated = [row | {"last_used": None if row["last_used"] is None else in_utc(row["last_used"])} for row in rows]
-        print(json.dumps(dated, indent=2))
+        for row in rows:
+            if row["last_used"] is not None:
+                row["last_used"] = in_utc(row["last_used"])
+        print(json.dumps(rows, indent=2))
     elif rows:
         print(_COLUMNS.format("LAST USED", "MODE", "CALLS", "SPENT", "SAVED", "ID"), *map(_line, rows), sep="\n")
         if any(row["mode"] == "shadow" for row in rows):
@@ -40,7 +42,8 @@ def _row(conversation: "StoredConversation", config: "Config") -> dict[str, Any]
 
     calls, _, last_used = conversation.contents()
     figures = sum(savings_by_call(calls, config.models), Savings()).as_json()
-    return {"id": conversation.name, "last_used": last_used, "mode": calls[-1].mode if calls else None, **figures}
+    mode = calls[-1].mode if calls else None
+    return {"id": conversation.name, "last_used": last_used, "mode": mode, **figures}
 
 
 def _line(row: dict[str, Any]) -> str:
@@ -51,8 +54,12 @@ def _line(row: dict[str, Any]) -> str:
         spent = "no price"
     elif row["calls"]:
         spent = in_dollars(row["spent_usd"])
-        saved = f"*{in_dollars(row['would_save_usd'])}" if row["mode"] == "shadow" else in_dollars(row["saved_usd"])
-    last_used = "-" if row["last_used"] is None else f"{datetime.fromtimestamp(row['last_used']):%Y-%m-%d %H:%M}"
+        saved = in_dollars(row["saved_usd"])
+        if row["mode"] == "shadow":  # The star points to the note under the table.
+            saved = f"*{in_dollars(row['would_save_usd'])}"
+    last_used = "-"
+    if row["last_used"] is not None:
+        last_used = f"{datetime.fromtimestamp(row['last_used']):%Y-%m-%d %H:%M}"
     # An id with a line break in it must not pass for two rows.
     name = printable(row["id"]).replace("\n", "\\n")
     return _COLUMNS.format(last_used, row["mode"] or "-", row["calls"], spent, saved, name)

@@ -33,8 +33,10 @@ def log(
     contents = find_conversation(conversation, config_for(directory)).contents()
     if call is not None:
         entry = call_entry(contents, call)
-        lines = [*call_heading(entry), *_replaced_lines(entry)]
-        print(json.dumps(entry, indent=2) if as_json else "\n".join(lines))
+        if as_json:
+            print(json.dumps(entry, indent=2))
+        else:
+            print(*call_heading(entry), *_replaced_lines(entry), sep="\n")
         return
     entries = [
         _entry(event, mode) for mode, events in contents.events.items() for event in events if event.is_worth_logging
@@ -42,13 +44,18 @@ def log(
     entries.sort(key=lambda entry: entry["at"])
     if as_json:
         print(json.dumps(entries, indent=2))
+    elif entries:
+        print("\n\n".join("\n".join(_lines(entry)) for entry in entries))
     else:
-        print("\n\n".join("\n".join(_lines(entry)) for entry in entries) or "Nothing has been replaced.")
+        print("Nothing has been replaced.")
 
 
 def _entry(event: "Event", mode: str) -> dict[str, Any]:
     from stubble.cli.log_call import replaced
 
+    replacements = [replaced(each) for each in event.replacements]
+    if event.cut:
+        replacements.append(replaced(event.cut))
     return {
         "at": in_utc(event.at),
         "mode": mode,
@@ -56,15 +63,20 @@ def _entry(event: "Event", mode: str) -> dict[str, Any]:
         "reason": event.reason,
         "tokens_freed": event.freed,
         "thinking_invalidated": len(event.invalidated),
-        "replaced": [*map(replaced, event.replacements), *([replaced(event.cut)] if event.cut else [])],
+        "replaced": replacements,
     }
 
 
 def _lines(entry: dict[str, Any]) -> Iterator[str]:
-    freed = f"; freed {entry['tokens_freed']:,} tokens" if entry["tokens_freed"] else ""
-    thinking = f"; thinking blocks given up: {entry['thinking_invalidated']}" if entry["thinking_invalidated"] else ""
-    kind = f"{entry['kind']} (in shadow mode, so not really done)" if entry["mode"] == "shadow" else entry["kind"]
-    yield printable(f"{entry['at']}  {kind}: {entry['reason']}{freed}{thinking}")
+    heading = f"{entry['at']}  {entry['kind']}"
+    if entry["mode"] == "shadow":
+        heading += " (in shadow mode, so not really done)"
+    heading += f": {entry['reason']}"
+    if entry["tokens_freed"]:
+        heading += f"; freed {entry['tokens_freed']:,} tokens"
+    if entry["thinking_invalidated"]:
+        heading += f"; thinking blocks given up: {entry['thinking_invalidated']}"
+    yield printable(heading)
     yield from _replaced_lines(entry)
 
 

@@ -53,7 +53,9 @@ def call_heading(entry: dict[str, Any]) -> Iterator[str]:
 
 
 def _marker(marker: dict[str, Any]) -> str:
-    place = f"message {marker['index']}" if marker["section"] == "messages" else marker["section"]
+    place = marker["section"]
+    if place == "messages":
+        place = f"message {marker['index']}"
     return f"{place} ({marker['ttl']}, {marker['reason']})"
 
 
@@ -69,9 +71,13 @@ def _standing(contents: Contents, number: int) -> list[Replacement | Cut]:
         for each in event.replacements:
             # A tool hook's preview has no key of its own, so the stub that replaces it is matched by its reference.
             standing.pop(("hook", each.refs), None)
-            standing[each.key, each.refs if each.key == "hook" else ()] = each
+            if each.key == "hook":
+                standing["hook", each.refs] = each
+            else:
+                standing[each.key, ()] = each
         if event.cut:
             cuts = [event.cut]
             kept = next(made_by.outlasting_cut for made_by in earlier if made_by.events > index)
-            standing = {key: each for key, each in standing.items() if kept is None or each.key in kept}
+            if kept is not None:
+                standing = {key: each for key, each in standing.items() if each.key in kept}
     return [*cuts, *standing.values()]

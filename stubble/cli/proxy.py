@@ -53,9 +53,11 @@ def proxy(
     from stubble.integrations.proxy.sockets import listen, origin_of
 
     pool = Pool(proxy_config(budget, directory, shadow), on_report=_log_edits)
-    app = Proxy(
-        pool, own_provider if upstream is None else Upstream(upstream).choose, allowed_hosts=[host, *(allow_host or ())]
-    )
+    allowed_hosts = [host, *(allow_host or ())]
+    if upstream is None:
+        app = Proxy(pool, own_provider, allowed_hosts=allowed_hosts)
+    else:
+        app = Proxy(pool, Upstream(upstream).choose, allowed_hosts=allowed_hosts)
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler])
@@ -74,14 +76,20 @@ def proxy_config(budget: str | None, directory: Path | None, shadow: bool) -> "C
     """Coding clients edit the files that they read, so the preset is "careful" unless the user chose one."""
     from stubble.config import Config
 
-    try:
-        tokens = None if budget is None else parse_size(budget)
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--budget") from None
-    flags = {"budget": tokens, "directory": directory, "mode": "shadow" if shadow else None}
-    given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
+    given: dict[str, Any] = {}
+    if budget is not None:
+        try:
+            given["budget"] = parse_size(budget)
+        except ValueError as error:
+            raise typer.BadParameter(str(error), param_hint="--budget") from None
+    if directory is not None:
+        given["directory"] = directory
+    if shadow:
+        given["mode"] = "shadow"
     config = Config(**given)
-    return config if "preset" in config.model_fields_set else Config(**given, preset="careful")
+    if "preset" in config.model_fields_set:
+        return config
+    return Config(**given, preset="careful")
 
 
 def _log_edits(conversation_id: str, report: "Report") -> None:

@@ -46,19 +46,38 @@ def replay(
         costliest = max(comparisons, key=lambda each: each.without_stubble.input_cost_usd)
         save_plot(costliest, config.bands, plot)
         if not as_json:
-            say(one_line(f"{plot} shows {costliest.name}{', the costliest' if len(comparisons) > 1 else ''}."))
+            shown = costliest.name
+            if len(comparisons) > 1:
+                shown += ", the costliest"
+            say(one_line(f"{plot} shows {shown}."))
 
 
 def _summary(comparisons: "Sequence[Comparison]") -> dict[str, Any]:
+    transcripts = [_described(each) for each in comparisons]
+    return {"simulated": True, **_sides(comparisons), "transcripts": transcripts}
+
+
+def _described(comparison: "Comparison") -> dict[str, Any]:
+    baseline = None
+    if comparison.baseline:
+        baseline = {"caching": comparison.baseline.caching, "reason": comparison.baseline.reason}
+    return {
+        "name": comparison.name,
+        "models": comparison.models,
+        "budget": comparison.budget,
+        "baseline": baseline,
+        **_sides([comparison]),
+    }
+
+
+def _sides(comparisons: "Sequence[Comparison]") -> dict[str, Any]:
     from stubble.replay import Totals
 
-    def sides(of: "Sequence[Comparison]") -> dict[str, Any]:
-        names = ("without_stubble", "with_stubble", "without_stubble_5m", "paid")
-        totals = {side: Totals.across(getattr(each, side) for each in of) for side in names}
-        return {side: asdict(each) if each.calls else None for side, each in totals.items()}
-
-    def described(each: "Comparison") -> dict[str, Any]:
-        baseline = each.baseline and {"caching": each.baseline.caching, "reason": each.baseline.reason}
-        return {"name": each.name, "models": each.models, "budget": each.budget, "baseline": baseline, **sides([each])}
-
-    return {"simulated": True, **sides(comparisons), "transcripts": [described(each) for each in comparisons]}
+    sides: dict[str, Any] = {}
+    for side in ("without_stubble", "with_stubble", "without_stubble_5m", "paid"):
+        totals = Totals.across(getattr(each, side) for each in comparisons)
+        if totals.calls:
+            sides[side] = asdict(totals)
+        else:  # Not every transcript records what was paid.
+            sides[side] = None
+    return sides

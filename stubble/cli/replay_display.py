@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -52,8 +52,10 @@ def progress_bar() -> Iterator[Progress]:
     console = Console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    # Before rich 14.3, even a disabled bar prints an empty line when it stops.
-    with progress if console.is_terminal else nullcontext():
+    if console.is_terminal:
+        with progress:
+            yield progress
+    else:  # It is never started: before rich 14.3, even a disabled bar prints an empty line when it stops.
         yield progress
 
 
@@ -93,7 +95,10 @@ def one_line(text: str) -> str:
 
 def describe_baselines(baselines: Sequence[Baseline]) -> str:
     kinds = Counter(f"{_CACHES[each.caching]}, {_REASONS[each.reason]}" for each in baselines)
-    parts = (kind if len(kinds) == 1 else f"{kind} ({counted(n, 'transcript')})" for kind, n in kinds.most_common())
+    if len(kinds) == 1:
+        parts = list(kinds)
+    else:
+        parts = [f"{kind} ({counted(number, 'transcript')})" for kind, number in kinds.most_common()]
     return f"Baseline: the whole history with {'; '.join(parts)}"
 
 
@@ -124,7 +129,9 @@ def show_comparison(comparisons: Sequence[Comparison]) -> None:
 def _show_other_bills(comparisons: Sequence[Comparison], plain: Totals, ours: Totals) -> None:
     paid = Totals.across(each.paid for each in comparisons)
     if paid.calls:
-        part = "" if paid.calls == plain.calls else f" for {paid.calls:,} of the {plain.calls:,} calls"
+        part = ""
+        if paid.calls != plain.calls:
+            part = f" for {paid.calls:,} of the {plain.calls:,} calls"
         cost = in_dollars(paid.input_cost_usd)
         say(f"Really paid{part}: {cost} (recorded usage, at the recorded models' list prices).")
     at_5m = Totals.across(each.without_stubble_5m for each in comparisons).input_cost_usd

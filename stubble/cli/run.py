@@ -46,7 +46,8 @@ def run_client(
     from stubble.stores import directory_of
 
     _check_extra()
-    config, summary = proxy_config(budget, directory, shadow), _Summary()
+    config = proxy_config(budget, directory, shadow)
+    summary = _Summary()
     if (program := shutil.which(command[0])) is None:
         print(f"stubble: {printable(command[0])} was not found on PATH, or cannot be run.", file=sys.stderr)
         raise typer.Exit(_NOT_FOUND)
@@ -97,10 +98,11 @@ class _Summary(logging.Handler):
         self._served.add(conversation_id)
 
     def text(self, pool: "Pool") -> str:
-        lines = [
-            f"warning: {warning}" + (f" ({times} times)" if times > 1 else "")
-            for warning, times in self.warnings.most_common(_WARNINGS_SHOWN)
-        ]
+        lines = []
+        for warning, times in self.warnings.most_common(_WARNINGS_SHOWN):
+            if times > 1:
+                warning += f" ({times} times)"
+            lines.append(f"warning: {warning}")
         if self._served:
             lines.append(self._savings(pool))
         else:
@@ -115,7 +117,9 @@ class _Summary(logging.Handler):
         try:
             served = {each: conversation_with_id(each, pool.config) for each in self._served}
             total = total_of(priced_calls(filter(None, served.values()), pool.config, since=self._started))
-            total = sum((pool.conversation(each).savings() for each, stored in served.items() if not stored), total)
+            for conversation_id, stored in served.items():
+                if not stored:  # Its calls are only in memory.
+                    total += pool.conversation(conversation_id).savings()
         except StubbleError as error:
             return f"The savings cannot be read. {error}"
         return f"{total}\n`stubble savings` adds up every run.".removeprefix("stubble ")

@@ -37,12 +37,23 @@ def savings(
     from stubble.savings.holdout import compare_groups
     from stubble.savings.stored import priced_calls, total_of
 
-    start, config = -math.inf if since is None else _time_of(since), config_for(directory)
-    found = None if conversation is None else find_conversation(conversation, config)
-    calls = priced_calls([found] if found else stored_conversations(config), config, start)
-    total, holdout = total_of(calls), None if found else compare_groups(calls)
-    conversations = len({call.conversation_key for call in calls})
-    scope = f"Conversation {quote(found.name, 200)}" if found else counted(conversations, "conversation")
+    start = -math.inf
+    if since is not None:
+        start = _time_of(since)
+    config = config_for(directory)
+    if conversation is None:
+        calls = priced_calls(stored_conversations(config), config, start)
+        holdout = compare_groups(calls)
+        conversations = len({call.conversation_key for call in calls})
+        scope = counted(conversations, "conversation")
+    else:
+        found = find_conversation(conversation, config)
+        calls = priced_calls([found], config, start)
+        holdout = None
+        conversations = 1 if calls else 0
+        scope = f"Conversation {quote(found.name, 200)}"
+    total = total_of(calls)
+
     if plot:
         from stubble.cli.savings_plot import save_plot
 
@@ -52,11 +63,16 @@ def savings(
         print(json.dumps(figures, indent=2))
     elif calls:
         first, last = (f"{datetime.fromtimestamp(call.record.at):%Y-%m-%d %H:%M}" for call in (calls[0], calls[-1]))
-        print(printable("\n\n".join(map(str, filter(None, [f"{scope}, from {first} to {last}.", total, holdout])))))
+        text = f"{scope}, from {first} to {last}.\n\n{total}"
+        if holdout:
+            text += f"\n\n{holdout}"
+        print(printable(text))
     elif since is not None:
         print(printable(f"No calls are recorded since {since}."))
+    elif conversation is None:
+        print(f"{total}\n{_HOW_TO_START}")
     else:
-        print(total if found else f"{total}\n{_HOW_TO_START}")
+        print(total)
 
 
 def _time_of(typed: str) -> float:

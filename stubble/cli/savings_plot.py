@@ -28,7 +28,8 @@ def save_plot(calls: Sequence[Savings], title: str, path: Path) -> None:
 
 def _draw(calls: Sequence[Savings], title: str) -> Figure:
     """If any model has no price, the picture is of tokens, so that no call is left out of it."""
-    total, tallies = sum(calls, Savings()), [call.on + call.shadow for call in calls]
+    total = sum(calls, Savings())
+    tallies = [call.on + call.shadow for call in calls]
     is_baseline_measured = total.shadow.baseline == total.shadow.spent and not total.on.calls
     lines = [
         ("without stubble", [tally.baseline for tally in tallies], is_baseline_measured, _WITHOUT),
@@ -37,10 +38,17 @@ def _draw(calls: Sequence[Savings], title: str) -> Figure:
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     axes = figure.subplots()
     for label, costs, is_measured, colour in lines:
-        so_far = [0, *accumulate(cost.tokens if total.unpriced_models else cost.usd for cost in costs)]
-        source, style = ("measured", "-") if is_measured else ("estimated", "--")
-        axes.plot(so_far, style, color=colour, label=f"{label} ({source})")
-    axes.set(xlabel="Call", ylabel="Input so far (tokens)" if total.unpriced_models else "Input cost so far (USD)")
+        if total.unpriced_models:
+            amounts: list[float] = [cost.tokens for cost in costs]
+        else:
+            amounts = [cost.usd for cost in costs]
+        so_far = [0, *accumulate(amounts)]
+        if is_measured:
+            axes.plot(so_far, "-", color=colour, label=f"{label} (measured)")
+        else:
+            axes.plot(so_far, "--", color=colour, label=f"{label} (estimated)")
+    axes.set_xlabel("Call")
+    axes.set_ylabel("Input so far (tokens)" if total.unpriced_models else "Input cost so far (USD)")
     axes.set_title(title, parse_math=False)
     axes.set_xlim(0, len(calls))
     axes.set_ylim(bottom=0)

@@ -36,9 +36,10 @@ def show(
     backend: Backend
     if conversation is None:
         backend = owner_of(ref, config, ReadOnlyFolder)
+    elif found := match_conversation(conversation, config):
+        backend = found.backend
     else:
-        found = match_conversation(conversation, config)
-        backend = found.backend if found else backend_to_read(config, conversation)
+        backend = backend_to_read(config, conversation)
     output = Store(backend).get(ref)
     if raw:
         _write_original(output)
@@ -49,4 +50,7 @@ def show(
 def _write_original(output: Output) -> None:
     if not output.whole:
         raise OutputEvicted(f"Only the ends of {output.origin} were kept. Leave out --raw to read them.")
-    typer.echo(printable(output.content) if sys.stdout.isatty() else to_bytes(output.content), nl=False)
+    if sys.stdout.isatty():  # A tool's output must not be able to steer the terminal.
+        typer.echo(printable(output.content), nl=False)
+    else:
+        typer.echo(to_bytes(output.content), nl=False)

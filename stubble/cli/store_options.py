@@ -22,4 +22,6 @@ def in_utc(time: float) -> str:
 def config_for(directory: Path | None) -> "Config":
     from stubble.config import Config
 
-    return Config(directory=directory) if directory else Config()
+    if directory is None:
+        return Config()
+    return Config(directory=directory)

@@ -52,4 +52,7 @@ def tune(
             result = tuning.tune(scripts, config, measure, max_rereads)
     show_tuning(result, [run_baseline(script) for script in scripts])
     backup = save_settings(output, {**options, **result.choice.as_table()})
-    say(one_line(f"Wrote {output}." + (f" The earlier file is kept as {backup}." if backup else "")))
+    notice = f"Wrote {output}."
+    if backup:
+        notice += f" The earlier file is kept as {backup}."
+    say(one_line(notice))

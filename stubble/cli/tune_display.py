@@ -56,7 +56,7 @@ def _show_trials(tuning: Tuning, results: Results, shown: Iterable[Settings]) ->
     for settings in shown:
         totals, bands = results.trials[settings], settings.bands
         table.add_row(
-            "current" if settings == tuning.current else "best" if settings == tuning.best else "",
+            _label(settings, tuning),
             "/".join(f"{100 * band:.0f}" for band in (bands.lookup, bands.shell, bands.edit)),
             "auto" if settings.clear_at_least is None else f"{settings.clear_at_least:g}",
             f"{settings.thresholds.offload_over:,}",
@@ -71,6 +71,14 @@ def _show_trials(tuning: Tuning, results: Results, shown: Iterable[Settings]) ->
             style="bold" if settings == tuning.best else "",
         )
     Console().print(table)
+
+
+def _label(settings: Settings, tuning: Tuning) -> str:
+    if settings == tuning.current:
+        return "current"
+    if settings == tuning.best:
+        return "best"
+    return ""
 
 
 def _size(results: Results) -> str:
