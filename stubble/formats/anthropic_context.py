@@ -29,15 +29,20 @@ def server_edits(request: Mapping[str, Any]) -> frozenset[Literal["clearing", "c
 
 def tool_references(part: Json) -> list[str]:
     """The names of the deferred tools that a result loads."""
+    if not part.get("type", "").endswith("tool_result"):
+        return []
+    return list(_references_within(part.get("content")))
 
-    def within(value: Any) -> Iterator[str]:
-        if isinstance(value, dict) and value.get("type") == "tool_reference":
+
+def _references_within(value: Any) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _references_within(item)
+    elif isinstance(value, dict):
+        if value.get("type") == "tool_reference":
             yield value.get("tool_name") or value.get("name") or ""
-        elif isinstance(value, dict | list):
-            for item in value.values() if isinstance(value, dict) else value:
-                yield from within(item)
-
-    return list(within(part.get("content"))) if part.get("type", "").endswith("tool_result") else []
+        else:
+            yield from _references_within(list(value.values()))
 
 
 class ServerContext:
@@ -52,8 +57,10 @@ class ServerContext:
             "exclude_tools": list(editing.exclude_tools),
             "clear_tool_inputs": list(editing.clear_tool_inputs) or False,
         }
-        # Left to its default, this edit would clear thinking on every turn and rewrite the cache with it.
-        edits = [{"type": "clear_thinking_20251015", "keep": "all"}, clearing] if editing.thinks else [clearing]
+        edits: list[Json] = []
+        if editing.thinks:  # Left to its default, this edit would clear thinking on every turn and rewrite the cache.
+            edits.append({"type": "clear_thinking_20251015", "keep": "all"})
+        edits.append(clearing)
         betas = [_EDITING_BETA]
         if editing.compact_at:
             trigger = _input_tokens(max(editing.compact_at, self.lowest_compaction_trigger))
@@ -91,8 +98,10 @@ class ServerContext:
             total = {name: value for name, value in task_budget.items() if name != "remaining"}
             request = with_setting(request, "output_config", {**config, "task_budget": total})
         system = (block for each in request["messages"] if each["role"] == "system" for block in blocks_of(each))
-        adds_tools = any(block["type"] == "tool_addition" for block in system)
-        return with_betas(request, [_COMPACTION_BETA, *[_TOOL_CHANGES_BETA] * adds_tools])
+        betas = [_COMPACTION_BETA]
+        if any(block["type"] == "tool_addition" for block in system):
+            betas.append(_TOOL_CHANGES_BETA)
+        return with_betas(request, betas)
 
     def lapsed_state(self, summarised: Sequence[Json], kept: Sequence[Json]) -> Json | None:
         """A system message that declares again the instructions, tools and effort that lapse with a summary."""
@@ -110,8 +119,11 @@ class ServerContext:
                 content += [block for block in blocks if is_summarised or block["type"] != "text"]
                 settings |= message.get("output_config") or {}
         latest = [block for number, block in enumerate(content, 1) if block not in content[number:]]
-        message = {"role": "system", "content": latest} | ({"output_config": settings} if settings else {})
-        return message if latest or settings else None
+        if settings:
+            return {"role": "system", "content": latest, "output_config": settings}
+        if latest:
+            return {"role": "system", "content": latest}
+        return None
 
     def summary_id(self, message: Json) -> str | None:
         """What identifies a summary in a response, and then in the message that takes the history's place."""

@@ -12,14 +12,21 @@ BINDING_BETA = "thinking-binding-controls-2026-08-01"
 def thinking_control(thinking: Any) -> ThinkingControl:
     if not thinking:
         return "unset"
-    if behaviour := (thinking.get("block_binding") or {}).get("prefix_mismatch_behavior"):
-        return "caller-drops" if behaviour == "drop_block" else "caller-refuses"
-    return "on" if thinking.get("type") in ("adaptive", "enabled") else "unavailable"
+    behaviour = (thinking.get("block_binding") or {}).get("prefix_mismatch_behavior")
+    if behaviour == "drop_block":
+        return "caller-drops"
+    if behaviour:
+        return "caller-refuses"
+    if thinking.get("type") in ("adaptive", "enabled"):
+        return "on"
+    return "unavailable"
 
 
 def thinking_behind_gateway(model: Any) -> ThinkingControl:
     """A gateway may not forward the beta that drops Claude's thinking. Other models' needs no asking."""
-    return "unavailable" if "claude" in str(model).lower() else "automatic"
+    if "claude" in str(model).lower():
+        return "unavailable"
+    return "automatic"
 
 
 def with_drop_block(thinking: Any) -> Json:

@@ -52,19 +52,27 @@ def _python_tool(tool: object) -> dict[str, Json]:
 
 
 def _listed(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple | Iterator) else [value]
+    if value is None:
+        return []
+    if isinstance(value, list | tuple | Iterator):
+        return list(value)
+    return [value]
 
 
 def _is_loose_part(item: Any) -> bool:
-    is_content = "parts" in item or "role" in item if isinstance(item, Mapping) else hasattr(item, "parts")
-    return not is_content and not isinstance(item, list | None)
+    if item is None or isinstance(item, list):
+        return False
+    if isinstance(item, Mapping):
+        return "parts" not in item and "role" not in item
+    return not hasattr(item, "parts")
 
 
 def _content(item: Any) -> Any:
     if isinstance(item, list):
         return {"role": "user", "parts": list(map(_part, item))}
-    # The role of a `ModelContent` is a default value, which `plain` would leave out.
-    return fields_of(item) if isinstance(item, BaseModel) else item
+    if isinstance(item, BaseModel):  # The role of a `ModelContent` is a default value, which `plain` would leave out.
+        return fields_of(item)
+    return item
 
 
 def _part(item: Any) -> Json:

@@ -83,9 +83,10 @@ def _id_of(call_or_result: Json) -> str:
 def _result(result: Json) -> Block:
     response, media = result.get("response", {}), result.get("parts", ())
     others = [_comparable(part) for part in media if not _image_of(part)]
+    key = _text_key(response)
     return Block(
         "result",
-        response[key] if (key := _text_key(response)) else dumps(response),
+        response[key] if key else dumps(response),
         call_id=_id_of(result),
         called=result["name"],
         images=tuple(filter(None, map(_image_of, media))),
@@ -97,15 +98,21 @@ def _result(result: Json) -> Block:
 
 def _text_key(response: Mapping[str, Any]) -> str | None:
     """The key of the text, if the response holds nothing else."""
-    return next((key for key in _TEXT_KEYS if len(response) == 1 and isinstance(response.get(key), str)), None)
+    if len(response) != 1:
+        return None
+    return next((key for key in _TEXT_KEYS if isinstance(response.get(key), str)), None)
 
 
 def _changed_result(result: Json, change: Change) -> Json:
     def was_stored(part: Json) -> bool:
-        return "inlineData" in fields_of(part) and ("images" if _image_of(part) else "attachments") in change.of
+        if _image_of(part):
+            return "images" in change.of
+        return "inlineData" in fields_of(part) and "attachments" in change.of
 
     response = result.get("response") or {}
-    key = _text_key(response) or ("error" if response.get("error") else "output")
+    key = _text_key(response)
+    if key is None:  # A result that failed must still read as one.
+        key = "error" if response.get("error") else "output"
     changed = {**result, "response": {key: change.value}}
     changed["parts"] = [part for part in result.get("parts") or () if not was_stored(part)]
     if not changed["parts"]:

@@ -33,8 +33,11 @@ class OpenAIFormat(Format):
     def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
         if facts.family == "gpt" and control_ttls(message):
             message = unmarked(message)
-        rejects_breakpoints = not facts.takes_breakpoints and (facts.known or facts.family == "claude")
-        return without_breakpoints(message) if rejects_breakpoints else message
+        if facts.takes_breakpoints:
+            return message
+        if facts.known or facts.family == "claude":
+            return without_breakpoints(message)
+        return message  # A model that stubble does not know may take them.
 
     def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
         assembled = dict(request)
@@ -74,8 +77,10 @@ def cache_seconds(request: Mapping[str, Any]) -> int | None:
 
 def read_arguments(text: Any) -> Any:
     """Models sometimes write arguments that are not JSON, and the API passes those on as they are."""
+    if not isinstance(text, str):
+        return text
     try:
-        return parse_json(text) if isinstance(text, str) else text
+        return parse_json(text)
     except (ValueError, LimitExceeded):
         return text
 

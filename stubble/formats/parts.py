@@ -24,18 +24,22 @@ class Parts:
     text_part: Callable[[str], Json]
 
     def listed(self, content: Any) -> list[Json]:
-        return [self.text_part(content)] if isinstance(content, str) else list(content or ())
+        if isinstance(content, str):
+            return [self.text_part(content)]
+        return list(content or ())
 
     def block(self, part: Json) -> Block:
         text = self.text_of(part)
-        return Block("other", opaque=unmarked(part)) if text is None else Block("text", text)
+        if text is None:
+            return Block("other", opaque=unmarked(part))
+        return Block("text", text)
 
     def result(self, content: Any, **fields: Any) -> Block:
         texts, images, others = [], [], []
         for part in self.listed(content):
             if (text := self.text_of(part)) is not None:
                 texts.append(text)
-            elif (image := self.image_of(part)) and "\n" not in image:
+            elif image := self._inline_image(part):
                 images.append(image)
             else:
                 others.append(unmarked(part))
@@ -47,9 +51,11 @@ class Parts:
 
     def with_texts(self, content: Any, changes: Changes, first: int = 0) -> Any:
         """A message's own content, with new text in some of its parts. `first` is the index of the first part."""
-        if isinstance(content, str):
-            return changes[first].value if first in changes else content
-        return changed(content, changes, lambda part, change: {**part, "text": change.value}, first)
+        if not isinstance(content, str):
+            return changed(content, changes, lambda part, change: {**part, "text": change.value}, first)
+        if first in changes:
+            return changes[first].value
+        return content
 
     def replaced(self, content: Any, change: Change) -> Any:
         """Only what was stored is replaced. The new text takes the place, and any marker, of what it stands for."""
@@ -58,9 +64,7 @@ class Parts:
         new = self.text_part(change.value)
         kept: list[Json] = []
         for part in content:
-            is_inline_image = (image := self.image_of(part)) and "\n" not in image
-            goes = "images" in change.of if is_inline_image else "attachments" in change.of and _is_attachment(part)
-            if self.text_of(part) is None and not goes:
+            if not self._was_stored(part, change):
                 kept.append(part)
                 continue
             new.update({name: part[name] for name in ("cache_control", "prompt_cache_breakpoint") if name in part})
@@ -68,20 +72,38 @@ class Parts:
                 kept.append(new)
         return kept or [new]
 
+    def _was_stored(self, part: Json, change: Change) -> bool:
+        if self.text_of(part) is not None:
+            return True
+        if self._inline_image(part):
+            return "images" in change.of
+        return "attachments" in change.of and _is_attachment(part)
+
+    def _inline_image(self, part: Json) -> str | None:
+        """Images are stored one to a line, so one with a line break in it counts as an attachment."""
+        image = self.image_of(part)
+        if image and "\n" not in image:
+            return image
+        return None
+
 
 def changed(
     parts: Sequence[Json], changes: Changes, apply: Callable[[Json, Change], Json], first: int = 0
 ) -> list[Json]:
     """`parts` are a message's blocks from index `first` on."""
-    return [
-        apply(part, changes[index]) if index in changes else part
-        for index, part in enumerate(parts, first)
-        if changes.get(index) is not REMOVAL
-    ]
+    kept = []
+    for index, part in enumerate(parts, first):
+        if index not in changes:
+            kept.append(part)
+        elif changes[index] is not REMOVAL:
+            kept.append(apply(part, changes[index]))
+    return kept
 
 
 def _is_attachment(part: Json) -> bool:
-    return not _ATTACHMENTS.isdisjoint([part["type"]] if "type" in part else part)
+    if "type" in part:
+        return part["type"] in _ATTACHMENTS
+    return any(key in _ATTACHMENTS for key in part)
 
 
 def split_data_url(url: str) -> tuple[str, str]:

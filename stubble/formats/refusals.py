@@ -81,7 +81,9 @@ def refusal(message: str) -> Refusal | None:
         return None
     if _TOO_MANY_TOKENS.search(message):
         return Refusal(_size(_PROMPT_TOKENS, message), _size(_WINDOW_TOKENS, message), _size(_EXCESS_TOKENS, message))
-    return Refusal(None, None, in_bytes=True) if _TOO_MANY_BYTES.search(message) else None
+    if _TOO_MANY_BYTES.search(message):
+        return Refusal(None, None, in_bytes=True)
+    return None
 
 
 def rejected_parameter(message: str) -> Parameter | None:
@@ -95,4 +97,7 @@ def rejected_parameter(message: str) -> Parameter | None:
 
 def _size(pattern: re.Pattern[str], message: str) -> int | None:
     found = pattern.search(message)
-    return (int(found[found.lastindex or 0]) or None) if found else None
+    if not found:
+        return None
+    # Each wording has a group of its own, so the last group that matched holds the number. Zero is no size.
+    return int(found[found.lastindex or 0]) or None

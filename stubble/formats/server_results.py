@@ -21,7 +21,9 @@ def server_result(part: Json, tool: str, identity: Block) -> Block:
         return ""
 
     rest = _with_texts(unmarked(part), take)
-    return Block("result", "\n".join(texts), tool=tool, opaque=rest, identity=identity) if texts else identity
+    if not texts:  # There is nothing in it to replace.
+        return identity
+    return Block("result", "\n".join(texts), tool=tool, opaque=rest, identity=identity)
 
 
 def with_result_text(part: Json, text: str) -> Json:
@@ -36,8 +38,13 @@ def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
         return [_with_texts(item, change) for item in value]
     if not isinstance(value, dict):
         return value
-    fields = ("data",) if value.get("media_type") == "text/plain" else _TEXT_FIELDS
-    return {
-        name: change(item) if name in fields and item and isinstance(item, str) else _with_texts(item, change)
-        for name, item in value.items()
-    }
+    fields: tuple[str, ...] = _TEXT_FIELDS
+    if value.get("media_type") == "text/plain":  # This is a document's source. With any other type, `data` is base64.
+        fields = ("data",)
+    changed = {}
+    for name, item in value.items():
+        if name in fields and item and isinstance(item, str):
+            changed[name] = change(item)
+        else:
+            changed[name] = _with_texts(item, change)
+    return changed

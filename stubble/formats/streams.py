@@ -89,7 +89,9 @@ class ChatReader(EventReader):
         self._completion: Json = {}
 
     def _on_data(self, data: bytearray) -> Iterator[Json]:
-        return iter(self.finish()) if data == b"[DONE]" else super()._on_data(data)
+        if data == b"[DONE]":
+            return iter(self.finish())
+        return super()._on_data(data)
 
     def finish(self) -> list[Json]:
         """Some servers send running totals, so only the last usage counts. Some end the stream with no [DONE]."""
