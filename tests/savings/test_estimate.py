@@ -7,6 +7,7 @@ from stubble.ledger.calls import CallRecord, Side
 from stubble.savings import savings_by_call
 
 OPUS = "claude-opus-5-6"
+START = 1_800_000_000
 PAUSE = 900  # Longer than five minutes, and shorter than an hour.
 LONG_PAUSE = 4000
 HOUR_MARKER = Marker("messages", 0, "1h", "tail")
@@ -19,7 +20,7 @@ def call(at, whole, edited=None, **fields):
     fields = {"model": OPUS, "ttl": "5m", "callers_ttl": "5m", "input_tokens": tokens, "cache_read": repeated, **fields}
     fields.setdefault("cache_write", fields["input_tokens"] - fields["cache_read"])
     sides = {name: Side(tokens=side[0], repeated=side[1]) for name, side in (("whole", whole), ("edited", edited))}
-    return CallRecord(at=at, **sides, **fields)
+    return CallRecord(at=START + at, **sides, **fields)
 
 
 def shadow(at, whole, edited=None, **fields):
@@ -57,6 +58,12 @@ def test_a_fall_that_is_far_from_the_estimate_is_not_believed(sent_after_masking
     assert last("baseline", FIRST, masks, later) == billed(read=8000 + units, written=1000)
 
 
+def test_a_measured_size_holds_only_for_what_had_been_taken_out_by_then():
+    masks = call(5, (11_000, 10_000), (7000, 0), input_tokens=8000, withheld_units=4000, rewrites=True)
+    offloads = call(10, (19_000, 12_000), (9000, 8000), withheld_units=10_000)
+    assert last("baseline", FIRST, masks, offloads) == billed(read=11_000, written=7000)
+
+
 def test_the_provider_s_figure_corrects_the_size_of_what_is_new():
     larger = call(5, (11_000, 10_000), input_tokens=11_500)
     assert last("baseline", FIRST, larger) == billed(read=10_000, written=1500)
@@ -79,8 +86,13 @@ def test_an_entry_that_the_provider_kept_past_its_ttl_would_have_served_the_call
 
 @pytest.mark.parametrize(
     ("marker", "pause", "read"),
-    [(HOUR_MARKER, PAUSE, 0), (HOUR_MARKER, LONG_PAUSE, 2000), (Marker("system", 0, "1h", "caller"), PAUSE, 2000)],
-    ids=["stubble's", "expired", "the caller's"],
+    [
+        (HOUR_MARKER, PAUSE, 0),
+        (HOUR_MARKER, LONG_PAUSE, 2000),
+        (Marker("system", 0, "1h", "caller"), PAUSE, 2000),
+        (Marker("messages", 0, "5m", "tail"), PAUSE, 2000),
+    ],
+    ids=["stubble's", "expired", "the caller's", "five minutes"],
 )
 def test_a_hit_after_a_pause_is_the_caller_s_too_unless_it_is_owed_to_stubble_s_marker(marker, pause, read):
     late = call(pause, (11_000, 10_000), (11_000, 0), cache_read=2000)
@@ -96,6 +108,10 @@ def test_the_caller_s_entry_ends_at_the_caller_s_marker():
     first = call(0, (10_000, 0), past_callers_marker=4000)
     second = call(5, (11_000, 10_000), past_callers_marker=1000)
     assert last("baseline", first, second) == billed(read=6000, written=4000, plain=1000)
+    late = call(PAUSE, (11_000, 10_000), (11_000, 0), past_callers_marker=1000)
+    assert last("baseline", first, late) == billed(written=10_000, plain=1000)
+    marks_earlier = call(5, (11_000, 10_000), past_callers_marker=8000)
+    assert last("baseline", first, marks_earlier) == billed(read=3000, plain=8000)
 
 
 def test_what_the_provider_did_not_cache_for_stubble_is_not_cached_in_the_baseline():
@@ -134,11 +150,23 @@ def test_automatic_caching_lasts_as_long_as_the_provider_says(pause, read):
 def test_a_prompt_over_the_window_loses_its_oldest_part():
     second = call(5, (15_000, 10_000), (11_000, 10_000))
     assert last("baseline", FIRST, second, models={OPUS: {"window": 12_000}}) == billed(read=7000, written=5000)
+    assert last("baseline", FIRST, second, models={OPUS: {"max_input": 12_000}}) == billed(read=7000, written=5000)
+
+
+def test_the_window_of_an_unknown_model_is_only_a_guess_and_cuts_nothing():
+    assert last("baseline", call(0, (5_000_000, 0), (10_000, 0), model="house-model")) == (5_000_000, 0)
+
+
+def test_the_retrieval_tool_is_no_part_of_the_baseline():
+    calls = call(0, (10_300, 0), tool_tokens=300), call(5, (11_300, 10_300), tool_tokens=300)
+    assert last("baseline", *calls) == billed(read=10_000, written=1000)
 
 
 def test_stubble_switched_on_late_finds_the_history_cached():
     masks = call(5, (11_000, 0), (7000, 0), cache_read=2000, rewrites=True, latest_tokens=1000)
     assert last("baseline", masks) == billed(read=10_000, written=1000)
+    assert last("baseline", masks.model_copy(update={"cache_read": 0, "cache_write": 7000})) == billed(written=11_000)
+    assert last("baseline", masks.model_copy(update={"rewrites": False})) == billed(read=2000, written=9000)
     assert last("baseline", FIRST_IN_SHADOW, masks) == billed(read=10_000, written=1000)
     assert last("baseline", shadow(0, (10_000, 0), model="claude-haiku-5-5"), masks) == billed(written=11_000)
 
@@ -153,6 +181,8 @@ def test_a_read_back_is_taken_off_once_and_only_while_the_history_holds_it():
     retry = call(10, (13_000, 13_000), read_back_tokens=2000)
     assert last("baseline", FIRST, reads) == billed(read=10_000, written=1000)
     assert last("baseline", FIRST, reads, retry) == billed(read=11_000)
+    assert last("baseline", FIRST, reads, call(10, (14_000, 13_000))) == billed(read=11_000, written=1000)
+    assert last("baseline", FIRST, reads, call(10, (12_900, 12_500))) == billed(read=10_500, written=400)
     assert last("baseline", FIRST, reads, call(10, (14_000, 0), opening="changed")) == billed(written=12_000)
     assert last("baseline", FIRST, reads, call(10, (5000, 0), opening="afresh")) == billed(written=5000)
 
@@ -186,6 +216,12 @@ def test_in_shadow_mode_a_caller_that_caches_has_a_measured_baseline():
     assert last("baseline", FIRST_IN_SHADOW, missed) == billed(written=11_000)
 
 
+def test_in_shadow_mode_the_baseline_of_a_caller_that_does_not_cache_has_the_provider_s_size():
+    uncached = {"callers_ttl": None, "cache_read": 0, "cache_write": 0}
+    calls = shadow(0, (10_000, 0), **uncached), shadow(5, (15_000, 10_000), (11_000, 10_000), **uncached)
+    assert last("baseline", *calls) == billed(read=10_000, written=5000)
+
+
 @pytest.mark.parametrize(
     ("fields", "read"),
     [({}, 2000), ({"callers_ttl": None}, 10_000), ({"past_callers_marker": 9000}, 10_000)],
@@ -196,7 +232,13 @@ def test_in_shadow_mode_stubble_shares_a_miss_if_the_caller_cached_as_it_would_h
     assert last("with_stubble", FIRST_IN_SHADOW, missed) == billed(read, 11_000 - read)
 
 
+def test_in_shadow_mode_stubble_shares_a_miss_of_automatic_caching():
+    missed = shadow(5, (11_000, 10_000), cache_read=0, model="gpt-5", callers_ttl=None)
+    assert last("with_stubble", missed) == (11_000, pytest.approx(1.25 * 11_000 / 1e6))
+
+
 def test_in_shadow_mode_stubble_shares_a_start_that_another_conversation_cached():
+    assert last("with_stubble", shadow(0, (10_000, 2000), cache_read=4000)) == billed(4000, 6000)
     assert last("with_stubble", shadow(0, (10_000, 0), (5000, 0), cache_read=4000)) == billed(2000, 3000)
 
 
