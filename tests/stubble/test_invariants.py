@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stubble import Config, ContextOverflow
+from stubble import Config, ContextOverflow, Conversation
 from tests.fakes import Call
 from tests.host import Host, Summarizer
 from tests.loop import FORMATS, Loop, dumped, lines_of, reachable_text, refs_in
@@ -112,67 +112,60 @@ def call_the_model(loop, step, n):
 
 @in_every_format
 @settings(quickly, max_examples=20)
-@given(options=options, steps=steps)
-def test_requests_are_valid_append_only_and_leave_the_caller_s_objects_alone(format, options, steps):
-    with new_loop(format, options) as loop:
-        for played in play(loop, steps):
-            warnings = loop.reports[-1].warnings
-            assert all(played.rewound and "broken by the caller" in warning for warning in warnings), warnings
-
-
-@settings(quickly, max_examples=12)
-@given(
-    options.filter(lambda drawn: drawn["thinking"] != "preserve"),  # It could leave no room for the last request.
-    steps,
-    st.recursive(st.integers() | st.text("ab"), st.lists, max_leaves=3),
-)
-def test_unknown_fields_and_blocks_pass_through(options, steps, value):
-    with new_loop("anthropic", {**options, "feed_back": False}) as loop:
-        list(play(loop, steps))
-        request = loop.request()
-        block = {"type": "from_the_future", "value": value}
-        request["messages"][0] = {"role": "user", "content": [block], "unknown": value}
-        for result in (b for m in request["messages"] for b in m["content"] if "tool_use_id" in b):
-            result["unknown"] = value
-        sent = loop.conversation.prepare({**request, "unknown": value}).request
-        assert (sent["unknown"], sent["messages"][0]) == (value, request["messages"][0])
-        assert all(b["unknown"] == value for m in sent["messages"] for b in m["content"] if "tool_use_id" in b)
-
-
-@in_every_format
-@quickly
-@given(options=options, steps=steps)
-def test_whatever_left_the_prompt_reads_back_exactly(format, options, steps):
-    with new_loop(format, options) as loop:
+@given(options=options, steps=steps, unknown=st.recursive(st.integers() | st.text("ab"), st.lists, max_leaves=3))
+def test_every_invariant_holds(format, options, steps, unknown):
+    """Playing a conversation is what takes the time, so each is played once for all the checks."""
+    with new_loop(format, options) as loop, patch.object(socket.socket, "__init__") as open_socket:
         results = []
         for played in play(loop, steps):
+            check_that_only_a_rewind_is_warned_of(loop, played)
+            check_that_each_result_or_its_preview_is_seen_before_any_stub(loop, played)
+            check_that_a_stub_names_only_what_the_model_can_use(loop)
             results = played.results
-        loop.restart()
-        reachable = reachable_text(loop.conversation, loop.prepared.request) if results else ""
-        assert all(result in loop.seen or result in reachable for result in results)
+        if results:
+            check_that_whatever_left_the_prompt_reads_back_exactly(loop, results)
+        # Preserved thinking could leave no room for one more request.
+        if format == "anthropic" and not loop.feed_back and loop.config.thinking != "preserve":
+            check_that_unknown_fields_and_blocks_pass_through(loop, unknown)
+    open_socket.assert_not_called()
 
 
-@in_every_format
-@quickly
-@given(options=options, steps=steps)
-def test_the_model_sees_each_result_or_its_preview_before_any_stub(format, options, steps):
-    with new_loop(format, options) as loop:
-        for played in play(loop, steps):
-            for result, seen in zip(reversed(played.new), reversed(loop.seen), strict=False):
-                assert seen == result or "| offloaded, ref=" in seen
+def check_that_only_a_rewind_is_warned_of(loop, played):
+    warnings = loop.reports[-1].warnings
+    assert all(played.rewound and "broken by the caller" in warning for warning in warnings), warnings
 
 
-@in_every_format
-@quickly
-@given(options=options, steps=steps)
-def test_a_stub_names_only_what_the_model_can_use(format, options, steps):
-    with new_loop(format, options) as loop:
-        for _ in play(loop, steps):
-            assert loop.fake.requests[-1].tools == ["Bash", "read_output"][: 1 + loop.has_tool]
-            assert loop.has_tool or "read_output" not in dumped(loop.prepared.request)
-            for seen in filter(refs_in, loop.seen):
-                path = re.search(r"/\S+\.txt", seen)
-                assert not path if loop.has_tool else Path(path[0]).is_file()
+def check_that_each_result_or_its_preview_is_seen_before_any_stub(loop, played):
+    for result, seen in zip(reversed(played.new), reversed(loop.seen), strict=False):
+        assert seen == result or "| offloaded, ref=" in seen
+
+
+def check_that_a_stub_names_only_what_the_model_can_use(loop):
+    paths = [re.search(r"/\S+\.txt", seen) for seen in loop.seen if refs_in(seen)]
+    if loop.has_tool:
+        assert loop.fake.requests[-1].tools == ["Bash", "read_output"]
+        assert not any(paths)
+    else:
+        assert loop.fake.requests[-1].tools == ["Bash"]
+        assert "read_output" not in dumped(loop.prepared.request)
+        assert all(Path(path[0]).is_file() for path in paths)
+
+
+def check_that_whatever_left_the_prompt_reads_back_exactly(loop, results):
+    """A new `Conversation` reads them, so they must come from the store."""
+    reachable = reachable_text(Conversation("loop", loop.config, clock=loop.clock), loop.prepared.request)
+    assert all(result in loop.seen or result in reachable for result in results)
+
+
+def check_that_unknown_fields_and_blocks_pass_through(loop, value):
+    request = loop.request()
+    block = {"type": "from_the_future", "value": value}
+    request["messages"][0] = {"role": "user", "content": [block], "unknown": value}
+    for result in (b for m in request["messages"] for b in m["content"] if "tool_use_id" in b):
+        result["unknown"] = value
+    sent = loop.conversation.prepare({**request, "unknown": value}).request
+    assert (sent["unknown"], sent["messages"][0]) == (value, request["messages"][0])
+    assert all(b["unknown"] == value for m in sent["messages"] for b in m["content"] if "tool_use_id" in b)
 
 
 @in_every_format
@@ -186,15 +179,6 @@ def test_storage_that_fails_never_stops_the_agent(format, options, steps):
 
 
 @in_every_format
-@settings(quickly, max_examples=2)
-@given(options=options, steps=steps)
-def test_no_socket_is_opened(format, options, steps):
-    with new_loop(format, options) as loop, patch.object(socket.socket, "__init__") as opened:
-        list(play(loop, steps))
-    opened.assert_not_called()
-
-
-@in_every_format
 @settings(quickly, max_examples=4)
 @given(options=options.filter(lambda drawn: drawn["thinking"] != "preserve"), steps=steps, keep_files=st.booleans())
 def test_the_invariants_hold_through_a_recap(format, options, steps, keep_files):
@@ -205,9 +189,7 @@ def test_the_invariants_hold_through_a_recap(format, options, steps, keep_files)
         for played in play(loop, [[("Write", 5)], *["essay"] * 8, *steps]):
             results = played.results
         assert any(event.cut and event.cut.recap for event in loop.conversation.log())
-        loop.restart()
-        reachable = reachable_text(loop.conversation, loop.prepared.request)
-        assert all(result in loop.seen or result in reachable for result in results)
+        check_that_whatever_left_the_prompt_reads_back_exactly(loop, results)
 
 
 @pytest.mark.xfail(strict=True, raises=AssertionError, reason="the estimate fits, and the true count is one token over")
