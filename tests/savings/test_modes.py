@@ -1,6 +1,7 @@
 """The modes "shadow" and "off", and changes of mode, against the strict fakes."""
 
 import copy
+from itertools import product
 
 import pytest
 
@@ -11,6 +12,10 @@ from tests.loop import FORMATS, Loop, dumped, lines_of, refs_in
 
 EVERY_CHANGE = ["shadow", "off", "on", "off", "shadow", "on"]
 each_format = pytest.mark.parametrize("format", FORMATS)
+# The two modes build the request in the same way, so one format is enough for the second.
+each_format_and_mode = pytest.mark.parametrize(
+    ("format", "mode"), [*((format, "shadow") for format in FORMATS), ("anthropic", "off")]
+)
 
 
 @pytest.fixture
@@ -86,14 +91,13 @@ def test_shadow_sends_the_request_untouched_and_says_what_it_would_have_done(sma
     assert savings.shadow.with_stubble.tokens < savings.spent_tokens
 
 
-@each_format
-def test_off_touches_and_stores_nothing(small, format):
-    loop = Loop(small.replace(mode="off"), format, thinks=True)
+def test_off_touches_and_stores_nothing(small):
+    loop = Loop(small.replace(mode="off"), thinks=True)
     for _ in range(3):
         given, prepared = send(loop, 14_000)
         assert prepared.request == given
     conversation, output = loop.conversation, lines_of(30_000)
-    assert conversation.dry_run(given, format).request == conversation.apply_decisions(given, format).request == given
+    assert conversation.dry_run(given).request == conversation.apply_decisions(given).request == given
     assert conversation.on_tool_result("Bash", {}, output) == output
     assert not conversation.observe_error("prompt is too long: 300000 tokens > 200000 maximum")
     assert (conversation.log(), conversation.savings().calls) == ([], 0)
@@ -111,10 +115,14 @@ def test_a_request_that_stubble_cannot_read_is_still_sent(config, mode):
 
 
 @pytest.mark.parametrize("feed_back", [False, True], ids=["original", "fed back"])
-@pytest.mark.parametrize("edit", [offload, mask, cut])
 @pytest.mark.parametrize(
-    ("format", "thinking"),
-    [*((format, "drop") for format in FORMATS), ("anthropic", "strip"), ("bedrock", "strip")],
+    ("format", "thinking", "edit"),
+    [
+        *product(FORMATS, ["drop"], [mask, cut]),
+        *product(["anthropic", "bedrock"], ["strip"], [mask, cut]),
+        # A format writes a preview as it writes a stub, and the next test offloads in every format.
+        *product(["anthropic"], ["drop", "strip"], [offload]),
+    ],
 )
 def test_every_change_of_mode_keeps_requests_valid_and_references_readable(small, format, thinking, edit, feed_back):
     loop = Loop(small.replace(thinking=thinking), format, thinks=True, feed_back=feed_back)
@@ -142,9 +150,8 @@ def go_through_every_change(loop):
     assert loop.fake.rejections == []
 
 
-@pytest.mark.parametrize("mode", ["shadow", "off"])
 @pytest.mark.parametrize("thinking", ["drop", "strip", "preserve"])
-@each_format
+@each_format_and_mode
 def test_stubble_can_be_switched_on_late(config, format, thinking, mode):
     loop = Loop(config.replace(mode=mode, thinking=thinking), format, thinks=True)
     for _ in range(3):
@@ -155,8 +162,7 @@ def test_stubble_can_be_switched_on_late(config, format, thinking, mode):
     assert all(loop.conversation.original(ref) for ref in refs_in(go_on))
 
 
-@pytest.mark.parametrize("mode", ["shadow", "off"])
-@each_format
+@each_format_and_mode
 def test_the_whole_history_goes_again_where_it_can(small, format, mode):
     loop = Loop(small, format)
     mask(loop)
@@ -165,8 +171,7 @@ def test_the_whole_history_goes_again_where_it_can(small, format, mode):
     assert prepared.request == given
 
 
-@pytest.mark.parametrize("mode", ["shadow", "off"])
-@each_format
+@each_format_and_mode
 def test_earlier_edits_stay_if_the_whole_history_no_longer_fits(config, format, mode):
     loop = Loop(config, format, thinks=True)
     loop.fake.window = 60_000
