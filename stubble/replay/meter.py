@@ -56,6 +56,8 @@ class TokenCounter:
             *map(self.message, envelope.messages),
         ]
 
+    pieces = segments  # The name that benchmarks/catalog.py calls.
+
     def message(self, message: Json) -> Segment:
         if known := self._by_identity.get(id(message)):
             return known[1]
