@@ -17,7 +17,7 @@ _SMALLEST_BATCH = 0.15
 _SETTLED_CALLS = 200
 
 
-class _Rung(NamedTuple):
+class _Stage(NamedTuple):
     """A part of some items, given up if the prompt is still over `level` tokens."""
 
     level: float
@@ -27,28 +27,42 @@ class _Rung(NamedTuple):
 
 def is_due(tokens: float, budget: float, cache: Cache, policy: Policy) -> bool:
     """Whether a batch may come. A caller can skip describing the prompt when none may."""
-    return tokens / budget >= policy.bands.lowest - (_EARLY_BY if cache.expired else 0)
+    opens_at = policy.bands.lowest
+    if cache.expired:
+        opens_at -= _EARLY_BY
+    return tokens / budget >= opens_at
 
 
 def plan_batch(prompt: Prompt, policy: Policy) -> Batch | None:
     """The batch that the open bands or an expired cache allow, if it is worth making."""
-    items, cache, pressure = prompt.items, prompt.cache, prompt.tokens / prompt.budget
-    if not is_due(prompt.tokens, prompt.budget, cache, policy):
+    if not is_due(prompt.tokens, prompt.budget, prompt.cache, policy):
         return None
-    if cache.expired:
-        opened = {i for i, item in enumerate(items) if policy.band_of(item.kind) <= pressure + _EARLY_BY}
-        ladder = [_Rung(0, part, [i for i in some if i in opened]) for _, part, some in _idle_parts(prompt, policy, 0)]
-        batch = _climb(prompt, ladder, f"the cache had expired, at pressure {pressure:.0%}")
-        return batch if batch.freed >= _least(prompt, policy) else None
+    if prompt.cache.expired:
+        return _batch_after_expiry(prompt, policy)
+    items = prompt.items
+    pressure = prompt.tokens / prompt.budget
     chosen = [i for i in _idle(prompt, policy) if items[i].saving and policy.band_of(items[i].kind) <= pressure]
-    # Leaving the results ahead of a cache entry alone keeps that entry readable.
-    options = [[i for i in chosen if items[i].start >= entry] for entry in (0, *cache.entries)]
-    options = [option for option in options if _freed(items, option) >= _least(prompt, policy)]
-    best = max(options, key=lambda option: _gain(prompt, option), default=None)
-    if best is None or (policy.clear_at_least is None and _gain(prompt, best) < 0):
+    freed = _freed(items, chosen)
+    if freed < _least(prompt, policy):
         return None
-    band = max(policy.band_of(items[i].kind) for i in best)
-    return Batch(f"pressure {pressure:.0%} is past the {band:.0%} band", _freed(items, best), frozenset(best))
+    # A user who sets `clear_at_least` has said what a rewrite is worth, so the prices are not asked.
+    if policy.clear_at_least is None and _gain(prompt, chosen) < 0:
+        return None
+    band = max(policy.band_of(items[i].kind) for i in chosen)
+    return Batch(f"pressure {pressure:.0%} is past the {band:.0%} band", freed, frozenset(chosen))
+
+
+def _batch_after_expiry(prompt: Prompt, policy: Policy) -> Batch | None:
+    """The whole prompt has to be written again anyway, so the bands open early and every idle part goes."""
+    pressure = prompt.tokens / prompt.budget
+    opened = {i for i, item in enumerate(prompt.items) if policy.band_of(item.kind) <= pressure + _EARLY_BY}
+    stages = []
+    for stage in _idle_parts(prompt, policy, level=0):
+        stages.append(stage._replace(indices=[i for i in stage.indices if i in opened]))
+    batch = _take_in_order(prompt, stages, f"the cache had expired, at pressure {pressure:.0%}")
+    if batch.freed < _least(prompt, policy):
+        return None
+    return batch
 
 
 def plan_forced_batch(
@@ -59,24 +73,29 @@ def plan_forced_batch(
     What the agent is working with goes only until the prompt is down to `enough`. The results under `keep` go only if
     that brings it within `limit` and nothing else does.
     """
-    items, old, in_use = prompt.items, _old(prompt, policy.keep), paths_in_use(prompt.items)
+    items = prompt.items
+    old = _old(prompt, policy.keep)
+    in_use = paths_in_use(items)
     enough = min(enough, limit)
-    ladder = _idle_parts(prompt, policy, target)
+    stages = _idle_parts(prompt, policy, target)
     # What the agent wrote is the text that its next edit of that file will quote, however much later that comes.
     if not policy.keep_files:
-        ladder += [_Rung(enough, "arguments", [i]) for i in sorted(old, key=lambda i: items[i].path in in_use)]
-    ladder += [_Rung(enough, "results", [i]) for i in reversed(_spared(prompt, policy))]
+        stages += [_Stage(enough, "arguments", [i]) for i in sorted(old, key=lambda i: items[i].path in in_use)]
+    stages += [_Stage(enough, "results", [i]) for i in reversed(_spared(prompt, policy))]
     reason = f"pressure {prompt.tokens / prompt.budget:.0%} leaves no room"
-    batch = _climb(prompt, ladder, reason)
+    batch = _take_in_order(prompt, stages, reason)
     recent = _old(prompt, 0)[len(old) :]
     if 0 < prompt.tokens - batch.freed - limit <= _freed(items, recent):
-        batch = _climb(prompt, [*ladder, _Rung(limit, "results", recent)], reason)
-    return batch if batch.freed else None
+        batch = _take_in_order(prompt, [*stages, _Stage(limit, "results", recent)], reason)
+    if not batch.freed:
+        return None
+    return batch
 
 
 def settled_prefix(prompt: Prompt) -> float:
     """The tokens at the start of the prompt that the next batch will do best to leave alone."""
-    cache, best, best_value, passed_over = prompt.cache, 0.0, 0.0, 0.0
+    cache = prompt.cache
+    best = best_value = passed_over = 0.0
     for item in prompt.items:
         value = item.start * (cache.write_price - cache.read_price) - passed_over * cache.read_price * _SETTLED_CALLS
         if value > best_value:
@@ -85,20 +104,20 @@ def settled_prefix(prompt: Prompt) -> float:
     return best
 
 
-def _idle_parts(prompt: Prompt, policy: Policy, level: float) -> list[_Rung]:
-    """All that the agent is not working with. Each rung goes whole, since the rewrite is paid for in any case."""
-    idle, old = _idle(prompt, policy), _old(prompt, policy.keep)
+def _idle_parts(prompt: Prompt, policy: Policy, level: float) -> list[_Stage]:
+    """All that the agent is not working with. Each stage goes whole, since the rewrite is paid for in any case."""
+    idle = _idle(prompt, policy)
     return [
-        _Rung(0, "results", idle),
-        _Rung(level, "fragments", idle),
-        _Rung(level, "replaced_text", old),
+        _Stage(0, "results", idle),
+        _Stage(level, "fragments", idle),
+        _Stage(level, "replaced_text", _old(prompt, policy.keep)),
     ]
 
 
-def _climb(prompt: Prompt, ladder: Iterable[_Rung], reason: str) -> Batch:
+def _take_in_order(prompt: Prompt, stages: Iterable[_Stage], reason: str) -> Batch:
     taken: dict[Part, frozenset[int]] = {}
     freed = 0.0
-    for level, part, indices in ladder:
+    for level, part, indices in stages:
         if prompt.tokens - freed > level:
             savings = {i: saving for i in indices if (saving := prompt.items[i].saving_of(part))}
             taken[part] = taken.get(part, frozenset()) | savings.keys()
@@ -116,7 +135,10 @@ def _idle(prompt: Prompt, policy: Policy) -> list[int]:
 
 
 def _spared(prompt: Prompt, policy: Policy) -> list[int]:
-    room, old, spared = policy.spare * prompt.budget, _old(prompt, policy.keep), []
+    """The old results that the agent is likeliest to need again, as many as fit in `spare`."""
+    room = policy.spare * prompt.budget
+    old = _old(prompt, policy.keep)
+    spared = []
     for index in worth_sparing(prompt.items):
         if index in old and 0 < prompt.items[index].saving <= room:
             spared.append(index)
@@ -125,10 +147,15 @@ def _spared(prompt: Prompt, policy: Policy) -> list[int]:
 
 
 def _least(prompt: Prompt, policy: Policy) -> float:
-    least = _SMALLEST_BATCH if policy.clear_at_least is None else policy.clear_at_least
-    if prompt.cache.expired and least < 1:
+    """The fewest tokens that a batch may free."""
+    least = policy.clear_at_least
+    if least is None:
+        least = _SMALLEST_BATCH
+    if least >= 1:  # It is a number of tokens, and not a share.
+        return least
+    if prompt.cache.expired:  # A larger share is meant to pay for a rewrite, and this one is free.
         least = min(least, _SMALLEST_BATCH)
-    return max(1, least * prompt.tokens if least < 1 else least)
+    return max(1, least * prompt.tokens)
 
 
 def _freed(items: Sequence[Item], chosen: Iterable[int]) -> float:
@@ -137,7 +164,12 @@ def _freed(items: Sequence[Item], chosen: Iterable[int]) -> float:
 
 def _gain(prompt: Prompt, chosen: Sequence[int]) -> float:
     """What the batch saves in reads over the payback period, less what it costs in rewriting."""
-    cache, freed = prompt.cache, _freed(prompt.items, chosen)
-    still_cached = max((entry for entry in cache.entries if entry <= prompt.items[chosen[0]].start), default=0)
-    rewritten = 0 if cache.cold else prompt.tokens - freed - still_cached
-    return freed * cache.read_price * _PAYBACK_CALLS - rewritten * (cache.write_price - cache.read_price)
+    cache = prompt.cache
+    freed = _freed(prompt.items, chosen)
+    saved = freed * cache.read_price * _PAYBACK_CALLS
+    if cache.cold:  # The prompt is written whole, with or without the batch.
+        return saved
+    first_change = prompt.items[chosen[0]].start
+    still_cached = max((entry for entry in cache.entries if entry <= first_change), default=0)
+    rewritten = prompt.tokens - freed - still_cached
+    return saved - rewritten * (cache.write_price - cache.read_price)

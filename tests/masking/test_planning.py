@@ -58,10 +58,10 @@ def test_an_expired_cache_opens_the_bands_early_but_not_at_any_pressure():
     assert plan_batch(prompt(40_000, items), NO_KEEP) is None
 
 
-def test_a_batch_leaves_a_small_result_alone_to_keep_a_cache_entry():
-    items = [item(saving=200, start=1), item(saving=25_000, start=31_000)]
+def test_a_batch_takes_every_idle_result_wherever_the_cache_entries_are():
+    items = [item(saving=200, start=1), item(saving=30_000, start=31_000)]
     batch = plan_batch(prompt(62_000, items, Cache(0.05, 2, [0, 30_000])), NO_KEEP)
-    assert batch.results == {1}
+    assert (batch.results, batch.freed) == ({0, 1}, 30_200)
 
 
 def test_the_settled_prefix_ends_at_the_first_result_worth_masking():
