@@ -10,17 +10,19 @@ from masking.kinds import Kind
 from masking.process import status
 from masking.result import COMMAND, Result
 from masking.search_counts import search_counts
-from offload.text import count_lines, counted, quote, split_line_number, split_lines
+from offload.text import count_lines, counted, line_number, quote, split_lines
 
 REPLACED_TEXT = ("old_string", "old_str", "oldString", "oldText")
 WRITTEN_TEXT = ("content", "file_text", "insert_text")
 
+_SEARCHED_FOR = ("pattern", "regex", "query")
 _PATH_CHARS = 200
 _MAX_DIFFED_LINES = 2000
-_PATCH = re.compile(r"^(?:@@|\*\*\* (?:Add|Update|Delete) File: )", re.MULTILINE)
+_APPLY_PATCH_HEADER = r"\*\*\* (?:Add|Update|Delete) File: "
+_PATCH = re.compile(rf"^(?:@@|{_APPLY_PATCH_HEADER})", re.MULTILINE)
 _EDIT_FAILURE = re.compile(r"apply_patch verification failed|<tool_use_error>|error(?::| \w)|failed to ", re.IGNORECASE)
 _DIFF_HEADER = re.compile(r"^--- .*\n\+\+\+ .*$", re.MULTILINE)
-_PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(.+)$", re.MULTILINE)
+_PATCHED_FILE = re.compile(rf"^(?:{_APPLY_PATCH_HEADER}|\+\+\+ b/)(.+)$", re.MULTILINE)
 
 
 class Edit(NamedTuple):
@@ -31,10 +33,14 @@ class Edit(NamedTuple):
 
 def edits_in(result: Result) -> list[Edit]:
     """The replacements that a call makes in a file. Empty unless each of them has a known shape."""
-    several, edits = result.argument("edits"), []
-    for arguments in several if isinstance(several, list) else [result.arguments]:
+    listed = result.argument("edits")
+    if not isinstance(listed, list):
+        listed = [result.arguments]
+    edits = []
+    for arguments in listed:
         call = Result(result.tool, arguments, "")
-        old, new = call.argument(*REPLACED_TEXT), call.argument("new_string", "new_str", "newString", "newText")
+        old = call.argument(*REPLACED_TEXT)
+        new = call.argument("new_string", "new_str", "newString", "newText")
         if not isinstance(old, str) or not isinstance(new, str):
             return []
         edits.append(Edit(old, new, bool(call.argument("replace_all", "replaceAll"))))
@@ -42,7 +48,9 @@ def edits_in(result: Result) -> list[Edit]:
 
 
 def edited_paths(result: Result) -> list[str]:
-    return [result.path] if result.path else _PATCHED_FILE.findall(_patch(result))
+    if path := result.path:
+        return [path]
+    return _PATCHED_FILE.findall(_patch(result))
 
 
 def edit_failed(result: Result) -> bool:
@@ -56,14 +64,17 @@ def fields(result: Result, kind: Kind) -> list[str]:
 
 def subject(result: Result) -> list[str]:
     """What the call was about, without anything of its result."""
-    named = result.argument(*COMMAND, "pattern", "regex", "query", "url", "description", "ref")
-    if result.path and not result.argument("pattern", "regex", "query"):
-        return [quote(result.path, _PATH_CHARS)]
+    if (path := result.path) and not result.argument(*_SEARCHED_FOR):
+        return [quote(path, _PATH_CHARS)]
+    named = result.argument(*COMMAND, *_SEARCHED_FOR, "url", "description", "ref")
     if isinstance(named, list):
         return [quote(" ".join(map(str, named)))]
-    if named := named or result.arguments:
-        return [quote(named if isinstance(named, str) else json.dumps(named, ensure_ascii=False, default=str))]
-    return []
+    named = named or result.arguments
+    if not named:
+        return []
+    if isinstance(named, str):
+        return [quote(named)]
+    return [quote(json.dumps(named, ensure_ascii=False, default=str))]
 
 
 def _general(result: Result) -> Iterator[str]:
@@ -106,16 +117,19 @@ def _read(result: Result) -> Iterator[str]:
 
 def _numbered_span(lines: list[str]) -> tuple[int, int] | None:
     """A host may put a line of its own before the numbered ones, and a note after them."""
-    skipped = int(bool(lines) and split_line_number(lines[0])[0] is None)
-    first = split_line_number(lines[skipped])[0] if len(lines) > skipped else None
-    if first is None:
+    if lines and line_number(lines[0]) is None:
+        lines = lines[1:]
+    if not lines or (first := line_number(lines[0])) is None:
         return None
     run = 0
-    while skipped + run < len(lines) and split_line_number(lines[skipped + run])[0] == first + run:
+    for line in lines:
+        if line_number(line) != first + run:
+            break
         run += 1
-    note = next((line for line in lines[skipped + run :] if line.strip()), None)
-    only_numbers = all(line.strip().isdigit() for line in lines[skipped : skipped + run])
-    if only_numbers or (note and not note.lstrip().startswith(("<", "[", "(", "..."))):
+    if all(line.strip().isdigit() for line in lines[:run]):  # A bare column of numbers is the file's content.
+        return None
+    note = next((line.lstrip() for line in lines[run:] if line.strip()), "")
+    if note and not note.startswith(("<", "[", "(", "...")):  # The file goes on, so the numbers were its own.
         return None
     return first, first + run - 1
 
@@ -132,26 +146,30 @@ def _requested_span(result: Result, lines: int) -> tuple[int, int] | None:
 
 
 def _edit(result: Result) -> Iterator[str]:
-    patch, written, paths = _patch(result), result.argument(*WRITTEN_TEXT), edited_paths(result)
+    paths = edited_paths(result)
     yield from (quote(path, _PATH_CHARS) for path in paths[:3])
     if len(paths) > 3:
         yield counted(len(paths) - 3, "more file")
     if edit_failed(result):
         yield "failed"
-    elif patch:
+    elif patch := _patch(result):
         signs = [line[:1] for line in split_lines(_DIFF_HEADER.sub("", patch))]
         # A patch that deletes a file does not say how many lines that had.
         if "*** Delete File: " not in patch:
             yield f"+{signs.count('+')} -{signs.count('-')} lines"
-    elif isinstance(written, str):
+    elif isinstance(written := result.argument(*WRITTEN_TEXT), str):
         yield f"+{counted(count_lines(written), 'line')}"
     elif change := _lines_changed(result):
         yield f"+{change[0]} -{change[1]} lines"
 
 
 def _patch(result: Result) -> str:
-    given = result.arguments if isinstance(result.arguments, str) else result.argument("patch", "diff", "input")
-    return given if isinstance(given, str) and _PATCH.search(given) else ""
+    given = result.arguments
+    if not isinstance(given, str):
+        given = result.argument("patch", "diff", "input")
+    if isinstance(given, str) and _PATCH.search(given):
+        return given
+    return ""
 
 
 def _lines_changed(result: Result) -> tuple[int, int] | None:
@@ -164,7 +182,8 @@ def _lines_changed(result: Result) -> tuple[int, int] | None:
         if everywhere or len(before) + len(after) > _MAX_DIFFED_LINES:
             return None
         same = sum(block.size for block in difflib.SequenceMatcher(None, before, after).get_matching_blocks())
-        added, removed = added + len(after) - same, removed + len(before) - same
+        added += len(after) - same
+        removed += len(before) - same
     return added, removed
 
 

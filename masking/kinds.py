@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any, Literal
 
 from masking.result import COMMAND, Result
@@ -48,14 +49,9 @@ def classify(tool: str, arguments: Any = None, overrides: Mapping[str, Kind] | N
 
     A script has the kind of the tool that it calls. If it calls several, it has the kind that is kept longest.
     """
-
-    def kind_of(call: Result) -> Kind:
-        for pattern, kind in (overrides or {}).items():
-            if matches(call.tool, [pattern]) or matches(tool, [pattern]):
-                return kind
-        return "agent" if _loads_skill(call) else _kind_by_name(call)
-
-    return max(map(kind_of, _calls(Result(tool, arguments, ""))), key=_BY_WORTH.index)
+    calls = _calls(Result(tool, arguments, ""))
+    kinds = [_kind_of(call, tool, overrides or {}) for call in calls]
+    return max(kinds, key=_BY_WORTH.index)
 
 
 def is_excluded(result: Result, patterns: Iterable[str]) -> bool:
@@ -66,7 +62,7 @@ def is_excluded(result: Result, patterns: Iterable[str]) -> bool:
 
 def is_instructions(result: Result) -> bool:
     """Whether the result holds a skill's instructions, from a skill tool or from any read of a SKILL.md."""
-    return not result.failed and any(map(_loads_skill, _calls(result)))
+    return not result.failed and any(_loads_skill(call, _kind_by_name(call)) for call in _calls(result))
 
 
 def matches(tool: str, patterns: Iterable[str]) -> bool:
@@ -78,24 +74,43 @@ def _calls(result: Result) -> list[Result]:
     return inner_calls(result) or [result]
 
 
+def _kind_of(call: Result, outer_tool: str, overrides: Mapping[str, Kind]) -> Kind:
+    for pattern, kind in overrides.items():
+        if matches(call.tool, [pattern]) or matches(outer_tool, [pattern]):
+            return kind
+    kind = _kind_by_name(call)
+    if _loads_skill(call, kind):  # Instructions are as costly to lose as a sub-agent's report.
+        return "agent"
+    return kind
+
+
 def _kind_by_name(call: Result) -> Kind:
     name = _plain_name(call.tool)
+    if name in _KIND_OF_NAME:
+        return _KIND_OF_NAME[name]
     if name in _VIEW_OR_EDIT:
         return "read" if call.argument("command") == "view" else "edit"
-    return _KIND_OF_NAME.get(name, "lookup" if _LOOKUP_VERB.match(_unprefixed(call.tool)) else "other")
+    if _LOOKUP_VERB.match(_unprefixed(call.tool)):
+        return "lookup"
+    return "other"
 
 
-def _loads_skill(call: Result) -> bool:
-    kind = _kind_by_name(call)
-    if kind == "shell":
-        command = call.argument(*COMMAND) or call.arguments
-        command = "\n".join([" ".join(map(str, command)), *map(str, command)]) if isinstance(command, list) else command
-        return isinstance(command, str) and "skill.md" in command.lower() and bool(_PRINTS_SKILL_FILE.search(command))
-    if kind in ("read", "lookup") and _SKILL_FILE.search(call.path or str(call.argument("uri", "url"))):
+def _loads_skill(call: Result, kind_by_name: Kind) -> bool:
+    if kind_by_name == "shell":
+        return _prints_skill_file(call.argument(*COMMAND) or call.arguments)
+    if kind_by_name in ("read", "lookup") and _SKILL_FILE.search(call.path or str(call.argument("uri", "url"))):
         return True
     return bool(_SKILL_TOOL.fullmatch(_plain_name(call.tool)))
 
 
+def _prints_skill_file(command: object) -> bool:
+    if isinstance(command, list):  # It may hold the words of one command, or several whole commands.
+        parts = [str(part) for part in command]
+        command = "\n".join([" ".join(parts), *parts])
+    return isinstance(command, str) and "skill.md" in command.lower() and bool(_PRINTS_SKILL_FILE.search(command))
+
+
+@lru_cache(maxsize=1024)  # A history calls the same few tools again and again.
 def _plain_name(tool: str) -> str:
     return re.sub(r"[_ -]", "", _unprefixed(tool).lower())
 

@@ -16,6 +16,7 @@ _HOST_STATUS = re.compile(
     re.MULTILINE,
 )
 _OUTPUT_FIELDS = ("stdout", "stderr", "output")
+_EXIT_CODE_FIELDS = ("exit_code", "exitCode", "returncode", "return_code")
 
 
 class Status(NamedTuple):
@@ -23,6 +24,9 @@ class Status(NamedTuple):
 
     exit_code: int | None
     stderr: str | None
+
+
+_NOT_SAID = Status(None, None)
 
 
 def process_text(exit_code: int, stdout: str, stderr: str | None) -> str:
@@ -48,22 +52,28 @@ def status(result: Result) -> Status:
 
 def _json_status(text: str) -> Status:
     """A script prints one object for each command that it ran. The first command that failed speaks for them all."""
-    if not any(f'"{name}"' in text for name in _OUTPUT_FIELDS):
-        return Status(None, None)
     from_script = text.startswith("Script ")
+    if not (from_script or text.startswith("{")) or not any(f'"{name}"' in text for name in _OUTPUT_FIELDS):
+        return _NOT_SAID
     try:
-        value = parse_document(text) if from_script or text.startswith("{") else None
+        value = parse_document(text)
     except (ValueError, LimitExceeded):
-        value = None
-    statuses = [_object_status(each) for each in (value if from_script and isinstance(value, list) else [value])]
-    return max(statuses, key=lambda each: (bool(each.exit_code), each.exit_code == 0), default=Status(None, None))
+        return _NOT_SAID
+    if not (from_script and isinstance(value, list)):
+        return _object_status(value)
+    statuses = [_object_status(each) for each in value]
+    failed = [each for each in statuses if each.exit_code]
+    succeeded = [each for each in statuses if each.exit_code == 0]
+    return (failed or succeeded or statuses or [_NOT_SAID])[0]
 
 
 def _object_status(value: object) -> Status:
     # Without a command's output beside it, an exit code is data that the tool fetched, such as a CI job's.
     if not isinstance(value, dict) or not any(name in value for name in _OUTPUT_FIELDS):
-        return Status(None, None)
-    fields = {**value["metadata"], **value} if isinstance(value.get("metadata"), dict) else value
-    codes = [fields.get(name) for name in ("exit_code", "exitCode", "returncode", "return_code")]
+        return _NOT_SAID
+    fields = value
+    if isinstance(value.get("metadata"), dict):
+        fields = {**value["metadata"], **value}
+    codes = [fields[name] for name in _EXIT_CODE_FIELDS if type(fields.get(name)) is int]
     stderr = fields.get("stderr")
-    return Status(next((c for c in codes if type(c) is int), None), stderr if isinstance(stderr, str) else None)
+    return Status(codes[0] if codes else None, stderr if isinstance(stderr, str) else None)

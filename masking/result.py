@@ -22,9 +22,11 @@ class Result:
 
     def argument(self, *names: str) -> Any:
         """The first of `names` that the call gave."""
-        if not isinstance(self.arguments, Mapping):
-            return None
-        return next((self.arguments[name] for name in names if self.arguments.get(name) is not None), None)
+        if isinstance(self.arguments, Mapping):
+            for name in names:
+                if (value := self.arguments.get(name)) is not None:
+                    return value
+        return None
 
     @property
     def path(self) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -35,8 +36,14 @@ def inner_calls(result: Result) -> list[Result]:
     if result.tool.rpartition(".")[2] != "exec":
         return []
     script = result.arguments if isinstance(result.arguments, str) else result.argument("input", "code")
-    calls = islice(_calls(script), _MOST_CALLS) if isinstance(script, str) else ()
-    return [Result(tool, arguments, result.text, result.failed) for tool, arguments in calls]
+    if not isinstance(script, str):
+        return []
+    return [Result(tool, arguments, result.text, result.failed) for tool, arguments in _first_calls(script)]
+
+
+@lru_cache(maxsize=8)  # A result's kind, title and origin are worked out in a row, and each needs its calls.
+def _first_calls(script: str) -> tuple[tuple[str, Any], ...]:
+    return tuple(islice(_calls(script), _MOST_CALLS))
 
 
 def _calls(script: str) -> Iterator[tuple[str, Any]]:

@@ -9,7 +9,7 @@ from masking.kinds import Kind
 from masking.result import Result
 from masking.scripts import inner_calls
 from offload.json_text import readable
-from offload.text import count_lines, counted, fragment, split_lines
+from offload.text import count_lines, counted, fragment
 
 Describe = Callable[[Result], str | Sequence[str]]
 """Gives the fields of a stub's header for a tool that stubble does not know."""
@@ -27,7 +27,9 @@ def title(result: Result, kind: Kind, describe: Describe | None = None) -> str:
         described = fields(call, kind)
     else:
         own = describe(result)
-        described = [_one_line(field) for field in ([own] if isinstance(own, str) else own)]
+        if isinstance(own, str):
+            own = [own]
+        described = [_one_line(field) for field in own]
     if result.images:
         described.append(counted(result.images, "image"))
     return _titled(call, described)
@@ -41,9 +43,13 @@ def origin(result: Result) -> str:
 
 def fragments(text: str, kind: Kind) -> list[str]:
     head, tail = _HEAD_AND_TAIL_LINES.get(kind, (3, 3))
-    lines = split_lines(readable(text).text.strip("\r\n"))
+    text = readable(text).text.strip("\r\n")
+    if not text:
+        return []
+    # Only the ends are split into lines, since the text may have thousands.
+    lines = text.split("\n", head + tail)
     if len(lines) > head + tail:
-        lines = [*lines[:head], "...", *lines[-tail:]]
+        lines = [*lines[:head], "...", *text.rsplit("\n", tail)[1:]]
     return [fragment(line, _FRAGMENT_CHARS) for line in lines]
 
 

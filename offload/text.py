@@ -26,16 +26,22 @@ def serialisable(text: str) -> str:
 
 def uncoloured(text: str) -> str:
     """The same lines, without terminal codes and with LF for CRLF."""
-    return (_TERMINAL_CODE.sub("", text) if "\x1b" in text else text).replace("\r\n", "\n")
+    if "\x1b" in text:
+        text = _TERMINAL_CODE.sub("", text)
+    return text.replace("\r\n", "\n")
 
 
 def printable(text: str) -> str:
     """Drop colour codes, and spell out every other control character but tab and newline."""
+    if text.isprintable():  # Most lines are, and this test is far cheaper than the patterns.
+        return text
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], uncoloured(text))
 
 
 def defuse(text: str) -> str:
     """Break up `ref=`, so that quoted output cannot pass for the header of a stub."""
+    if "=" not in text:
+        return text
     return _CITATION.sub(r"\1\\=", text)
 
 
@@ -60,14 +66,25 @@ def split_lines(text: str) -> list[str]:
 
 
 def count_lines(text: str) -> int:
-    return text.count("\n") + (bool(text) and not text.endswith("\n"))
+    lines = text.count("\n")
+    if text and not text.endswith("\n"):
+        lines += 1
+    return lines
+
+
+def line_number(line: str) -> int | None:
+    """The number that a file-reading tool put before the line."""
+    match = _LINE_NUMBER.match(line)
+    return int(match[1]) if match else None
 
 
 def split_line_number(line: str) -> tuple[int | None, str]:
-    """Part a line from the number that a file-reading tool put before it."""
+    """Part a line from its `line_number`."""
     match = _LINE_NUMBER.match(line)
     return (int(match[1]), line[match.end() :]) if match else (None, line)
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number} {noun if number == 1 else plural or noun + 's'}"
+    if number == 1:
+        return f"{number} {noun}"
+    return f"{number} {plural or noun + 's'}"
