@@ -1,11 +1,11 @@
 """When to mask, and what. Every batch costs a cache rewrite, so batches are rare and large."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from masking.policy import Batch, Cache, Item, Part, Policy, Prompt
-from masking.relevance import paths_in_use, worth_sparing
 
 # A batch must earn back its rewrite, in cheaper cache reads, within this many calls.
 _PAYBACK_CALLS = 50
@@ -15,6 +15,10 @@ _EARLY_BY = 0.55
 _SMALLEST_BATCH = 0.15
 # What was too little to mask once is worth this many calls' reads before it is worth a rewrite.
 _SETTLED_CALLS = 200
+# A file is in use if a call named it within this many exchanges.
+_RECENT_EXCHANGES = 25
+# A result with less than this share of an earlier one's size is taken for a notice about it, such as "unchanged".
+_NOTICE_SHARE = 0.2
 
 
 class _Stage(NamedTuple):
@@ -173,3 +177,46 @@ def _gain(prompt: Prompt, chosen: Sequence[int]) -> float:
     still_cached = max((entry for entry in cache.entries if entry <= first_change), default=0)
     rewritten = prompt.tokens - freed - still_cached
     return saved - rewritten * (cache.write_price - cache.read_price)
+
+
+def worth_sparing(items: Sequence[Item]) -> list[int]:
+    """The indices of the results that the agent is likely to need again, the likeliest first.
+
+    They are what it fetched again, and reads of the files that it is working on. A result that a later one repeats or
+    supersedes is never among them.
+    """
+    if not items:
+        return []
+    last_touched = {item.path: item.exchange for item in items if item.path}
+    superseded = _superseded(items)
+    last_copy = {item.content: index for index, item in enumerate(items)}
+    times_called = Counter(item.call for item in items)
+    horizon = items[-1].exchange - _RECENT_EXCHANGES
+    ranked = []
+    for index, item in enumerate(items):
+        if index in superseded or (item.content and last_copy[item.content] > index):
+            continue
+        fetched_again = item.retrieved or (item.kind == "read" and bool(item.call) and times_called[item.call] > 1)
+        in_use_at = item.exchange
+        if item.kind == "read" and item.path:  # A read is of use for as long as calls name its file.
+            in_use_at = last_touched[item.path]
+        if in_use_at >= horizon and (fetched_again or in_use_at > item.exchange):
+            ranked.append((in_use_at, fetched_again, index))
+    return [index for *_, index in sorted(ranked, reverse=True)]
+
+
+def _superseded(items: Sequence[Item]) -> set[int]:
+    """The results whose call was made again and answered in full. What masking would save stands for their size."""
+    largest_later: dict[str, float] = {}
+    superseded = set()
+    for index, item in reversed(list(enumerate(items))):
+        if item.call:
+            if largest_later.get(item.call, -1) >= _NOTICE_SHARE * item.saving:
+                superseded.add(index)
+            largest_later[item.call] = max(item.saving, largest_later.get(item.call, 0))
+    return superseded
+
+
+def paths_in_use(items: Sequence[Item]) -> set[str]:
+    """The files that recent calls named. The arguments of edits to them hold those files' current text."""
+    return {item.path for item in items if item.path and item.exchange >= items[-1].exchange - _RECENT_EXCHANGES}

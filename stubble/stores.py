@@ -43,7 +43,7 @@ def backends_to_read(config: Config) -> Mapping[str, Backend]:
     if not config.redis_url:
         return {folder.name.removeprefix("c-"): ReadOnlyFolder(directory, folder) for folder in directory.folders()}
     with needs_extra("redis"):
-        from offload.backends.redis_listing import backends_in
+        from offload.backends.redis import backends_in
     return backends_in(config.redis_url, max_age_seconds=directory.max_age_seconds)
 
 

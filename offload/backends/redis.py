@@ -1,5 +1,6 @@
 """A backend that several machines share. A conversation is one Redis hash, so that it expires as a whole."""
 
+import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from offload.backends import Shelf, T
 from offload.backends.directory import conversation_key
 from offload.errors import StorageError
 
+_KEY = re.compile(rb"stubble:([0-9a-f]{20})")
 _FILE = "file:"
 _TIMEOUT_SECONDS = 5
 # A server that stalls is left alone for a while, or each of a request's transactions would wait out the timeout.
@@ -65,6 +67,19 @@ class RedisBackend:
             raise StorageError(f"Cannot use the Redis store: {error}") from error
         except redis.RedisError as error:
             raise StorageError(f"Cannot use the Redis store: {error}") from error
+
+
+def backends_in(url: str, *, max_age_seconds: float) -> dict[str, RedisBackend]:
+    """Each conversation's backend, by the hash of its id. The server may hold other applications' keys too."""
+
+    def backend(key: bytes) -> RedisBackend:
+        found = RedisBackend(url, "", max_age_seconds=max_age_seconds)
+        found._key = key.decode()
+        return found
+
+    with backend(b"")._connected() as client:
+        matches = map(_KEY.fullmatch, client.scan_iter(match="stubble:*", count=1000))
+        return {match[1].decode(): backend(match[0]) for match in matches if match}
 
 
 @cache

@@ -5,7 +5,7 @@ from contextlib import suppress
 from html.parser import HTMLParser
 
 from offload.previews.lines import Lines, size, within
-from offload.previews.outline import Entry
+from offload.previews.outline import Heading
 from offload.previews.source import outline_lines
 from offload.text import fragment
 
@@ -38,8 +38,8 @@ def web_page_excerpt(lines: Lines, chars: int) -> str:
         return ""
     shown = within(chars // 3, [f"HTML page: {fragment(title, chars // 5)}" if title else "HTML:"])
     if named:
-        entries = [Entry(index, depth, name, f"{'#' * depth} {name}") for index, depth, name in named]
-        shown += outline_lines(lines, entries, chars // 2)
+        headings = [Heading(index, depth, name, f"{'#' * depth} {name}") for index, depth, name in named]
+        shown += outline_lines(lines, headings, chars // 2)
     return "\n".join([*shown, f"Text: {fragment(text, max(10, chars - size(shown) - 6))}"])
 
 

@@ -2,7 +2,9 @@
 
 import difflib
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
@@ -11,7 +13,6 @@ from pydantic import ValidationError
 
 from stubble.models.facts import ModelFacts
 from stubble.models.ids import canonical, claude_version, family_of, names_a_vendor, route_rejects_cache_key
-from stubble.models.published import published
 
 Overrides = Mapping[str, Mapping[str, Any]]
 """The user's facts, by model id."""
@@ -45,7 +46,9 @@ def check_overrides(overrides: Overrides) -> Overrides:
 
 def _follow_aliases(model: str, overrides: Overrides) -> tuple[tuple[str, ...], dict[str, Any]]:
     """Returns the ids that lead from `model` to the real model, and the user's facts about them. The nearest wins."""
-    ids, followed, own = [model], set[str](), dict[str, Any]()
+    ids = [model]
+    followed: set[str] = set()
+    own: dict[str, Any] = {}
     while (key := _override_key(ids[-1], overrides)) is not None:
         if key in followed:
             raise ValueError(f"{model}.same_as: it leads in a loop, {' -> '.join(ids)}")
@@ -91,7 +94,7 @@ def _listed(name: str) -> dict[str, Any]:
 
 
 def _unlisted(model: str) -> dict[str, Any]:
-    if not (found := published(model)):
+    if not (found := _published(model)):
         return {}
     name, facts = found
     if name in _table()["models"]:
@@ -106,3 +109,54 @@ def _unlisted(model: str) -> dict[str, Any]:
 @cache
 def _table() -> dict[str, Any]:
     return tomllib.loads(files("stubble").joinpath("models.toml").read_text(encoding="utf-8"))
+
+
+def _published(model: str) -> tuple[str, dict[str, Any]] | None:
+    """Returns the model's main name and the `ModelFacts` fields in genai-prices' own data. It needs no network."""
+    # The import takes a quarter of a second, which the users of listed models never pay.
+    from genai_prices import Usage, calc_price
+
+    # Some prices change with the hour, and a replay should not.
+    noon = datetime.now(UTC).replace(hour=12, minute=0)
+    for provider, name in _ways_to_ask(model.lower()):
+        with suppress(LookupError):
+            found = calc_price(Usage(), name, provider_id=provider, genai_request_timestamp=noon)
+            facts = _prices(vars(found.model_price))
+            if found.model.context_window:
+                facts |= {"window": found.model.context_window, "known": True}
+            return canonical(found.model.id), facts
+    return None
+
+
+def _ways_to_ask(model: str) -> Iterator[tuple[str | None, str]]:
+    """A provider, or None for the model's maker, and a name. An open model costs what its host asks, if anything."""
+    route, _, routed = model.partition("/")
+    bare = model.rpartition("/")[2]
+    if routed:
+        yield route, routed
+    if family_of(canonical(model)) != "other":
+        yield None, canonical(bare)
+    elif ":" not in model:  # A tag, as in "deepseek-r1:8b", marks a copy that runs locally.
+        yield None, model
+    if "." in bare and (not routed or route.startswith(("bedrock", "arn:"))):
+        yield "aws", bare
+
+
+def _prices(per_million: dict[str, Any]) -> dict[str, Any]:
+    """A cached token with no price of its own costs the same as any other."""
+
+    def base(name: str) -> float | None:
+        price = per_million.get(name)
+        return None if price is None else float(getattr(price, "base", price))
+
+    if not (input_price := base("input_mtok")):
+        return {}
+    read, write = base("cache_read_mtok"), base("cache_write_mtok")
+    prices = {
+        "input_price": input_price,
+        "cache_read": 1 if read is None else round(read / input_price, 4),
+        "cache_write": max(1, round((write or 0) / input_price, 4)),
+    }
+    if tiers := getattr(per_million["input_mtok"], "tiers", None):
+        prices |= {"long_prompt_over": tiers[0].start, "long_prompt_factor": float(tiers[0].price) / input_price}
+    return prices

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from masking import Bands, Cache, Item, Policy, Prompt, is_due, plan_batch, plan_forced_batch, settled_prefix
-from masking.relevance import worth_sparing
+from masking.planning import worth_sparing
 
 WARM = Cache(read_price=0.05, write_price=2, entries=[0])
 EXPIRED = Cache(read_price=0.05, write_price=2, cold=True, expired=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from masking import Item
-from masking.relevance import worth_sparing
+from masking.planning import worth_sparing
 
 
 @pytest.mark.parametrize(("later_saving", "is_spared"), [(0, True), (60, True), (900, False), (3000, False)])
