@@ -4,7 +4,6 @@ Run with: python benchmarks/hook.py
 """
 
 import json
-import math
 import statistics
 import subprocess
 import sys
@@ -19,7 +18,9 @@ from rich.table import Table
 
 ROUNDS = 15
 SMALL_RESULT_LIMIT = 4
-LARGE_RESULT_LIMIT = 10
+COUNTED_RESULT_LIMIT = 10
+# An offload loads all of stubble.
+OFFLOADED_RESULT_LIMIT = 35
 HOOK = (str(Path(sysconfig.get_path("scripts"), "stubble")), "hook")
 
 
@@ -56,11 +57,9 @@ def main() -> None:
         Case("6 KB", 6000),
         Case("6 KB, with a settings file", 6000, "keep = 5"),
         Case("40 KB, with offload_over = 50000", 40_000, "offload_over = 50000"),
-        Case("12 KB, counted and left inline", 12_000, limit=LARGE_RESULT_LIMIT),
-        Case("200 KB, offloaded", 200_000, limit=LARGE_RESULT_LIMIT),
-        Case("200 KB, offloaded, with a settings file", 200_000, 'preset = "careful"\nkeep = 5', LARGE_RESULT_LIMIT),
-        # A setting that only `Config` can read has the hook load all of stubble.
-        Case("200 KB, offloaded, with a holdout", 200_000, "holdout = 0", math.inf),
+        Case("12 KB, counted and left inline", 12_000, limit=COUNTED_RESULT_LIMIT),
+        Case("200 KB, offloaded", 200_000, limit=OFFLOADED_RESULT_LIMIT),
+        Case("200 KB, offloaded, with a settings file", 200_000, "keep = 5", OFFLOADED_RESULT_LIMIT),
     ]
     with tempfile.TemporaryDirectory() as project:
         # The cases take turns, so that a busy spell slows them all alike.

@@ -4,6 +4,10 @@ import gc
 import json
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 
 def main() -> None:
     if sys.argv[1:2] == ["hook"] and "--help" not in sys.argv and not sys.stdin.isatty():
@@ -31,14 +35,13 @@ def _hook() -> None:
 
 
 def _reply(event: dict[str, object]) -> object:
-    from stubble.integrations.claude_code.answer import answer
-    from stubble.integrations.claude_code.quick import QuickSession
+    from stubble.config import Config
+    from stubble.integrations.claude_code.hook import OffloadHook
 
-    options = _options(sys.argv[2:]) if sys.argv[2:] else {}
-    return answer(event, lambda session_id: QuickSession(session_id, options))
+    return OffloadHook(Config(**_options(sys.argv[2:]))).reply(event)
 
 
-def _options(arguments: list[str]) -> dict[str, str]:
+def _options(arguments: list[str]) -> "dict[str, Any]":
     """The hook's two options are read here, since loading the other commands would slow every large result."""
     from argparse import ArgumentParser
 

@@ -12,8 +12,11 @@ _MULTIPLES = {"k": 1000, "m": 1000**2, "g": 1000**3}
 def parse_size(text: str) -> int:
     """Reads a whole number as people type it: "200k", "1.5M", "200,000" or "200_000". Raises `ValueError` otherwise."""
     number = text.strip().lower()
-    multiple = _MULTIPLES.get(number[-1:], 1)
-    whole, point, fraction = (number if multiple == 1 else number[:-1].rstrip()).partition(".")
+    multiple = 1
+    if number[-1:] in _MULTIPLES:
+        multiple = _MULTIPLES[number[-1]]
+        number = number[:-1].rstrip()
+    whole, point, fraction = number.partition(".")
     first, *groups = whole.replace("_", ",").replace(" ", ",").split(",")
     digits = "".join([first, *groups, fraction])
     # To many people "1,5M" is one and a half million and "200.000" is 200k, so neither is guessed at.
@@ -69,5 +72,8 @@ def _read(path: str) -> "dict[str, Any] | None":
     except (OSError, RecursionError) as error:
         raise ValueError(f"Cannot read {path}: {error}") from None
     tools = document.get("tool")
-    settings = tools.get("stubble") if isinstance(tools, dict) else None
-    return settings if isinstance(settings, dict) else None if shared else document
+    if isinstance(tools, dict) and isinstance(settings := tools.get("stubble"), dict):
+        return settings
+    if shared:  # The rest of a pyproject.toml belongs to other tools.
+        return None
+    return document

@@ -29,12 +29,20 @@ def hook_settings(mcp: Mcp = False, directory: StoreDirectory = None) -> None:
     from stubble.integrations.claude_code import OffloadHook
 
     config = config_for(directory)
-    mcp = mcp or config.retrieval == "tool" or bool(config.redis_url)
-    options = ["--directory", str(config.directory.absolute())] if directory else []
-    command = _command("hook", *options, *(["--mcp"] if mcp else []))
+    if config.retrieval == "tool" or config.redis_url:  # Previews then name no file that the model could open.
+        mcp = True
+    options = []
+    if directory:
+        options = ["--directory", str(config.directory.absolute())]
+    if mcp:
+        command = _command("hook", *options, "--mcp")
+        permission = RETRIEVAL_TOOL
+    else:
+        command = _command("hook", *options)
+        permission = OffloadHook(config).read_permission
     settings = {
         "hooks": {"PostToolUse": [{"matcher": TOOL_MATCHER, "hooks": [{"type": "command", "command": command}]}]},
-        "permissions": {"allow": [RETRIEVAL_TOOL if mcp else OffloadHook(config).read_permission]},
+        "permissions": {"allow": [permission]},
     }
     print(json.dumps(settings, indent=2))
     typer.echo("Merge this into .claude/settings.local.json, or ~/.claude/settings.json for every project.", err=True)
@@ -46,6 +54,7 @@ def hook_settings(mcp: Mcp = False, directory: StoreDirectory = None) -> None:
 def _command(*arguments: str) -> str:
     """By its full path, since Claude Code may run without this environment on its PATH."""
     script = Path(sys.argv[0]).absolute()
+    if script.stem == "stubble":
+        return shlex.join([str(script), *arguments])
     # -P keeps a project's own modules from standing in for stubble's.
-    program = [str(script)] if script.stem == "stubble" else [sys.executable, "-P", "-m", "stubble"]
-    return shlex.join([*program, *arguments])
+    return shlex.join([sys.executable, "-P", "-m", "stubble", *arguments])

@@ -1,12 +1,11 @@
 import json
 import re
 
-import msgspec
 import pytest
 
 from stubble import Config, ConfigError, Conversation
 from stubble.config import PRESETS
-from stubble.integrations.claude_code import OffloadHook, gate, quick
+from stubble.integrations.claude_code import OffloadHook, gate
 from stubble.ledger.calibration import Calibration
 from tests.cli.command import run_stubble
 from tests.loop import Loop, lines_of
@@ -73,32 +72,21 @@ def test_no_threshold_is_below_what_the_gate_assumes():
         Config(offload_over=gate.LOWEST_OFFLOAD_OVER - 1)
 
 
-def imports_and_reply(payload, folder, *options):
-    done = run_stubble("hook", *options, input=payload, cwd=folder, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    return {line.split()[-1] for line in done.stderr.splitlines()}, done.stdout
+def reply_to(payload, folder, *options):
+    return run_stubble("hook", *options, input=payload, cwd=folder).stdout
 
 
 @pytest.mark.parametrize(
-    ("settings", "is_quick"),
-    [
-        ("", True),
-        ("preset = 'careful'\nbudget = '100k'\nretrieval = 'tool'", True),
-        ("offload_over = '2k'\npreview_chars = 300\nmax_files = 1\ntool_kinds = { Bash = 'search' }", True),
-        ("max_bytes = 50_000", True),
-        ("exclude_tools = ['ba*']", True),
-        ("exclude_tools = 'Read, Grep'", False),
-        ("max_bytes = '50 kB'", False),
-        ("holdout = 1", False),
-    ],
+    "settings",
+    ["", "preset = 'careful'\nretrieval = 'tool'\npreview_chars = 300\nmax_bytes = '50 kB'", "exclude_tools = ['ba*']"],
 )
-def test_the_command_does_what_the_callback_does(settings, is_quick, tmp_path, monkeypatch):
+def test_the_command_does_what_the_callback_does(settings, tmp_path, monkeypatch):
     (tmp_path / "stubble.toml").write_text(settings)
     monkeypatch.chdir(tmp_path)
     command, callback = (Config(directory=tmp_path / name) for name in ("one", "two"))
     for payload in (event(LOG), event(f"\ud800 FAILED\n{LOG}")):
-        imported, reply = imports_and_reply(payload, tmp_path, "--directory", command.directory)
+        reply = reply_to(payload, tmp_path, "--directory", command.directory)
         assert json.loads(reply.replace("/one/", "/two/") or "{}") == OffloadHook(callback).reply(json.loads(payload))
-        assert ("pydantic" not in imported) == is_quick
 
     def stored(config):
         log = [event.model_dump_json(exclude={"at", "freed"}) for event in Conversation("session", config).log()]
@@ -108,20 +96,14 @@ def test_the_command_does_what_the_callback_does(settings, is_quick, tmp_path, m
     assert stored(command) == stored(callback)
 
 
-def test_the_quick_settings_are_in_step_with_config():
-    config, defaults = Config.model_construct(), msgspec.structs.asdict(quick.PlainSettings())
-    assert Config.model_fields.keys() == {*defaults, *quick.FOR_REQUESTS_ONLY, "holdout", "redis_url"}
-    assert defaults == {name: getattr(config, name) for name in defaults} | {"directory": str(config.directory)}
-
-
 def test_the_command_knows_what_a_session_s_requests_have_shown(tmp_path):
     Loop(Config(directory=tmp_path)).ask()
-    _, reply = imports_and_reply(event(LOG).replace('"session"', '"loop"'), tmp_path, "--directory", tmp_path)
+    reply = reply_to(event(LOG).replace('"session"', '"loop"'), tmp_path, "--directory", tmp_path)
     assert "Read more with read_output" in reply
 
 
 def test_the_other_commands_find_what_the_command_offloaded(tmp_path):
-    _, reply = imports_and_reply(event(LOG), tmp_path, "--directory", tmp_path)
+    reply = reply_to(event(LOG), tmp_path, "--directory", tmp_path)
     ref = re.search(r"ref=(\w+)", reply)[1]
     assert "session" in run_stubble("list", "--directory", tmp_path).stdout
     assert ref in run_stubble("log", "session", "--directory", tmp_path).stdout

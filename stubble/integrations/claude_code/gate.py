@@ -21,7 +21,10 @@ def enter_project() -> None:
 
 def may_need_replacing(event: "dict[str, Any]") -> bool:
     """False only for a result that the full hook would leave as it is. The cheapest tests come first."""
-    tool, text = event.get("tool_name", ""), opened[0] if (opened := open_result(event)) else ""
+    opened = open_result(event)
+    if opened is None:
+        return False
+    tool, text = event["tool_name"], opened[0]
     if is_missed_read(tool, text):
         return True
     # A token is at least a byte, so a result with no more bytes than the threshold has tokens is under it.
@@ -30,10 +33,12 @@ def may_need_replacing(event: "dict[str, Any]") -> bool:
         return False
     settings = given_settings()
     most_tokens = threshold(tool, settings)
-    if _choice(settings, "mode", "on") in ("off", "shadow") or size <= most_tokens:
+    if size <= most_tokens:
+        return False
+    if _choice(settings, "mode", "on") in ("off", "shadow"):
         return False
     if _choice(settings, "tokenizer", "estimate") != "estimate":
-        return True
+        return True  # Only the full hook can count with another tokenizer.
     from offload.tokens import estimate_tokens
 
     return estimate_tokens(text) * TOKENS_PER_UNIT > most_tokens
@@ -51,10 +56,11 @@ def given_settings() -> "dict[str, Any]":
 
 def threshold(tool: str, settings: "dict[str, Any]") -> int:
     """A setting that makes no sense gives 0, which leaves it to `Config` to say what is wrong."""
-    is_read = tool == "Read" and "tool_kinds" not in settings
+    sizes = [settings.get("offload_over", OFFLOAD_OVER)]
+    if tool == "Read" and "tool_kinds" not in settings:  # `tool_kinds` may say that Read is no read.
+        sizes.append(settings.get("offload_reads_over", 0))
     try:
-        reads_over = settings.get("offload_reads_over", 0) if is_read else 0
-        return max(parse_size(str(settings.get("offload_over", OFFLOAD_OVER))), parse_size(str(reads_over)))
+        return max(parse_size(str(size)) for size in sizes)
     except ValueError:
         return 0
 

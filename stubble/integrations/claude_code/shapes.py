@@ -54,7 +54,8 @@ def _command(response: "Mapping[str, Any]") -> "Opened":
 
 def _file(response: "Mapping[str, Any]") -> "Opened":
     file = response["file"]
-    text, first = file["content"], file.get("startLine", 1)
+    text = file["content"]
+    first = file.get("startLine", 1)
     # Claude Code numbers the lines after the hook. Only a read from the top has the same numbers once it is stored.
     if first > 1:
         text = "\n".join(f"{number}\t{line}" for number, line in enumerate(text.split("\n"), first))
