@@ -16,19 +16,19 @@ from stubble.formats import FormatName, format_named
 from stubble.formats.plain import Json, plain
 from stubble.integrations.intercept.interceptor import (
     NAME_HEADER,
+    InterceptedTrip,
     Interceptor,
+    Outgoing,
     Response,
-    RoundTrip,
     header,
     named,
 )
 from stubble.integrations.intercept.tap import awatch, watch
-from stubble.report import Report
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
 
 with needs_extra("openai"):
-    from openai import APIStatusError, AsyncOpenAI, AsyncStream, NotGiven, Omit, OpenAI, Stream, omit
+    from openai import AsyncOpenAI, AsyncStream, NotGiven, Omit, OpenAI, Stream, omit
     from openai._models import FinalRequestOptions as Options
     from openai.types.chat import ChatCompletionFunctionToolParam
     from openai.types.responses import FunctionToolParam
@@ -73,18 +73,7 @@ class StubbleWrapper(Interceptor):
         if not (format := _format_asked_for(options)):
             return call_next(options)
         trip = self._trip(options, format, name)
-
-        def send() -> Any:
-            outgoing, report = _prepare(options, trip)
-            self.pool.report(trip.conversation.id, report)
-            return call_next(outgoing)
-
-        try:
-            result = send()
-        except APIStatusError as error:
-            if not trip.can_mend(error.status_code, error):
-                raise
-            result = send()
+        result = trip.send(lambda outgoing: call_next(_with_request(options, outgoing, trip)))
         if response := _http_response(result):
             watch(response, trip.reader(), trip.learn)
         else:
@@ -98,18 +87,7 @@ class StubbleWrapper(Interceptor):
         if not (format := _format_asked_for(options)):
             return await call_next(options)
         trip = await in_thread(self._trip, options, format, name)
-
-        async def send() -> Any:
-            outgoing, report = await in_thread(_prepare, options, trip)
-            self.pool.report(trip.conversation.id, report)
-            return await call_next(outgoing)
-
-        try:
-            result = await send()
-        except APIStatusError as error:
-            if not await in_thread(trip.can_mend, error.status_code, error):
-                raise
-            result = await send()
+        result = await trip.asend(lambda outgoing: call_next(_with_request(options, outgoing, trip)))
         if response := _http_response(result):
             await awatch(response, trip.reader(), trip.learn)
         else:
@@ -119,10 +97,11 @@ class StubbleWrapper(Interceptor):
     def _format_of(self, response: Response) -> FormatName:
         return "openai-responses" if hasattr(response, "output") else "openai-chat"
 
-    def _trip(self, options: Options, format: FormatName, name: str | None) -> RoundTrip:
+    def _trip(self, options: Options, format: FormatName, name: str | None) -> InterceptedTrip:
         fields = {**cast(Json, options.json_data), **(options.extra_json or {})}
         body = {key: value for key, value in fields.items() if not isinstance(value, Omit | NotGiven)}
-        return self._begin(body, format, name, uuid.uuid4().hex)
+        conversation = self._conversation_for(body, format, name, uuid.uuid4().hex)
+        return InterceptedTrip(self.pool, conversation, body, format, self._links)
 
 
 def _format_asked_for(options: Options) -> FormatName | None:
@@ -140,10 +119,10 @@ def _unnamed(client: OpenAI | AsyncOpenAI, options: Options) -> tuple[Options, s
     return options.model_copy(update={"headers": {**others, NAME_HEADER: omit}}), name
 
 
-def _prepare(options: Options, trip: RoundTrip) -> tuple[Options, Report]:
-    body, headers, report = trip.prepare()
-    changes = {"json_data": body, "extra_json": None, "headers": {**(options.headers or {}), **headers}}
-    return with_ordinary_calls(options.model_copy(update=changes), trip.conversation), report
+def _with_request(options: Options, outgoing: Outgoing, trip: InterceptedTrip) -> Options:
+    headers = {**(options.headers or {}), **outgoing.headers}
+    changes = {"json_data": outgoing.body, "extra_json": None, "headers": headers}
+    return with_ordinary_calls(options.model_copy(update=changes), trip.conversation)
 
 
 def _http_response(result: Any) -> Any:
@@ -151,7 +130,7 @@ def _http_response(result: Any) -> Any:
     return result.response if isinstance(result, Stream | AsyncStream) else getattr(result, "http_response", None)
 
 
-def _learn_parsed(trip: RoundTrip, result: Any) -> None:
+def _learn_parsed(trip: InterceptedTrip, result: Any) -> None:
     # The SDK hands over a body that is not JSON as text.
     if isinstance(response := plain(result), dict):
         trip.learn([response])

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 
 from masking import Describe
@@ -17,33 +18,39 @@ logger = logging.getLogger("stubble")
 OnReport = Callable[[str, Report], object]
 
 
-class Pool:
-    """Keeps the `size` conversations used last. All that must last is in the store, so dropping one is harmless.
+@dataclass(eq=False)
+class PoolArguments:
+    """What a pool, and an integration that has one, is made from.
 
     `stubs` maps a tool's name or pattern to its fields, as `Conversation.register_stub` does. `on_report` is called
     with a conversation's id and the report of each request that was prepared for it. Every conversation draws on
-    the `catalog`.
+    the `catalog`. `size` is the number of conversations that stay in memory.
     """
 
-    def __init__(
-        self,
-        config: Config | None = None,
-        *,
-        on_report: OnReport | None = None,
-        summarizer: Summarizer | None = None,
-        stubs: Mapping[str, Describe] | None = None,
-        catalog: Catalog | None = None,
-        clock: Callable[[], float] = time.time,
-        size: int = 256,
-    ) -> None:
-        self.config = config or Config()
-        self.catalog = catalog
-        self.clock = clock
-        self._on_report = on_report
-        self._summarizer = summarizer
-        self._stubs = dict(stubs or {})
+    config: Config | None = None
+    _: KW_ONLY
+    on_report: OnReport | None = None
+    summarizer: Summarizer | None = None
+    stubs: Mapping[str, Describe] | None = None
+    catalog: Catalog | None = None
+    clock: Callable[[], float] = time.time
+    size: int = 256
+
+    def __post_init__(self) -> None:
+        """A subclass does its own setting up here."""
+
+
+class Pool(PoolArguments):
+    """Keeps the conversations used last. All that must last is in the store, so dropping one is harmless."""
+
+    config: Config
+    stubs: Mapping[str, Describe]
+
+    def __post_init__(self) -> None:
+        self.config = self.config or Config()
+        self.stubs = dict(self.stubs or {})
         # Two threads that race to open an id may get an object each, which is as safe as two processes.
-        self._cached = lru_cache(size)(self._open)
+        self._cached = lru_cache(self.size)(self._open)
 
     def conversation(self, conversation_id: str, *, parent: str | None = None) -> Conversation:
         """`parent` is the id of the conversation that started this one, if this one is a sub-agent's."""
@@ -51,9 +58,9 @@ class Pool:
 
     def report(self, conversation_id: str, report: Report) -> None:
         """An integration calls this after each `prepare`. A callback that raises must not cost the agent its call."""
-        if self._on_report is not None:
+        if self.on_report is not None:
             try:
-                self._on_report(conversation_id, report)
+                self.on_report(conversation_id, report)
             except Exception:
                 logger.warning("on_report raised an error. The request is sent all the same.", exc_info=True)
 
@@ -62,10 +69,10 @@ class Pool:
             conversation_id,
             self.config,
             clock=self.clock,
-            summarizer=self._summarizer,
+            summarizer=self.summarizer,
             parent=parent,
             catalog=self.catalog,
         )
-        for tool, describe in self._stubs.items():
+        for tool, describe in self.stubs.items():
             conversation.register_stub(tool, describe)
         return conversation

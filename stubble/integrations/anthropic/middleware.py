@@ -1,6 +1,7 @@
 """The middleware, which the SDK runs around each attempt at a request."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -22,15 +23,37 @@ from stubble.integrations.anthropic.runner import (
 from stubble.integrations.intercept.interceptor import (
     NAME_HEADER,
     REFUSAL_STATUSES,
+    InterceptedTrip,
     Interceptor,
+    Outgoing,
     Response,
-    RoundTrip,
     header,
 )
 from stubble.integrations.intercept.tap import awatch, watch
 from stubble.report import Report
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
+
+
+@dataclass
+class _Trip(InterceptedTrip):
+    """`is_repeat` is set if the SDK is retrying a request, which was reported on its first attempt."""
+
+    is_repeat: bool = False
+
+    def _report(self, report: Report) -> None:
+        if report.edited or not self.is_repeat:
+            super()._report(report)
+        self.is_repeat = False
+
+
+class _Refusal(Exception):
+    """Middleware is given a refusal as a response, and a round trip needs it as an error."""
+
+    def __init__(self, response: Any, text: str) -> None:
+        super().__init__(text)
+        self.response = response
+        self.status_code = response.status_code
 
 
 class StubbleMiddleware(Interceptor, Middleware):
@@ -64,15 +87,16 @@ class StubbleMiddleware(Interceptor, Middleware):
         trip = self._trip(request)
         last_conversation.set(trip.conversation.id)
 
-        def send(*, is_repeat: bool) -> APIResponse[Any]:
-            outgoing, report = self._prepare(request, trip)
-            if report.edited or not is_repeat:
-                self.pool.report(trip.conversation.id, report)
-            return call_next(outgoing)
+        def call(outgoing: Outgoing) -> APIResponse[Any]:
+            response = call_next(self._with_request(request, outgoing))
+            if response.status_code in REFUSAL_STATUSES:
+                raise _Refusal(response, response.text())
+            return response
 
-        response = send(is_repeat=request.retries_taken > 0)
-        if response.status_code in REFUSAL_STATUSES and trip.can_mend(response.status_code, response.text()):
-            response = send(is_repeat=False)
+        try:
+            response = trip.send(call)
+        except _Refusal as refusal:
+            response = refusal.response
         if response.http_response.is_success:
             watch(response.http_response, trip.reader(), partial(self._learn, trip))
         return response
@@ -83,16 +107,16 @@ class StubbleMiddleware(Interceptor, Middleware):
         trip = await in_thread(self._trip, request)
         last_conversation.set(trip.conversation.id)
 
-        async def send(*, is_repeat: bool) -> AsyncAPIResponse[Any]:
-            outgoing, report = await in_thread(self._prepare, request, trip)
-            if report.edited or not is_repeat:
-                self.pool.report(trip.conversation.id, report)
-            return await call_next(outgoing)
+        async def call(outgoing: Outgoing) -> AsyncAPIResponse[Any]:
+            response = await call_next(self._with_request(request, outgoing))
+            if response.status_code in REFUSAL_STATUSES:
+                raise _Refusal(response, await response.text())
+            return response
 
-        response = await send(is_repeat=request.retries_taken > 0)
-        refused = response.status_code in REFUSAL_STATUSES
-        if refused and await in_thread(trip.can_mend, response.status_code, await response.text()):
-            response = await send(is_repeat=False)
+        try:
+            response = await trip.asend(call)
+        except _Refusal as refusal:
+            response = refusal.response
         if response.http_response.is_success:
             await awatch(response.http_response, trip.reader(), partial(self._learn, trip))
         return response
@@ -100,20 +124,20 @@ class StubbleMiddleware(Interceptor, Middleware):
     def _format_of(self, response: Response) -> FormatName:
         return "anthropic"
 
-    def _trip(self, request: APIRequest) -> RoundTrip:
+    def _trip(self, request: APIRequest) -> _Trip:
         body = dict(cast(Json, request.json))
         if betas := header(request.headers, BETA_HEADER):
             body["extra_headers"] = {BETA_HEADER: betas}
         # The SDK runs middleware once for each attempt, and gives the attempts of one call the same key.
         nonce = str(request.options.idempotency_key)
-        return self._begin(body, "anthropic", header(request.headers, NAME_HEADER), nonce)
+        conversation = self._conversation_for(body, "anthropic", header(request.headers, NAME_HEADER), nonce)
+        return _Trip(self.pool, conversation, body, "anthropic", self._links, is_repeat=request.retries_taken > 0)
 
-    def _prepare(self, request: APIRequest, trip: RoundTrip) -> tuple[APIRequest, Report]:
-        body, headers, report = trip.prepare()
-        self._open_calls.close(body)
-        return request.copy(body=body, headers={**request.headers, **headers, NAME_HEADER: omit}), report
+    def _with_request(self, request: APIRequest, outgoing: Outgoing) -> APIRequest:
+        self._open_calls.close(outgoing.body)
+        return request.copy(body=outgoing.body, headers={**request.headers, **outgoing.headers, NAME_HEADER: omit})
 
-    def _learn(self, trip: RoundTrip, snapshots: Iterable[Json]) -> None:
+    def _learn(self, trip: _Trip, snapshots: Iterable[Json]) -> None:
         for response in snapshots:
             self._open_calls.open(trip.conversation.id, response)
             trip.learn([response])

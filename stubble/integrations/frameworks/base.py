@@ -14,7 +14,7 @@ from stubble.summarizers import AnthropicCompaction, Summarize
 
 
 class FrameworkIntegration:
-    """The arguments are those of `Pool`."""
+    """Takes fewer arguments than `PoolArguments`: no `size`, and only a function as the summariser."""
 
     def __init__(
         self,

@@ -1,15 +1,12 @@
 """One client's many conversations, and one request's round trip."""
 
 import logging
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Protocol
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Protocol
 
-from masking import Describe
 from stubble.catalog.catalog import Catalog
-from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import InvalidRequest
 from stubble.formats import FormatName, format_named
@@ -18,9 +15,9 @@ from stubble.formats.plain import Json, digest
 from stubble.formats.streams import JsonReader, Reader
 from stubble.integrations.intercept.identity import cache_key, chosen_id, identify, ids_so_far
 from stubble.integrations.intercept.links import Links
-from stubble.integrations.pool import OnReport, Pool
+from stubble.integrations.pool import Pool, PoolArguments
+from stubble.integrations.round_trip import RoundTrip
 from stubble.report import Prepared, Report
-from stubble.summarizers import Summarizer
 from stubble.threads import in_thread
 
 logger = logging.getLogger("stubble")
@@ -44,52 +41,52 @@ def header(headers: Mapping[str, object], name: str) -> str | None:
     return {key.lower(): value if isinstance(value, str) else None for key, value in headers.items()}.get(name)
 
 
+class Outgoing(NamedTuple):
+    """An HTTP body, and the further headers to send with it."""
+
+    body: Json
+    headers: dict[str, str]
+
+
 @dataclass
-class RoundTrip:
-    """One call, from the body that the caller gave to the response.
+class InterceptedTrip(RoundTrip[Outgoing]):
+    """The round trip of a request that stubble sees as the provider will.
 
     `links` may be None if every request of the conversation names it, since none then has to be traced to it.
     """
 
-    conversation: Conversation
     body: Json
     format: FormatName
     links: Links | None
-    prepared: Prepared | None = None
-    response_id: str | None = None
     envelope: Envelope | None = None
+    response_id: str | None = None
 
-    def prepare(self) -> tuple[Json, dict[str, str], Report]:
-        """The body and the further headers to send."""
-        self.prepared = self.conversation.prepare(self.body, self.format, envelope=self.envelope)
-        if self.links and self.prepared.report.edited:
-            self.links.pin(self.conversation.id)
-        return *self.outgoing(self.prepared), self.prepared.report
+    reports_on_loop = True
 
-    def outgoing(self, prepared: Prepared) -> tuple[Json, dict[str, str]]:
+    def outgoing(self, prepared: Prepared) -> Outgoing:
         """Splits a prepared request, which is written as an SDK's arguments, into an HTTP body and headers."""
         body = dict(prepared.request)
         headers, extra_body = body.pop("extra_headers", {}), body.pop("extra_body", {})
         if body.get("prompt_cache_key") != self.body.get("prompt_cache_key"):
             # A derived id changes after the first reply, and a new key would lose what is cached by then.
             body["prompt_cache_key"] = cache_key(self.conversation.id)
-        return body | extra_body, headers
+        return Outgoing(body | extra_body, headers)
 
-    def can_mend(self, status: int, error: object) -> bool:
-        """Learns from an error. Returns True if preparing again gives another request, which may pass."""
-        return status in REFUSAL_STATUSES and self.conversation.observe_error(error, status=status)
+    def should_retry(self, error: object, status: int | None = None) -> bool:
+        """`status` is needed only if the error does not carry it as `status_code`."""
+        status = status or getattr(error, "status_code", None)
+        if status not in REFUSAL_STATUSES:  # The request was not at fault.
+            return False
+        return self.conversation.observe_error(error, status=status)
 
     def reader(self) -> Reader:
-        return format_named(self.format).stream_reader() if self.body.get("stream") else JsonReader()
+        if self.body.get("stream"):
+            return format_named(self.format).stream_reader()
+        return JsonReader()
 
     def learn(self, snapshots: Iterable[Json]) -> None:
-        server = format_named(self.format).server_context
         for response in snapshots:
-            if self.links and isinstance(id_ := response.get("id"), str) and id_ and id_ != self.response_id:
-                self.response_id = id_
-                self.links.add(id_, self.conversation.id)
-            if self.links and server and (summary := server.summary_id(response)):
-                self.links.add(summary, self.conversation.id)
+            self._link(response)
             # A stream that has begun cannot be retried, but the caller's next try can be made to fit.
             if error := response.get("error"):
                 self.conversation.observe_error(error)
@@ -98,30 +95,32 @@ class RoundTrip:
             except InvalidRequest as error:
                 logger.warning("The usage of a response was not counted. %s", error)
 
+    def _prepare(self) -> tuple[Outgoing, Prepared]:
+        prepared = self.conversation.prepare(self.body, self.format, envelope=self.envelope)
+        if self.links and prepared.report.edited:
+            self.links.pin(self.conversation.id)
+        return self.outgoing(prepared), prepared
 
-@dataclass(eq=False)
-class Interceptor(ABC):
-    """The arguments are those of `Pool`."""
+    def _link(self, response: Json) -> None:
+        """A later request may show whose it is only by this response's id, or by the summary in it."""
+        if self.links is None:
+            return
+        response_id = response.get("id")
+        if response_id and isinstance(response_id, str) and response_id != self.response_id:
+            self.response_id = response_id
+            self.links.add(response_id, self.conversation.id)
+        server = format_named(self.format).server_context
+        if server and (summary := server.summary_id(response)):
+            self.links.add(summary, self.conversation.id)
 
-    config: Config | None = None
-    _: KW_ONLY
-    on_report: OnReport | None = None
-    summarizer: Summarizer | None = None
-    stubs: Mapping[str, Describe] | None = None
-    catalog: Catalog | None = None
-    clock: Callable[[], float] = time.time
-    size: int = 256
+
+class Interceptor(PoolArguments, ABC):
+    """The base class of the integrations that see a provider's real requests."""
 
     def __post_init__(self) -> None:
-        self.pool = Pool(
-            self.config,
-            on_report=self._on_report,
-            summarizer=self.summarizer,
-            stubs=self.stubs,
-            catalog=self.catalog,
-            clock=self.clock,
-            size=self.size,
-        )
+        arguments = {field.name: getattr(self, field.name) for field in fields(PoolArguments)}
+        arguments["on_report"] = self._on_report
+        self.pool = Pool(**arguments)
         self._links = Links(self.pool.config, self.clock)
 
     def conversation_of(self, response: Response) -> Conversation:
@@ -138,11 +137,12 @@ class Interceptor(ABC):
     @abstractmethod
     def _format_of(self, response: Response) -> FormatName: ...
 
-    def _begin(self, body: Json, format: FormatName, name: str | None, nonce: str) -> RoundTrip:
-        if name is None and self.catalog:
-            return RoundTrip(self._traced(body, format, nonce, self.catalog), body, format, self._links)
-        conversation_id = identify(body, format, self._links, nonce) if name is None else name
-        return RoundTrip(self.pool.conversation(conversation_id), body, format, self._links)
+    def _conversation_for(self, body: Json, format: FormatName, name: str | None, nonce: str) -> Conversation:
+        if name is not None:
+            return self.pool.conversation(name)
+        if self.catalog:
+            return self._traced(body, format, nonce, self.catalog)
+        return self.pool.conversation(identify(body, format, self._links, nonce))
 
     def _traced(self, body: Json, format: FormatName, nonce: str, catalog: Catalog) -> Conversation:
         """A derived id changes during the first turns, and what the catalog added by then must be sent again."""

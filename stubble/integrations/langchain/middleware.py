@@ -1,7 +1,7 @@
 """Middleware for LangChain's `create_agent`."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,9 +21,21 @@ from stubble.integrations.frameworks import pieces
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.langchain.messages import carried_back, pieces_of
 from stubble.integrations.langchain.models import marker_style, target_of, with_additions
+from stubble.integrations.round_trip import RoundTrip
 from stubble.report import Prepared
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
+
+
+@dataclass
+class _Trip(RoundTrip[ModelRequest[Any]]):
+    """`request` is the agent's own, and `prepare` is its middleware's way to prepare it."""
+
+    request: ModelRequest[Any]
+    prepare: Callable[[Conversation, ModelRequest[Any]], tuple[ModelRequest[Any], Prepared]]
+
+    def _prepare(self) -> tuple[ModelRequest[Any], Prepared]:
+        return self.prepare(self.conversation, self.request)
 
 
 class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
@@ -44,37 +56,24 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
     ) -> ModelResponse[Any]:
         if summarizing.get():
             return handler(request)
-        conversation = self._conversation_of(request.state["messages"], request.runtime.execution_info)
-        outgoing, prepared = self._prepare(conversation, request)
-        try:
-            response = handler(outgoing)
-        except Exception as error:
-            if not conversation.observe_error(error):
-                raise
-            outgoing, prepared = self._prepare(conversation, request)
-            response = handler(outgoing)
-        return self._finish(conversation, request, response, prepared)
+        trip = self._trip(request)
+        return self._finish(trip, trip.send(handler))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
         if summarizing.get():
             return await handler(request)
-        conversation = await in_thread(self._conversation_of, request.state["messages"], request.runtime.execution_info)
-        outgoing, prepared = await in_thread(self._prepare, conversation, request)
-        try:
-            response = await handler(outgoing)
-        except Exception as error:
-            if not await in_thread(conversation.observe_error, error):
-                raise
-            outgoing, prepared = await in_thread(self._prepare, conversation, request)
-            response = await handler(outgoing)
-        return await in_thread(self._finish, conversation, request, response, prepared)
+        trip = await in_thread(self._trip, request)
+        return await in_thread(self._finish, trip, await trip.asend(handler))
 
-    def _finish(
-        self, conversation: Conversation, request: ModelRequest[Any], response: ModelResponse[Any], prepared: Prepared
-    ) -> ModelResponse[Any]:
-        _observe(conversation, response, prepared)
+    def _trip(self, request: ModelRequest[Any]) -> _Trip:
+        conversation = self._conversation_of(request.state["messages"], request.runtime.execution_info)
+        return _Trip(self._pool, conversation, request, self._prepare)
+
+    def _finish(self, trip: _Trip, response: ModelResponse[Any]) -> ModelResponse[Any]:
+        conversation, request = trip.conversation, trip.request
+        _observe(conversation, response, trip.prepared)
         if not conversation.catalog:
             return response
         # Without a thread, the first reply gives the conversation its lasting id.
@@ -96,7 +95,6 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
         system = [request.system_message] if request.system_message else []
         messages = [*system, *request.messages]
         outcome = pieces.prepare(conversation, list(pieces_of(messages)), target_of(request))
-        self._pool.report(conversation.id, outcome.prepared.report)
         if conversation.mode != "on" and not conversation.catalog:
             return request, outcome.prepared
         shown: list[Any] = list(carried_back(messages, outcome.shown, marker_style(request, conversation.config)))
@@ -109,7 +107,7 @@ def _tool(definition: Json, function: Callable[..., object]) -> BaseTool:
     return StructuredTool(name=name, description=description, args_schema=schema, func=function)
 
 
-def _observe(conversation: Conversation, response: ModelResponse[Any], prepared: Prepared) -> None:
+def _observe(conversation: Conversation, response: ModelResponse[Any], prepared: Prepared | None) -> None:
     reply = next((message for message in response.result if isinstance(message, AIMessage)), None)
     if reply is None or not (usage := reply.usage_metadata):
         return

@@ -10,7 +10,7 @@ from stubble.formats.anthropic_options import BETA_HEADER, with_betas
 from stubble.formats.claude import thinking_behind_gateway
 from stubble.formats.neutral import Envelope
 from stubble.formats.plain import Json
-from stubble.integrations.intercept.interceptor import NAME_HEADER, header
+from stubble.integrations.intercept.interceptor import NAME_HEADER, Outgoing, header
 
 # The other arguments hold keys, clients and LiteLLM's bookkeeping, or settings that do not concern stubble.
 _REQUEST_FIELDS = {
@@ -45,7 +45,8 @@ def envelope_of(arguments: Json, format: FormatName) -> Envelope | None:
     return replace(envelope, thinking=thinking_behind_gateway(envelope.model), takes_server_edits=False)
 
 
-def with_request(arguments: Json, request: Json, headers: dict[str, str]) -> Json:
+def with_request(arguments: Json, outgoing: Outgoing) -> Json:
+    request, headers = outgoing
     given, extra_body = request_in(arguments), arguments.get("extra_body") or {}
     changes = {name: value for name, value in request.items() if value is not given.get(name)}
     if _provider(arguments) not in _PROVIDERS_WITH_CACHE_KEY:

@@ -22,9 +22,10 @@ from offload import tool_definition
 from stubble.errors import ConfigError, ContextOverflow, InvalidRequest
 from stubble.formats import FormatName, format_named
 from stubble.formats.plain import Json, plain
-from stubble.integrations.intercept.interceptor import Interceptor, Response, RoundTrip
+from stubble.integrations.intercept.interceptor import InterceptedTrip, Interceptor, Outgoing, Response
 from stubble.integrations.litellm.arguments import envelope_of, request_in, unnamed, with_request
 from stubble.integrations.litellm.streams import watch
+from stubble.report import Prepared
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
 
@@ -37,9 +38,26 @@ _SDK_FORMATS: dict[str, FormatName] = {
     "aresponses": "openai-responses",
 }
 _FORMATS: dict[str, FormatName] = {**_SDK_FORMATS, "anthropic_messages": "anthropic"}
+# A request that stubble cannot read is left for LiteLLM to judge.
+_UNREADABLE = "A request goes to LiteLLM unchanged. %s"
 
 # LiteLLM calls its own functions to retry a request or to translate it. By then the request is prepared.
 _in_prepared_call = ContextVar("in_prepared_call", default=False)
+
+
+class _Trip(InterceptedTrip):
+    reports_on_loop = False
+
+    def should_retry(self, error: object, status: int | None = None) -> bool:
+        """LiteLLM gives some providers' refusals another status, so every error is read."""
+        return self.conversation.observe_error(error, status=status)
+
+    def _prepare(self) -> tuple[Outgoing, Prepared]:
+        try:
+            return super()._prepare()
+        except ContextOverflow as error:
+            # This is the error that LiteLLM's fallbacks, and the agents built on it, know how to handle.
+            raise litellm.ContextWindowExceededError(str(error), self.body["model"], "stubble") from error
 
 
 class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
@@ -48,7 +66,7 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
     def __post_init__(self) -> None:
         super().__post_init__()
         CustomLogger.__init__(self)
-        self._trips: dict[str, RoundTrip] = {}
+        self._trips: dict[str, _Trip] = {}
         self._replaced: dict[str, Callable[..., Any]] = {}
 
     def install(self) -> None:
@@ -76,10 +94,16 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
         # The same call in another format is LiteLLM's translation of a request that is already prepared.
         if format is None or _passes_through(kwargs) or (earlier and earlier.format != format):
             return None
-        trip, outgoing = await in_thread(self._prepare, {"model": log.model, **kwargs}, format)
-        if trip:
+        arguments, name = unnamed({"model": log.model, **kwargs})
+        try:
+            trip = await in_thread(self._trip, arguments, format, name)
+            arguments = with_request(arguments, await trip.anext_request())
             self._remember(log, trip)
-        return outgoing if "model" in kwargs else {name: outgoing[name] for name in outgoing.keys() - {"model"}}
+        except InvalidRequest as error:
+            logger.warning(_UNREADABLE, error)
+        if "model" not in kwargs:  # The caller gave it by position, and LiteLLM will pass it that way again.
+            del arguments["model"]
+        return arguments
 
     async def async_post_call_success_deployment_hook(self, request_data: Json, response: Any, call_type: Any) -> None:
         if trip := self._trip_of(request_data, _format_called(call_type)):
@@ -109,16 +133,14 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
             # For a sync call with `fallbacks`, newer versions of LiteLLM have run the async hook already.
             if _passes_through(keywords) or self._trip_of(keywords, format):
                 return function(*positional, **keywords)
-            arguments, nonce = _by_name(function, positional, keywords), uuid.uuid4().hex
-            trip, outgoing = self._prepare(arguments, format, nonce)
+            arguments, name = unnamed(_by_name(function, positional, keywords))
             with _prepared_call():
                 try:
-                    result = function(**outgoing)
-                except Exception as error:
-                    if trip is None or not trip.conversation.observe_error(error):
-                        raise
-                    trip, outgoing = self._prepare(arguments, format, nonce)
-                    result = function(**outgoing)
+                    trip = self._trip(arguments, format, name)
+                    result = trip.send(lambda outgoing: function(**with_request(arguments, outgoing)))
+                except InvalidRequest as error:
+                    logger.warning(_UNREADABLE, error)
+                    return function(**arguments)
             return self._learn(trip, result)
 
         return call
@@ -127,51 +149,37 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
         async def call(*positional: Any, **keywords: Any) -> Any:
             if _passes_through(keywords):
                 return await function(*positional, **keywords)
-            arguments, nonce = _by_name(function, positional, keywords), uuid.uuid4().hex
-            trip, outgoing = await in_thread(self._prepare, arguments, format, nonce)
+            arguments, name = unnamed(_by_name(function, positional, keywords))
             with _prepared_call():
                 try:
-                    result = await function(**outgoing)
-                except Exception as error:
-                    if trip is None or not await in_thread(trip.conversation.observe_error, error):
-                        raise
-                    trip, outgoing = await in_thread(self._prepare, arguments, format, nonce)
-                    result = await function(**outgoing)
+                    trip = await in_thread(self._trip, arguments, format, name)
+                    result = await trip.asend(lambda outgoing: function(**with_request(arguments, outgoing)))
+                except InvalidRequest as error:
+                    logger.warning(_UNREADABLE, error)
+                    return await function(**arguments)
             return await in_thread(self._learn, trip, result)
 
         return call
 
-    def _prepare(self, arguments: Json, format: FormatName, nonce: str = "") -> tuple[RoundTrip | None, Json]:
-        """The round trip and the arguments to send. A request that stubble cannot read is left for LiteLLM to judge."""
-        arguments, name = unnamed(arguments)
-        try:
-            trip = self._begin(request_in(arguments), format, name, nonce or uuid.uuid4().hex)
-            trip.envelope = envelope_of(arguments, format)
-            request, headers, report = trip.prepare()
-        except InvalidRequest as error:
-            logger.warning("A request goes to LiteLLM unchanged. %s", error)
-            return None, arguments
-        except ContextOverflow as error:
-            # This is the error that LiteLLM's fallbacks, and the agents built on it, know how to handle.
-            raise litellm.ContextWindowExceededError(str(error), arguments["model"], "stubble") from error
-        self.pool.report(trip.conversation.id, report)
-        return trip, with_request(arguments, request, headers)
+    def _trip(self, arguments: Json, format: FormatName, name: str | None) -> _Trip:
+        body = request_in(arguments)
+        conversation = self._conversation_for(body, format, name, uuid.uuid4().hex)
+        return _Trip(self.pool, conversation, body, format, self._links, envelope_of(arguments, format))
 
-    def _learn(self, trip: RoundTrip | None, result: Any) -> Any:
-        if trip and hasattr(result, "logging_obj"):
+    def _learn(self, trip: _Trip, result: Any) -> Any:
+        if hasattr(result, "logging_obj"):  # A stream, whose usage comes later to `log_success_event`.
             self._remember(result.logging_obj, trip)
             watch(result, lambda response_id: self._links.add(response_id, trip.conversation.id))
-        elif trip:
-            trip.learn([plain(result)])
-            return trip.conversation.ordinary_calls(result)
-        return result
+            return result
+        trip.learn([plain(result)])
+        return trip.conversation.ordinary_calls(result)
 
-    def _remember(self, log: Any, trip: RoundTrip) -> None:
+    def _remember(self, log: Any, trip: _Trip) -> None:
         """Keep the trip for as long as LiteLLM keeps its own record of the call, however the call ends."""
         self._trips[log.litellm_call_id] = trip
         weakref.finalize(log, self._trips.pop, log.litellm_call_id, None)
 
-    def _trip_of(self, arguments: Json, format: FormatName | None) -> RoundTrip | None:
+    def _trip_of(self, arguments: Json, format: FormatName | None) -> _Trip | None:
         trip = self._trips.get(getattr(arguments.get("litellm_logging_obj"), "litellm_call_id", ""))
         return trip if trip and trip.format == format else None
 

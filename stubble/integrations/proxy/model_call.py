@@ -12,7 +12,7 @@ from stubble.formats.plain import Json
 from stubble.formats.refusals import refusal
 from stubble.formats.streams import JsonReader
 from stubble.integrations.intercept.identity import identify
-from stubble.integrations.intercept.interceptor import RoundTrip
+from stubble.integrations.intercept.interceptor import InterceptedTrip
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused
@@ -39,7 +39,7 @@ class ModelCall:
     def __init__(self, pool: Pool, links: Links, route: Route, *, single_user: bool) -> None:
         self.rewrite: Rewrite | None = None
         self._pool, self._links, self._route, self._single_user = pool, links, route, single_user
-        self._trip: RoundTrip | None = None
+        self._trip: InterceptedTrip | None = None
         self._purpose: Purpose = route.purpose
         self._body: Body
         self._is_prepared = False
@@ -64,8 +64,8 @@ class ModelCall:
         with _failing_open():
             error = Decoder(headers.get("content-encoding")).decode(content).decode(errors="replace")
             is_too_long = is_too_long or refusal(error) is not None
-            can_mend = self._purpose == "turn" and self._trip.can_mend(status, error)
-            if can_mend and not self._was_mended:
+            should_retry = self._purpose == "turn" and self._trip.should_retry(error, status)
+            if should_retry and not self._was_mended:
                 self._was_mended = True
                 self._prepare()
                 if self.rewrite != refused:
@@ -86,7 +86,7 @@ class ModelCall:
             return None
         return Listener(self._trip, headers)
 
-    def _trip_for(self, headers: Mapping[str, str], query: Mapping[str, str], body: Json) -> RoundTrip | None:
+    def _trip_for(self, headers: Mapping[str, str], query: Mapping[str, str], body: Json) -> InterceptedTrip | None:
         """Returns None for a side request that does not hold the conversation's history."""
         caller, format = caller_of(headers, body), format_named(self._route.format)
         if caller.is_aside:
@@ -96,11 +96,11 @@ class ModelCall:
         owner = "" if self._single_user else owner_of(headers, query, body)
         if caller.conversation is None:
             derived = identify(body, self._route.format, self._links, uuid.uuid4().hex, owner)
-            return RoundTrip(self._pool.conversation(derived), body, self._route.format, self._links)
+            return InterceptedTrip(self._pool, self._pool.conversation(derived), body, self._route.format, self._links)
         conversation = self._pool.conversation(
             owner + caller.conversation, parent=caller.parent and owner + caller.parent
         )
-        return RoundTrip(conversation, body, self._route.format, links=None)
+        return InterceptedTrip(self._pool, conversation, body, self._route.format, links=None)
 
     def _prepare(self) -> None:
         self.rewrite, self._is_prepared = None, False
@@ -108,8 +108,7 @@ class ModelCall:
             return
         with _failing_open():
             if self._purpose == "turn":
-                body, headers, report = trip.prepare()
-                self._pool.report(trip.conversation.id, report)
+                body, headers = trip.next_request()
             else:
                 # These commit nothing, so the next turn finds the conversation as the last one left it.
                 preview = trip.conversation.dry_run if self._purpose == "count" else trip.conversation.apply_decisions
@@ -122,7 +121,7 @@ class ModelCall:
 class Listener:
     """Learns from a reply while it is relayed. Trouble here ends the learning, and never the reply."""
 
-    def __init__(self, trip: RoundTrip, headers: Mapping[str, str]) -> None:
+    def __init__(self, trip: InterceptedTrip, headers: Mapping[str, str]) -> None:
         is_stream = trip.body.get("stream") or "text/event-stream" in headers.get("content-type", "")
         self._reader = format_named(trip.format).stream_reader() if is_stream else JsonReader()
         self._decoder = Decoder(headers.get("content-encoding"))
