@@ -122,7 +122,7 @@ def _unnamed(client: OpenAI | AsyncOpenAI, options: Options) -> tuple[Options, s
 def _with_request(options: Options, outgoing: Outgoing, trip: InterceptedTrip) -> Options:
     headers = {**(options.headers or {}), **outgoing.headers}
     changes = {"json_data": outgoing.body, "extra_json": None, "headers": headers}
-    return with_ordinary_calls(options.model_copy(update=changes), trip.conversation)
+    return cast(Options, with_ordinary_calls(options.model_copy(update=changes), trip.conversation))
 
 
 def _http_response(result: Any) -> Any:

@@ -24,7 +24,6 @@ from stubble.formats import FormatName, format_named
 from stubble.formats.plain import Json, plain
 from stubble.integrations.intercept.interceptor import InterceptedTrip, Interceptor, Outgoing, Response
 from stubble.integrations.litellm.arguments import envelope_of, request_in, unnamed, with_request
-from stubble.integrations.litellm.streams import watch
 from stubble.report import Prepared
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
@@ -169,7 +168,7 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
     def _learn(self, trip: _Trip, result: Any) -> Any:
         if hasattr(result, "logging_obj"):  # A stream, whose usage comes later to `log_success_event`.
             self._remember(result.logging_obj, trip)
-            watch(result, lambda response_id: self._links.add(response_id, trip.conversation.id))
+            _watch_ids(result, lambda response_id: self._links.add(response_id, trip.conversation.id))
             return result
         trip.learn([plain(result)])
         return trip.conversation.ordinary_calls(result)
@@ -198,6 +197,36 @@ def _passes_through(keywords: Json) -> bool:
 
 def _by_name(function: Callable[..., Any], positional: tuple[Any, ...], keywords: Json) -> Json:
     return dict(**inspect.signature(function).bind_partial(*positional).arguments, **keywords)
+
+
+def _watch_ids(stream: Any, found: Callable[[str], None]) -> None:
+    """Calls `found` with the id of a stream's response, before the stream's reader can act on that response.
+
+    The stream stays the same object, since LiteLLM and its users check its type.
+    """
+    base: Any = type(stream)
+    seen: set[str] = set()
+
+    def new_id(chunk: Any) -> str | None:
+        response_id = getattr(getattr(chunk, "response", chunk), "id", None)
+        if not isinstance(response_id, str) or response_id in seen:
+            return None
+        seen.add(response_id)
+        return response_id
+
+    def next_chunk(self: Any) -> Any:
+        chunk = base.__next__(self)
+        if response_id := new_id(chunk):
+            found(response_id)
+        return chunk
+
+    async def anext_chunk(self: Any) -> Any:
+        chunk = await base.__anext__(self)
+        if response_id := new_id(chunk):
+            await in_thread(found, response_id)
+        return chunk
+
+    stream.__class__ = type(base.__name__, (base,), {"__next__": next_chunk, "__anext__": anext_chunk})
 
 
 @contextmanager
