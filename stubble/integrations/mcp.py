@@ -31,7 +31,12 @@ def retrieval_server(
     With `by_prefix`, the start of an id is enough.
     """
     config = config or Config()
-    reader = _ByPrefix(conversation_id, config) if by_prefix and conversation_id else _Reader(conversation_id, config)
+    reader: _ByPrefix | _Reader
+    if by_prefix and conversation_id:
+        # Each read looks the id up again, since its conversation may have yet to begin.
+        reader = _ByPrefix(conversation_id, config)
+    else:
+        reader = _Reader(conversation_id, config)
     annotations = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
     tool = types.Tool(**tool_definition(), annotations=annotations, _meta=_ALWAYS_LOAD)
 
@@ -53,7 +58,7 @@ async def serve_stdio(server: Server[Any]) -> None:
 
 
 class _ByPrefix:
-    """The id is looked up for each read, since it may be the whole id of a conversation that has yet to begin."""
+    """Reads from the conversation whose id is, or starts with, what was typed."""
 
     def __init__(self, typed: str, config: Config) -> None:
         self._typed, self._config = typed, config
@@ -65,13 +70,17 @@ class _ByPrefix:
             # The message may list other conversations' ids, which are not for the model.
             logging.getLogger("stubble").error("%s", error)
             return "[The server cannot tell which conversation to read. Its log says why.]"
-        return Conversation(self._typed, self._config, backend=found.backend if found else None).read_output(arguments)
+        if not found:
+            return Conversation(self._typed, self._config).read_output(arguments)
+        return Conversation(self._typed, self._config, backend=found.backend).read_output(arguments)
 
 
 class _Reader:
     def __init__(self, conversation_id: str | None, config: Config) -> None:
         self._config = config
-        self._conversation = None if conversation_id is None else Conversation(conversation_id, config)
+        self._conversation: Conversation | None = None
+        if conversation_id is not None:
+            self._conversation = Conversation(conversation_id, config)
         self._binding = threading.Lock()
 
     def read(self, arguments: dict[str, Any]) -> str:

@@ -19,7 +19,6 @@ from stubble.integrations.intercept.interceptor import (
     InterceptedTrip,
     Interceptor,
     Outgoing,
-    Response,
     header,
     named,
 )
@@ -48,10 +47,12 @@ class StubbleWrapper(Interceptor):
         base: Any = type(client)
         if hasattr(base, "_stubble"):
             raise ConfigError("This client is already wrapped by stubble.")
-        handle = self._handle_async if isinstance(client, AsyncOpenAI) else self._handle
 
         def request(client: Client, cast_to: type, options: Options, **streaming: Any) -> Any:
-            return handle(client, options, partial(base.request, client, cast_to, **streaming))
+            call_next = partial(base.request, client, cast_to, **streaming)
+            if isinstance(client, AsyncOpenAI):
+                return self._handle_async(client, options, call_next)
+            return self._handle(client, options, call_next)
 
         wrapped = cast(Client, client.copy())
         wrapped.__class__ = type(base.__name__, (base,), {"request": request, "_stubble": self})
@@ -94,9 +95,6 @@ class StubbleWrapper(Interceptor):
             await in_thread(_learn_parsed, trip, result)
         return result
 
-    def _format_of(self, response: Response) -> FormatName:
-        return "openai-responses" if hasattr(response, "output") else "openai-chat"
-
     def _trip(self, options: Options, format: FormatName, name: str | None) -> InterceptedTrip:
         fields = {**cast(Json, options.json_data), **(options.extra_json or {})}
         body = {key: value for key, value in fields.items() if not isinstance(value, Omit | NotGiven)}
@@ -105,8 +103,12 @@ class StubbleWrapper(Interceptor):
 
 
 def _format_asked_for(options: Options) -> FormatName | None:
-    asks = options.method.lower() == "post" and isinstance(options.json_data, dict) and not summarizing.get()
-    return _FORMAT_OF_PATH.get(options.url.partition("?")[0]) if asks else None
+    """None for a request that passes through: one to another endpoint, or the summariser's own."""
+    if summarizing.get():
+        return None
+    if options.method.lower() != "post" or not isinstance(options.json_data, dict):
+        return None
+    return _FORMAT_OF_PATH.get(options.url.partition("?")[0])
 
 
 def _unnamed(client: OpenAI | AsyncOpenAI, options: Options) -> tuple[Options, str | None]:
@@ -127,7 +129,9 @@ def _with_request(options: Options, outgoing: Outgoing, trip: InterceptedTrip) -
 
 def _http_response(result: Any) -> Any:
     """The HTTP response behind a stream or a raw response. A parsed one has none."""
-    return result.response if isinstance(result, Stream | AsyncStream) else getattr(result, "http_response", None)
+    if isinstance(result, Stream | AsyncStream):
+        return result.response
+    return getattr(result, "http_response", None)
 
 
 def _learn_parsed(trip: InterceptedTrip, result: Any) -> None:
@@ -138,8 +142,8 @@ def _learn_parsed(trip: InterceptedTrip, result: Any) -> None:
 
 def _strict(schema: Json) -> Json:
     """Strict mode wants every argument, so the optional ones may be null."""
-    properties = {
-        name: field if name in schema["required"] else {**field, "type": [field["type"], "null"]}
-        for name, field in schema["properties"].items()
-    }
+    properties = dict(schema["properties"])
+    for name, field in schema["properties"].items():
+        if name not in schema["required"]:
+            properties[name] = {**field, "type": [field["type"], "null"]}
     return {**schema, "properties": properties, "required": list(properties), "additionalProperties": False}

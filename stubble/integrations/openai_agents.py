@@ -17,6 +17,7 @@ from stubble.formats import format_named
 from stubble.formats.plain import Json, plain
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.frameworks.pieces import withheld_tools
+from stubble.integrations.pool import own_tools
 from stubble.report import Prepared
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
@@ -53,7 +54,7 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
     @cached_property
     def catalog_tools(self) -> list[FunctionTool]:
         """The tools that the catalog adds. Give them to each agent as well."""
-        return [_function_tool(definition, _placeholder) for definition in self._catalog_definitions()]
+        return [_function_tool(definition, _placeholder) for definition in own_tools(self._pool.catalog)]
 
     def wrap(self, model: Model) -> Model:
         """A copy of the model for a catalog of tools or skills, since a filter cannot change which tools are sent."""
@@ -67,14 +68,16 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
         return replace(base, call_model_input_filter=partial(self._filter, base))
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
-        if not summarizing.get() and (trip := _trip.get()):
-            await in_thread(trip.conversation.observe, _observed(response), trip.prepared)
-            if trip.is_first_unnamed and self._pool.catalog and (id_ := _first_reply_id(plain(response.output))):
-                await in_thread(lambda: self.conversation(f"openai-agents/{id_}").adopt(trip.conversation))
+        trip = _trip.get()
+        if trip is None or summarizing.get():
+            return
+        await in_thread(trip.conversation.observe, _observed(response), trip.prepared)
+        # Without a `group_id`, the first reply gives the conversation its lasting id.
+        if trip.is_first_unnamed and self._pool.catalog and (id_ := _first_reply_id(plain(response.output))):
+            await in_thread(lambda: self.conversation(f"openai-agents/{id_}").adopt(trip.conversation))
 
     async def _filter(self, run: RunConfig, data: CallModelData[Any]) -> ModelInputData:
-        given = run.call_model_input_filter(data) if run.call_model_input_filter else data.model_data
-        given = await given if inspect.isawaitable(given) else given
+        given = await _after_callers_filter(run, data)
         if summarizing.get():
             return given
         trip = await in_thread(self._prepare, run, data.agent, given)
@@ -129,12 +132,25 @@ class _WithCatalog:
                 yield _ordinary(event)
 
 
+async def _after_callers_filter(run: RunConfig, data: CallModelData[Any]) -> ModelInputData:
+    if not run.call_model_input_filter:
+        return data.model_data
+    filtered = run.call_model_input_filter(data)
+    if inspect.isawaitable(filtered):
+        return await filtered
+    return filtered
+
+
 def _offered(tools: list[Any]) -> list[Any]:
-    return [tool for tool in tools if tool.name not in trip.withheld] if (trip := _trip.get()) else tools
+    if trip := _trip.get():
+        return [tool for tool in tools if tool.name not in trip.withheld]
+    return tools
 
 
 def _ordinary(value: Any) -> Any:
-    return trip.conversation.ordinary_calls(value) if (trip := _trip.get()) else value
+    if trip := _trip.get():
+        return trip.conversation.ordinary_calls(value)
+    return value
 
 
 def _function_tool(definition: Json, function: Callable[[Any, str], Awaitable[Any]]) -> FunctionTool:
@@ -150,7 +166,9 @@ async def _read_output(context: object, arguments: str) -> str | list[ToolOutput
     if not (trip := _trip.get()):
         return "[No conversation is open yet. Call this tool again.]"
     text, images = await in_thread(trip.conversation.read_page, arguments)
-    return [ToolOutputText(text=text), *(ToolOutputImage(image_url=url) for url in images)] if images else text
+    if not images:
+        return text
+    return [ToolOutputText(text=text), *(ToolOutputImage(image_url=url) for url in images)]
 
 
 def _answers_absent_calls(history: Sequence[Json]) -> bool:
@@ -161,19 +179,20 @@ def _answers_absent_calls(history: Sequence[Json]) -> bool:
 
 def _first_reply_id(history: Sequence[Json]) -> str | None:
     """It is unique, and stays with the history however that is kept. Only reasoning may lose its id."""
-    replies = (item for item in history if item.get("role", "assistant") == "assistant")
-    ids = (
-        id_
-        for item in replies
-        if item.get("type") != "reasoning"
-        for id_ in ((item.get("provider_data") or {}).get("response_id"), item.get("call_id"), item.get("id"))
-    )
-    return next((id_ for id_ in ids if id_ and id_ != _NO_ID), None)
+    for item in history:
+        if item.get("role", "assistant") != "assistant" or item.get("type") == "reasoning":
+            continue
+        for id_ in ((item.get("provider_data") or {}).get("response_id"), item.get("call_id"), item.get("id")):
+            if id_ and id_ != _NO_ID:
+                return cast(str, id_)
+    return None
 
 
 def _model_name(run: RunConfig, agent: Agent[Any]) -> str:
     model = run.model or agent.model or get_default_model()
-    return model if isinstance(model, str) else str(getattr(model, "model", ""))
+    if isinstance(model, str):
+        return model
+    return str(getattr(model, "model", ""))
 
 
 def _tool(tool: Any) -> Json:

@@ -10,6 +10,7 @@ from masking import Describe
 from stubble.catalog.catalog import Catalog
 from stubble.config import Config
 from stubble.conversation import Conversation
+from stubble.formats.plain import Json
 from stubble.report import Report
 from stubble.summarizers import Summarizer
 
@@ -76,3 +77,10 @@ class Pool(PoolArguments):
         for tool, describe in self.stubs.items():
             conversation.register_stub(tool, describe)
         return conversation
+
+
+def own_tools(catalog: Catalog | None) -> list[Json]:
+    """The tools that a catalog adds. A host objects to a call to a tool that it does not know, so it is given them."""
+    if not catalog:
+        return []
+    return catalog.own_tools()

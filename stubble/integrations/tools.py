@@ -27,7 +27,8 @@ def offloaded(conversation: Conversation | Callable[[], Conversation], *, name: 
     """
 
     def decorate(tool: Callable[..., Any], /) -> Callable[..., Any]:
-        signature, tool_name = _signature(tool), name or getattr(tool, "__name__", "tool")
+        signature = _signature(tool)
+        tool_name = name or getattr(tool, "__name__", "tool")
 
         def show(output: object, /, *args: Any, **kwargs: Any) -> str:
             current = conversation() if callable(conversation) else conversation
@@ -60,9 +61,14 @@ def _from_the_model(call: inspect.BoundArguments) -> dict[str, Any]:
     """The arguments by name, without such objects as `self` or a framework's context, which a header must not quote."""
     named: dict[str, Any] = {}
     for name, value in call.arguments.items():
-        named |= value if call.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value}
-    return {
-        name: fspath(value) if isinstance(value, PathLike) else value
-        for name, value in named.items()
-        if isinstance(value, str | int | float | list | tuple | Mapping | PathLike)
-    }
+        if call.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
+            named.update(value)
+        else:
+            named[name] = value
+    quotable: dict[str, Any] = {}
+    for name, value in named.items():
+        if isinstance(value, PathLike):
+            quotable[name] = fspath(value)
+        elif isinstance(value, str | int | float | list | tuple | Mapping):
+            quotable[name] = value
+    return quotable

@@ -30,6 +30,7 @@ from stubble.integrations.intercept.interceptor import (
     header,
 )
 from stubble.integrations.intercept.tap import awatch, watch
+from stubble.integrations.pool import own_tools
 from stubble.report import Report
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
@@ -76,10 +77,10 @@ class StubbleMiddleware(Interceptor, Middleware):
 
     def catalog_tools(self) -> list[CatalogTool]:
         """The tools that the catalog adds, for `tool_runner`, which warns of a call to any that it does not know."""
-        return [CatalogTool(tool) for tool in self.catalog.own_tools()] if self.catalog else []
+        return [CatalogTool(tool) for tool in own_tools(self.catalog)]
 
     def async_catalog_tools(self) -> list[AsyncCatalogTool]:
-        return [AsyncCatalogTool(tool) for tool in self.catalog.own_tools()] if self.catalog else []
+        return [AsyncCatalogTool(tool) for tool in own_tools(self.catalog)]
 
     def handle(self, request: APIRequest, call_next: CallNext) -> APIResponse[Any]:
         if not _asks_for_a_reply(request):
@@ -149,5 +150,6 @@ def _asks_for_a_reply(request: APIRequest) -> bool:
 
 
 def _unnamed(request: APIRequest) -> APIRequest:
-    is_named = header(request.headers, NAME_HEADER) is not None
-    return request.copy(headers={**request.headers, NAME_HEADER: omit}) if is_named else request
+    if header(request.headers, NAME_HEADER) is None:
+        return request
+    return request.copy(headers={**request.headers, NAME_HEADER: omit})

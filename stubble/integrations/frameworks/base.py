@@ -8,7 +8,6 @@ from stubble.catalog.catalog import Catalog
 from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import ConfigError
-from stubble.formats.plain import Json
 from stubble.integrations.pool import OnReport, Pool
 from stubble.summarizers import AnthropicCompaction, Summarize
 
@@ -36,7 +35,3 @@ class FrameworkIntegration:
     def conversation(self, conversation_id: str) -> Conversation:
         """For its log, and to read its outputs."""
         return self._pool.conversation(conversation_id)
-
-    def _catalog_definitions(self) -> list[Json]:
-        """A framework refuses a call to a tool that it does not know, so it is given those that a catalog adds."""
-        return self._pool.catalog.own_tools() if self._pool.catalog else []

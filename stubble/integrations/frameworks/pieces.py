@@ -5,7 +5,7 @@ because that format has a block for everything that stubble acts on. Each block 
 outcome finds its way back to the framework's own object, so no field has to survive a translation.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, takewhile
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -84,27 +84,49 @@ def prepare(conversation: Conversation, pieces: Sequence[Piece[Source]], target:
     messages = [{"role": role, "content": [block for _, block in run]} for role, run in runs]
     request: Json = {"model": target.model, "max_tokens": target.max_tokens, "tools": target.tools, "system": system}
     is_claude = model_facts(target.model, conversation.config.models).family == "claude"
-    # Models other than Claude cache the end of the prompt unasked, which this format spells as a top-level marker.
-    settings = {"thinking": None, **target.anthropic} if target.anthropic is not None else {}
-    settings = settings or ({} if is_claude else {"cache_control": {"type": "ephemeral"}})
+    settings: Json = {}
+    if target.anthropic is not None:
+        settings = {"thinking": None, **target.anthropic}
+    elif not is_claude:
+        # Other models cache the end of the prompt unasked, which this format spells as a top-level marker.
+        settings = {"cache_control": {"type": "ephemeral"}}
     request |= {"messages": messages, "extra_body": settings}
     envelope = format_named("anthropic").envelope(request)
     if target.anthropic is None:
-        # Only Anthropic's API can be asked to drop Claude's invalid thinking. Other models drop theirs by themselves.
-        envelope = replace(envelope, thinking="unavailable" if is_claude else "caller-drops", takes_server_edits=False)
+        envelope = replace(envelope, takes_server_edits=False)
+        if is_claude:  # Only Anthropic's API can be asked to drop Claude's invalid thinking.
+            envelope = replace(envelope, thinking="unavailable")
+        else:  # Other models drop theirs by themselves.
+            envelope = replace(envelope, thinking="caller-drops")
     if target.server_history:
         envelope = replace(envelope, server_history=True, takes_server_edits=False)
     prepared = conversation.prepare(request, envelope=envelope)
     sent = prepared.request
+    betas = []
+    if "extra_headers" in sent:
+        betas = sent["extra_headers"][BETA_HEADER].split(",")
     own_markers = (marker for marker in prepared.report.markers if marker.reason != "caller")
     return Outcome(
         prepared,
         shown=list(_shown([{"role": "system", "content": sent["system"]}, *sent["messages"]], pieces)),
         tools_marker=next((marker.ttl for marker in own_markers if marker.section == "tools"), None),
-        betas=sent["extra_headers"][BETA_HEADER].split(",") if "extra_headers" in sent else [],
+        betas=betas,
         body={name: value for name, value in sent["extra_body"].items() if value != settings.get(name)},
         withheld=withheld_tools(request, sent),
     )
+
+
+def by_message(shown: Iterable[Shown[Source]], number_of: Callable[[Source], int]) -> list[list[Shown[Source]]]:
+    """The pieces of each message that stays. A message of stubble's own is always one piece."""
+    messages: list[list[Shown[Source]]] = []
+    last: Source | None = None
+    for each in shown:
+        if each.source and last and number_of(each.source) == number_of(last):
+            messages[-1].append(each)
+        else:
+            messages.append([each])
+        last = each.source
+    return messages
 
 
 def withheld_tools(request: Json, sent: Json) -> frozenset[str]:
@@ -156,13 +178,14 @@ def _shown(messages: Sequence[Json], pieces: Sequence[Piece[Source]]) -> Iterato
                 piece = pieces[block[_NUMBER]]
                 shown, was_marked = _compared(piece, block), "cache_control" in piece.block
                 if block["type"] == "tool_use":
-                    shown.tool = renamed[block["id"]] = block["name"] if block["name"] != piece.block["name"] else None
+                    renamed[block["id"]] = shown.tool
                 elif block["type"] == "tool_result":
                     shown.tool = renamed.get(block["tool_use_id"])
             else:
                 shown, was_marked = Shown(None, message["role"], block["text"]), False
             # Frameworks drop a marker that is set on a reply, so it goes on the input ahead of that.
-            last_input = last_input if shown.role == "assistant" else shown
+            if shown.role != "assistant":
+                last_input = shown
             if last_input and not was_marked and "cache_control" in block:
                 last_input.marker = last_input.marker or block["cache_control"].get("ttl", "5m")
             yield shown
@@ -170,6 +193,8 @@ def _shown(messages: Sequence[Json], pieces: Sequence[Piece[Source]]) -> Iterato
 
 def _compared(piece: Piece[Source], block: Json) -> Shown[Source]:
     shown = Shown(piece.source, piece.role)
+    if block["type"] == "tool_use" and block["name"] != piece.block["name"]:
+        shown.tool = block["name"]
     if block["type"] == "tool_use" and block["input"] != piece.block["input"]:
         shown.arguments = block["input"]
     elif block["type"] == "text" and block["text"] != piece.block["text"]:

@@ -22,7 +22,11 @@ def identify(request: Mapping[str, Any], format_name: FormatName, links: Links, 
 
 
 def chosen_id(ids: Sequence[str], links: Links) -> str:
-    return next(filter(links.is_pinned, ids[:-1]), ids[-1])
+    """The newest id, unless an older one has edits to remember."""
+    for older in ids[:-1]:
+        if links.is_pinned(older):
+            return older
+    return ids[-1]
 
 
 def ids_so_far(
@@ -43,7 +47,9 @@ def ids_so_far(
         # A system prompt may hold the time, or anything else that changes from call to call.
         dialogue = (message for message in messages if message.role != "system")
         opening = next(dialogue, Message("user", ()))
-        digests = list(_distinguishing_digests(opening, dialogue)) or [digest(nonce)]
+        digests = list(_distinguishing_digests(opening, dialogue))
+    if not digests:  # The model has yet to reply.
+        digests = [digest(nonce)]
     return [f"{owner}{salt}{digest(*_texts([opening]))}~{each}" for each in digests]
 
 
@@ -57,15 +63,17 @@ def _distinguishing_digests(opening: Message, rest: Iterator[Message]) -> Iterat
     seen, turns = [opening], 0
     for message in rest:
         if call := next((block for block in message.blocks if block.kind == "call"), None):
+            call_id = [call.call_id]
             # A Gemini call may have no id, and then goes by its name. Its thought signature is unique instead.
-            signatures = [dumps(each.opaque) for each in message.extras if each.kind == "thinking"]
-            call_id = [call.call_id, *signatures] if call.call_id == call.tool else [call.call_id]
+            if call.call_id == call.tool:
+                call_id += [dumps(each.opaque) for each in message.extras if each.kind == "thinking"]
             yield digest(*call_id, call.tool, dumps(call.arguments, sort_keys=True))
             return
         seen.append(message)
         if (seen[-2].role, message.role) == ("assistant", "user"):
             yield digest(*_texts(seen))
-            if (turns := turns + 1) == _TURNS_TO_SETTLE:
+            turns += 1
+            if turns == _TURNS_TO_SETTLE:
                 return
 
 

@@ -1,7 +1,6 @@
 """One client's many conversations, and one request's round trip."""
 
 import logging
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Protocol
@@ -38,7 +37,10 @@ def named(conversation_id: str) -> dict[str, str]:
 
 
 def header(headers: Mapping[str, object], name: str) -> str | None:
-    return {key.lower(): value if isinstance(value, str) else None for key, value in headers.items()}.get(name)
+    value = {key.lower(): value for key, value in headers.items()}.get(name)
+    if not isinstance(value, str):  # An SDK may hold a sentinel there, which leaves the header out.
+        return None
+    return value
 
 
 class Outgoing(NamedTuple):
@@ -114,7 +116,7 @@ class InterceptedTrip(RoundTrip[Outgoing]):
             self.links.add(summary, self.conversation.id)
 
 
-class Interceptor(PoolArguments, ABC):
+class Interceptor(PoolArguments):
     """The base class of the integrations that see a provider's real requests."""
 
     def __post_init__(self) -> None:
@@ -134,8 +136,11 @@ class Interceptor(PoolArguments, ABC):
     async def aread_output(self, response: Response, arguments: Any) -> Any:
         return await in_thread(self.read_output, response, arguments)
 
-    @abstractmethod
-    def _format_of(self, response: Response) -> FormatName: ...
+    def _format_of(self, response: Response) -> FormatName:
+        """Tells OpenAI's two formats apart. A host with another format overrides this."""
+        if hasattr(response, "output"):
+            return "openai-responses"
+        return "openai-chat"
 
     def _conversation_for(self, body: Json, format: FormatName, name: str | None, nonce: str) -> Conversation:
         if name is not None:
@@ -152,10 +157,12 @@ class Interceptor(PoolArguments, ABC):
         conversation = self.pool.conversation(chosen_id(ids, self._links))
         # Nothing in a later request names the first. Any first request with the same words was given the same.
         opening = digest(ids[0].partition("~")[0], *catalog.tools)
-        if ids[0].endswith(digest(nonce)):
+        if ids[0].endswith(digest(nonce)):  # This is the first request.
             self._links.add(opening, conversation.id)
+        elif len(ids) == 1:  # The id before this one was the first request's.
+            conversation.adopt(self.pool.conversation(self._links.conversation_id(opening)))
         else:
-            conversation.adopt(self.pool.conversation(ids[-2] if ids[1:] else self._links.conversation_id(opening)))
+            conversation.adopt(self.pool.conversation(ids[-2]))
         return conversation
 
     def _on_report(self, conversation_id: str, report: Report) -> None:

@@ -47,9 +47,10 @@ class Links:
 
     def is_pinned(self, conversation_id: str) -> bool:
         """Asking renews the pin, so that it lasts as long as the conversation is in use."""
-        if pinned := bool(self._get(digest("pin", conversation_id))):
-            self.pin(conversation_id)
-        return pinned
+        if not self._get(digest("pin", conversation_id)):
+            return False
+        self.pin(conversation_id)
+        return True
 
     def _set(self, key: str, conversation_id: str) -> None:
         with self._lock:
@@ -66,16 +67,20 @@ class Links:
             logger.warning("Only this process will know what belongs to conversation %s. %s", conversation_id, error)
 
     def _get(self, key: str) -> str | None:
-        return self._recent.get(key) or self._stored(key, 0) or self._stored(key, 1)
+        return self._recent.get(key) or self._stored(key, periods_ago=0) or self._stored(key, periods_ago=1)
 
     def _stored(self, key: str, periods_ago: int) -> str | None:
         store = self._store(key, periods_ago)
         try:
-            found = store.transact(lambda shelf, epoch: shelf.get(key)) if store.backend.exists() else None
+            if not store.backend.exists():  # A transaction would create it.
+                return None
+            found = store.transact(lambda shelf, epoch: shelf.get(key))
         except StorageError as error:
             logger.warning("A request could not be traced to its conversation. %s", error)
             return None
-        return from_bytes(found) if found else None
+        if not found:
+            return None
+        return from_bytes(found)
 
     def _store(self, key: str, periods_ago: int = 0) -> Store:
         period = int(self._clock() // self._period_seconds) - periods_ago

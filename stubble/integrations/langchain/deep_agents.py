@@ -29,13 +29,17 @@ class DeepAgentsMiddleware(StubbleMiddleware):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> Any:
         call = partial(super().wrap_model_call, handler=handler)
-        return call(request) if self._places_markers(request) else self._caching.wrap_model_call(request, call)
+        if self._places_markers(request):
+            return call(request)
+        return self._caching.wrap_model_call(request, call)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> Any:
         call = partial(super().awrap_model_call, handler=handler)
-        return await (call(request) if self._places_markers(request) else self._caching.awrap_model_call(request, call))
+        if self._places_markers(request):
+            return await call(request)
+        return await self._caching.awrap_model_call(request, call)
 
     def _prepare(self, conversation: Conversation, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], Prepared]:
         """With `memory=`, deepagents adds to the system prompt after this, and puts a five-minute marker on it.
@@ -45,8 +49,10 @@ class DeepAgentsMiddleware(StubbleMiddleware):
         system = request.system_message
         if "memory_contents" not in request.state or (system and "<agent_memory>" in system.text):
             return super()._prepare(conversation, request)
-        stand_in: Any = {"type": "text", "text": "memory", "cache_control": control("5m")}
-        marked = SystemMessage(content_blocks=[*(system.content_blocks if system else ()), stand_in])
+        blocks: list[Any] = [{"type": "text", "text": "memory", "cache_control": control("5m")}]
+        if system:
+            blocks = [*system.content_blocks, *blocks]
+        marked = SystemMessage(content_blocks=blocks)
         outgoing, prepared = super()._prepare(conversation, request.override(system_message=marked))
         return outgoing.override(system_message=system), prepared
 

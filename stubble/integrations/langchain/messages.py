@@ -1,7 +1,6 @@
 """LangChain's messages as pieces that stubble can read, and the outcome as copies of those messages."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
@@ -47,29 +46,45 @@ def pieces_of(messages: Sequence[BaseMessage]) -> Iterator[Piece[Place]]:
 def carried_back(
     messages: Sequence[BaseMessage], shown: Sequence[Shown[Place]], style: MarkerStyle | None
 ) -> Iterator[BaseMessage]:
-    for number, run in groupby(shown, key=lambda each: each.source.message if each.source else -id(each)):
-        first, *_ = kept = list(run)
-        if not first.source:
-            message: BaseMessage = (AIMessage if first.role == "assistant" else HumanMessage)(first.text)
-        elif isinstance(message := messages[number], AIMessage):
-            message = _reply(message, {each.source[1:]: each for each in kept if each.source})
-        elif not isinstance(message, ToolMessage):
-            message = _with_texts(message, {each.source.item: each.text for each in kept if each.source and each.text})
-        elif first.text is not None:
-            message = message.model_copy(update={"content": _replaced(message, first.text, first.keeps_images)})
-        if first.tool and isinstance(message, ToolMessage):
-            message = message.model_copy(update={"name": first.tool})
+    for kept in pieces.by_message(shown, lambda place: place.message):
+        first = kept[0]
+        if first.source:
+            message = _changed(messages[first.source.message], kept)
+        elif first.role == "assistant":
+            message = AIMessage(first.text)
+        else:
+            message = HumanMessage(first.text)
         ttl = next((each.marker for each in kept if each.marker), None)
-        yield _marked(message, style(ttl)) if ttl and style else message
+        if ttl and style:
+            message = _marked(message, style(ttl))
+        yield message
+
+
+def _changed(message: BaseMessage, kept: Sequence[Shown[Place]]) -> BaseMessage:
+    if isinstance(message, AIMessage):
+        return _reply(message, {(each.source.field, each.source.item): each for each in kept if each.source})
+    if not isinstance(message, ToolMessage):
+        return _with_texts(message, {each.source.item: each.text for each in kept if each.source and each.text})
+    result = kept[0]
+    if result.text is not None:
+        message = message.model_copy(update={"content": _replaced(message, result.text, result.keeps_images)})
+    if result.tool:
+        message = message.model_copy(update={"name": result.tool})
+    return message
 
 
 def _role(message: BaseMessage) -> Role:
-    return "assistant" if isinstance(message, AIMessage) else "system" if isinstance(message, SystemMessage) else "user"
+    if isinstance(message, AIMessage):
+        return "assistant"
+    if isinstance(message, SystemMessage):
+        return "system"
+    return "user"
 
 
 def _content(message: BaseMessage) -> list[Json]:
-    blocks = [message.content] if isinstance(message.content, str) else message.content
-    return [pieces.text(block) if isinstance(block, str) else block for block in blocks]
+    if isinstance(message.content, str):
+        return [pieces.text(message.content)]
+    return [pieces.text(block) if isinstance(block, str) else block for block in message.content]
 
 
 def _blocks(message: BaseMessage) -> Iterator[tuple[str, int, Json]]:
@@ -78,7 +93,9 @@ def _blocks(message: BaseMessage) -> Iterator[tuple[str, int, Json]]:
         result = pieces.result(message.tool_call_id, list(map(_result_part, content)), failed=message.status == "error")
         yield "content", 0, result | _callers_marker(content)
         return
-    calls = message.tool_calls if isinstance(message, AIMessage) else []
+    calls = []
+    if isinstance(message, AIMessage):
+        calls = message.tool_calls
     for field in _THINKING_FIELDS:
         for item, block in enumerate(message.additional_kwargs.get(field) or ()):
             yield field, item, _thinking(block)
@@ -116,7 +133,9 @@ def _result_part(block: Json) -> Json:
 
 def _text_of(block: Json) -> str | None:
     text = block.get(_TEXT_FIELD.get(block.get("type", ""), ""))
-    return text if isinstance(text, str) else None
+    if isinstance(text, str):
+        return text
+    return None
 
 
 def _image_of(block: Json) -> str | None:
@@ -124,13 +143,17 @@ def _image_of(block: Json) -> str | None:
         case {"type": "image_url", "image_url": {"url": url}}:
             return inline_image(url)
         case {"type": "image", "mime_type": kind, "base64": data} | {"source": {"media_type": kind, "data": data}}:
-            return f"data:{kind};base64,{data}" if block.get("type") == "image" else None
+            if block.get("type") == "image":  # A document has such a source too.
+                return f"data:{kind};base64,{data}"
     return None
 
 
 def _callers_marker(blocks: Sequence[Json]) -> Json:
-    holders = (holder for block in blocks for holder in (block, block.get("extras") or {}))
-    return next(({"cache_control": each["cache_control"]} for each in holders if each.get("cache_control")), {})
+    for block in blocks:
+        for holder in (block, block.get("extras") or {}):
+            if holder.get("cache_control"):
+                return {"cache_control": holder["cache_control"]}
+    return {}
 
 
 def _is_echo(block: Json, call_id: str | None) -> bool:
@@ -148,24 +171,32 @@ def _reply(message: AIMessage, kept: dict[tuple[str, int], Shown[Place]]) -> AIM
     staying = [b for item, b in enumerate(content) if ("content", item) in kept or b.get("type") not in _THINKING]
     calls = list(message.tool_calls)
     for item, call in enumerate(message.tool_calls):
-        if (arguments := kept["tool_calls", item].arguments) is not None:
-            name = kept["tool_calls", item].tool or call["name"]
-            calls[item] = {**call, "name": name, "args": arguments}
-            staying = [
-                b | {"name": name} | _ECHOES[b["type"]](arguments) if _is_echo(b, call["id"]) else b for b in staying
-            ]
-            update["tool_calls"] = calls
+        shown = kept["tool_calls", item]
+        if shown.arguments is None:
+            continue
+        name = shown.tool or call["name"]
+        calls[item] = {**call, "name": name, "args": shown.arguments}
+        update["tool_calls"] = calls
+        for index, block in enumerate(staying):
+            if _is_echo(block, call["id"]):
+                staying[index] = block | {"name": name} | _ECHOES[block["type"]](shown.arguments)
     if staying != content:
         update["content"] = staying
-    return message.model_copy(update=update) if update else message
+    if not update:
+        return message
+    return message.model_copy(update=update)
 
 
 def _with_texts(message: BaseMessage, texts: dict[int, str]) -> BaseMessage:
     """A user's message changes only where it holds an observation. `texts` is keyed by the block's index."""
     if not texts:
         return message
-    content = [b | {"text": texts[item]} if item in texts else b for item, b in enumerate(_content(message))]
-    return message.model_copy(update={"content": texts[0] if isinstance(message.content, str) else content})
+    if isinstance(message.content, str):
+        return message.model_copy(update={"content": texts[0]})
+    content = _content(message)
+    for item, text in texts.items():
+        content[item] = content[item] | {"text": text}
+    return message.model_copy(update={"content": content})
 
 
 def _replaced(message: BaseMessage, text: str, keeps_images: bool) -> str | list[Json]:

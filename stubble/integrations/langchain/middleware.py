@@ -21,6 +21,7 @@ from stubble.integrations.frameworks import pieces
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.langchain.messages import carried_back, pieces_of
 from stubble.integrations.langchain.models import marker_style, target_of, with_additions
+from stubble.integrations.pool import own_tools
 from stubble.integrations.round_trip import RoundTrip
 from stubble.report import Prepared
 from stubble.summarizers import summarizing
@@ -45,10 +46,12 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
     def tools(self) -> Sequence[BaseTool]:  # type: ignore[override]
         def read(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str | list[dict[str, Any]]:
             text, urls = self._conversation_of(runtime.state["messages"], runtime.execution_info).read_page(arguments)
+            if not urls:
+                return text
             images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
-            return [{"type": "text", "text": text}, *images] if images else text
+            return [{"type": "text", "text": text}, *images]
 
-        own = [_tool(definition, lambda **_: PLACEHOLDER) for definition in self._catalog_definitions()]
+        own = [_tool(definition, lambda **_: PLACEHOLDER) for definition in own_tools(self._pool.catalog)]
         return [_tool(tool_definition(), read), *own]
 
     def wrap_model_call(
@@ -82,24 +85,36 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
         return replace(response, result=conversation.ordinary_calls(response.result))
 
     def _conversation_of(self, messages: Sequence[BaseMessage], execution: ExecutionInfo | None) -> Conversation:
-        thread = execution.thread_id if execution else None
-        is_nested = execution and "|" in execution.checkpoint_ns
-        if thread and not is_nested:
-            return self.conversation(str(thread))
-        # A sub-agent inherits its parent's thread. The first reply's id is unique, and stays with the history.
-        replies = (message for message in messages if isinstance(message, AIMessage) and message.response_metadata)
-        first = next(replies, messages[0] if messages else None)
-        return self.conversation(f"{thread or 'langchain'}/{first.id if first else ''}")
+        thread = "langchain"
+        if execution and execution.thread_id:
+            thread = str(execution.thread_id)
+            if "|" not in execution.checkpoint_ns:  # A nested agent only inherits its parent's thread.
+                return self.conversation(thread)
+        return self.conversation(f"{thread}/{_first_id(messages)}")
 
     def _prepare(self, conversation: Conversation, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], Prepared]:
-        system = [request.system_message] if request.system_message else []
-        messages = [*system, *request.messages]
+        messages: list[BaseMessage] = list(request.messages)
+        if request.system_message:
+            messages.insert(0, request.system_message)
         outcome = pieces.prepare(conversation, list(pieces_of(messages)), target_of(request))
         if conversation.mode != "on" and not conversation.catalog:
             return request, outcome.prepared
         shown: list[Any] = list(carried_back(messages, outcome.shown, marker_style(request, conversation.config)))
-        outgoing = request.override(system_message=shown[0] if system else None, messages=shown[len(system) :])
+        if request.system_message:
+            outgoing = request.override(system_message=shown[0], messages=shown[1:])
+        else:
+            outgoing = request.override(system_message=None, messages=shown)
         return with_additions(outgoing, outcome), outcome.prepared
+
+
+def _first_id(messages: Sequence[BaseMessage]) -> str | None:
+    """The first reply's id is unique, and stays with the history. Until there is one, the first message's will do."""
+    for message in messages:
+        if isinstance(message, AIMessage) and message.response_metadata:
+            return message.id
+    if messages:
+        return messages[0].id
+    return ""
 
 
 def _tool(definition: Json, function: Callable[..., object]) -> BaseTool:
@@ -112,8 +127,9 @@ def _observe(conversation: Conversation, response: ModelResponse[Any], prepared:
     if reply is None or not (usage := reply.usage_metadata):
         return
     tokens, cache = usage["input_tokens"], usage.get("input_token_details", {})
-    # A server tool reads the prompt again, and the total is then not the prompt's size.
-    size = 0 if any(block["type"] == "server_tool_call" for block in reply.content_blocks) else tokens
+    size = tokens
+    if any(block["type"] == "server_tool_call" for block in reply.content_blocks):
+        size = 0  # A server tool reads the prompt again, and the total is then not the prompt's size.
     counted = Usage(
         size, tokens, cache.get("cache_read") or 0, cache.get("cache_creation") or 0, usage["output_tokens"]
     )

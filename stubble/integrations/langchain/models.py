@@ -23,11 +23,14 @@ _IMPLIED_THINKING = {"type": "adaptive", "display": "summarized"}
 
 def target_of(request: ModelRequest[Any]) -> Target:
     held = ("use_previous_response_id", "previous_response_id", "conversation")
+    anthropic = None
+    if _package(request) == "anthropic":
+        anthropic = _anthropic_settings(request)
     return Target(
         model=_model_name(request),
         tools=[_tool(tool, number) for number, tool in enumerate(request.tools)],
         max_tokens=_setting(request, "max_tokens"),
-        anthropic=_anthropic_settings(request) if _package(request) == "anthropic" else None,
+        anthropic=anthropic,
         server_history=any(_setting(request, name) for name in held),
     )
 
@@ -44,8 +47,7 @@ def marker_style(request: ModelRequest[Any], config: Config) -> MarkerStyle | No
 
 def with_additions(request: ModelRequest[Any], outcome: Outcome[Any]) -> ModelRequest[Any]:
     settings = dict(request.model_settings)
-    named = ((tool, tool.name if isinstance(tool, BaseTool) else _tool(tool, 0)["name"]) for tool in request.tools)
-    tools = [tool for tool, name in named if name not in outcome.withheld]
+    tools = [tool for tool in request.tools if _name(tool) not in outcome.withheld]
     if outcome.body:
         # The model's own `thinking` would win over a plain setting.
         settings["extra_body"] = (_setting(request, "extra_body") or {}) | outcome.body
@@ -60,11 +62,21 @@ def with_additions(request: ModelRequest[Any], outcome: Outcome[Any]) -> ModelRe
     return request.override(model_settings=settings, tools=tools)
 
 
+def _name(tool: BaseTool | Json) -> Any:
+    if isinstance(tool, BaseTool):
+        return tool.name
+    return _tool(tool, 0)["name"]
+
+
 def _marked(tool: BaseTool | Json, marker: Json) -> BaseTool | Json:
-    fields = tool.extras or {} if isinstance(tool, BaseTool) else tool
-    if fields.get("defer_loading"):
-        return tool
-    return tool.model_copy(update={"extras": fields | marker}) if isinstance(tool, BaseTool) else fields | marker
+    """A deferred tool is not in the prompt, so it takes no marker."""
+    if isinstance(tool, BaseTool):
+        extras = tool.extras or {}
+        if not extras.get("defer_loading"):
+            return tool.model_copy(update={"extras": extras | marker})
+    elif not tool.get("defer_loading"):
+        return tool | marker
+    return tool
 
 
 def _betas_in(headers: Json) -> list[str]:
@@ -74,8 +86,12 @@ def _betas_in(headers: Json) -> list[str]:
 
 def _package(request: ModelRequest[Any]) -> str:
     """Empty for a configurable model, whose provider is chosen only when it is called."""
-    model = request.model.bound if isinstance(request.model, RunnableBinding) else request.model
-    return model.get_lc_namespace()[-1] if isinstance(model, BaseChatModel) else ""
+    model: object = request.model
+    if isinstance(model, RunnableBinding):
+        model = model.bound
+    if not isinstance(model, BaseChatModel):
+        return ""
+    return model.get_lc_namespace()[-1]
 
 
 def _model_name(request: ModelRequest[Any]) -> str:
@@ -90,9 +106,11 @@ def _setting(request: ModelRequest[Any], name: str) -> Any:
 
 
 def _anthropic_settings(request: ModelRequest[Any]) -> Json:
-    implied = _IMPLIED_THINKING if _setting(request, "reasoning_effort") else None
+    thinking = getattr(request.model, "thinking", None) or _setting(request, "thinking") or None
+    if thinking is None and _setting(request, "reasoning_effort"):
+        thinking = _IMPLIED_THINKING
     return {
-        "thinking": getattr(request.model, "thinking", None) or _setting(request, "thinking") or implied,
+        "thinking": thinking,
         "cache_control": _setting(request, "cache_control"),
         "context_management": _setting(request, "context_management"),
         **(_setting(request, "extra_body") or {}),
@@ -102,5 +120,7 @@ def _anthropic_settings(request: ModelRequest[Any]) -> Json:
 def _tool(tool: BaseTool | Json, number: int) -> Json:
     if not isinstance(tool, BaseTool):
         return {"name": tool.get("function", {}).get("name") or f"tool {number}", **tool}
-    schema = convert_to_openai_tool(tool)["function"].get("parameters") if tool.args_schema else None
+    schema = None
+    if tool.args_schema:
+        schema = convert_to_openai_tool(tool)["function"].get("parameters")
     return pieces.tool(tool.name, tool.description, schema) | (tool.extras or {})

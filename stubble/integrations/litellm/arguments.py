@@ -1,7 +1,7 @@
 """Finds the request among the keyword arguments of a LiteLLM call, and writes the prepared request back."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from cachestake import unmarked
 from stubble.errors import reading
@@ -59,8 +59,9 @@ def with_request(arguments: Json, outgoing: Outgoing) -> Json:
         changes["extra_headers"] = headers
     # The proxy server keeps its client's betas apart, and lets them replace any others.
     if (betas := headers.get(BETA_HEADER)) and (scoped := arguments.get("provider_specific_header")):
-        entries = [scoped] if isinstance(scoped, dict) else scoped
-        changes["provider_specific_header"] = [with_betas(entry, betas.split(",")) for entry in entries]
+        if isinstance(scoped, dict):
+            scoped = [scoped]
+        changes["provider_specific_header"] = [with_betas(entry, betas.split(",")) for entry in scoped]
     return arguments | changes
 
 
@@ -70,11 +71,19 @@ def _with_marker_on_message(message: Any) -> Any:
     if not is_result or not isinstance(parts := message["content"], list):
         return message
     marker = next((part["cache_control"] for part in parts if "cache_control" in part), None)
-    return message | {"content": unmarked(message)["content"], "cache_control": marker} if marker else message
+    if not marker:
+        return message
+    return message | {"content": unmarked(message)["content"], "cache_control": marker}
 
 
 def _provider(arguments: Json) -> str:
-    """Without a prefix, LiteLLM sends Claude and GPT models to their makers. No other name matters here."""
-    prefix, slash, _ = arguments["model"].partition("/")
-    maker = "anthropic" if prefix.startswith("claude") else "openai"
-    return arguments.get("custom_llm_provider") or (prefix if slash else maker)
+    model: str = arguments["model"]
+    prefix, slash, _ = model.partition("/")
+    if provider := arguments.get("custom_llm_provider"):
+        return cast(str, provider)
+    if slash:
+        return prefix
+    # Without a prefix, LiteLLM sends Claude and GPT models to their makers. No other name matters here.
+    if prefix.startswith("claude"):
+        return "anthropic"
+    return "openai"

@@ -22,7 +22,7 @@ from offload import tool_definition
 from stubble.errors import ConfigError, ContextOverflow, InvalidRequest
 from stubble.formats import FormatName, format_named
 from stubble.formats.plain import Json, plain
-from stubble.integrations.intercept.interceptor import InterceptedTrip, Interceptor, Outgoing, Response
+from stubble.integrations.intercept.interceptor import InterceptedTrip, Interceptor, Outgoing
 from stubble.integrations.litellm.arguments import envelope_of, request_in, unnamed, with_request
 from stubble.report import Prepared
 from stubble.summarizers import summarizing
@@ -75,8 +75,11 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
         litellm.callbacks.append(self)
         for name, format in _SDK_FORMATS.items():
             function = self._replaced[name] = getattr(litellm, name)
-            wrap = self._wrap_async if inspect.iscoroutinefunction(function) else self._wrap
-            setattr(litellm, name, wraps(function)(wrap(function, format)))
+            if inspect.iscoroutinefunction(function):
+                wrapper = self._wrap_async(function, format)
+            else:
+                wrapper = self._wrap(function, format)
+            setattr(litellm, name, wraps(function)(wrapper))
 
     def uninstall(self) -> None:
         litellm.logging_callback_manager.remove_callback_from_all_lists(self)
@@ -89,9 +92,10 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
 
     async def async_pre_call_deployment_hook(self, kwargs: Json, call_type: Any) -> Json | None:
         format, log = _format_called(call_type), kwargs["litellm_logging_obj"]
+        if format is None or _passes_through(kwargs):
+            return None
         earlier = self._trips.get(log.litellm_call_id)
-        # The same call in another format is LiteLLM's translation of a request that is already prepared.
-        if format is None or _passes_through(kwargs) or (earlier and earlier.format != format):
+        if earlier and earlier.format != format:  # This is LiteLLM's translation of a request that is already prepared.
             return None
         arguments, name = unnamed({"model": log.model, **kwargs})
         try:
@@ -180,14 +184,15 @@ class StubbleCallback(Interceptor, CustomLogger):  # type: ignore[misc]
 
     def _trip_of(self, arguments: Json, format: FormatName | None) -> _Trip | None:
         trip = self._trips.get(getattr(arguments.get("litellm_logging_obj"), "litellm_call_id", ""))
-        return trip if trip and trip.format == format else None
-
-    def _format_of(self, response: Response) -> FormatName:
-        return "openai-responses" if hasattr(response, "output") else "openai-chat"
+        if trip and trip.format == format:
+            return trip
+        return None
 
 
 def _format_called(call_type: Any) -> FormatName | None:
-    return _FORMATS.get(call_type.value) if call_type else None
+    if not call_type:
+        return None
+    return _FORMATS.get(call_type.value)
 
 
 def _passes_through(keywords: Json) -> bool:

@@ -42,7 +42,8 @@ def admit(request: Request, allowed_hosts: Collection[str]) -> None:
 async def read_body(request: Request) -> bytes:
     chunks, size = [], 0
     async for chunk in request.stream():
-        check_size(size := size + len(chunk))
+        size += len(chunk)
+        check_size(size)
         chunks.append(chunk)
     return b"".join(chunks)
 

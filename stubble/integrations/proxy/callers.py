@@ -29,12 +29,7 @@ def caller_of(headers: Mapping[str, str], body: Json) -> Caller:
     if name := headers.get(NAME_HEADER):
         return Caller(name)
     if session := headers.get("x-claude-code-session-id"):
-        kind = headers.get("x-claude-code-request-class")
-        is_aside = kind in ("auxiliary", "compaction") if kind else has_no_tools and len(body["messages"]) == 1
-        if agent := headers.get("x-claude-code-agent-id"):
-            parent = headers.get("x-claude-code-parent-agent-id")
-            return Caller(f"{session}/{agent}", f"{session}/{parent}" if parent else session, is_aside)
-        return Caller(session, None, is_aside)
+        return _claude_code_caller(session, headers, body)
     if thread := headers.get("thread-id"):
         turn = _fields(headers.get("x-codex-turn-metadata"))
         is_aside = turn.get("request_kind") in ("compaction", "prewarm") or turn.get("thread_source") == "thread_title"
@@ -44,10 +39,25 @@ def caller_of(headers: Mapping[str, str], body: Json) -> Caller:
     return Caller(is_aside=has_no_tools and headers.get("user-agent", "").startswith("GeminiCLI"))
 
 
+def _claude_code_caller(session: str, headers: Mapping[str, str], body: Json) -> Caller:
+    if kind := headers.get("x-claude-code-request-class"):
+        is_aside = kind in ("auxiliary", "compaction")
+    else:  # It labels its requests only if it is told to.
+        is_aside = not body.get("tools") and len(body["messages"]) == 1
+    agent = headers.get("x-claude-code-agent-id")
+    if not agent:
+        return Caller(session, None, is_aside)
+    if parent := headers.get("x-claude-code-parent-agent-id"):  # One sub-agent started another.
+        return Caller(f"{session}/{agent}", f"{session}/{parent}", is_aside)
+    return Caller(f"{session}/{agent}", session, is_aside)
+
+
 def owner_of(headers: Mapping[str, str], query: Mapping[str, str], body: Json) -> str:
     """A prefix for conversation ids that keeps users apart. It is a one-way hash, and empty if there is no key."""
     keys = [*(headers.get(name) for name in _KEY_HEADERS), query.get("key"), _bearer(headers, body)]
-    return hashlib.sha256(json.dumps(keys).encode()).hexdigest()[:_OWNER_CHARS] + "/" if any(keys) else ""
+    if not any(keys):
+        return ""
+    return hashlib.sha256(json.dumps(keys).encode()).hexdigest()[:_OWNER_CHARS] + "/"
 
 
 def _bearer(headers: Mapping[str, str], body: Json) -> object:
@@ -55,10 +65,13 @@ def _bearer(headers: Mapping[str, str], body: Json) -> object:
     token = headers.get("authorization", "").rpartition(" ")[2]
     if token.startswith("sk-ant-oat") or "oauth-" in headers.get("anthropic-beta", ""):
         metadata = body.get("metadata")
-        user = _fields(metadata.get("user_id")) if isinstance(metadata, dict) else {}
-        return ["Claude login", user.get("account_uuid")]
+        if not isinstance(metadata, dict):
+            metadata = {}
+        return ["Claude login", _fields(metadata.get("user_id")).get("account_uuid")]
     claims, account = _jwt_claims(token), headers.get("chatgpt-account-id")
-    return [account, claims.get("iss"), claims.get("sub")] if account or claims.get("sub") else token
+    if account or claims.get("sub"):  # A ChatGPT login, or any other JWT.
+        return [account, claims.get("iss"), claims.get("sub")]
+    return token
 
 
 def _jwt_claims(token: str) -> Json:
@@ -71,4 +84,6 @@ def _jwt_claims(token: str) -> Json:
 
 
 def _fields(text: object) -> Json:
-    return next(iter(json_objects(text)), {}) if isinstance(text, str) else {}
+    if not isinstance(text, str):
+        return {}
+    return next(iter(json_objects(text)), {})

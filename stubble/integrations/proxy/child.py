@@ -40,7 +40,9 @@ def wait(child: subprocess.Popen[bytes]) -> int:
             os.kill(os.getpid(), signal.SIGTSTP)
             os.kill(child.pid, signal.SIGCONT)
         child.returncode = os.waitstatus_to_exitcode(status)
-    return child.returncode if child.returncode >= 0 else _KILLED - child.returncode
+    if child.returncode < 0:  # A signal ended it, and this is that signal's number, negated.
+        return _KILLED + abs(child.returncode)
+    return child.returncode
 
 
 def _is_in_the_foreground() -> bool:

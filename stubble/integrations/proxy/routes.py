@@ -40,8 +40,10 @@ _ROUTES = {
 
 def route_of(method: str, path: str) -> Route | None:
     """Returns None for a request that holds no prompt."""
+    if method != "POST":
+        return None
     for pattern, route in _ROUTES.items():
-        if method == "POST" and (match := re.search(pattern, path)):
+        if match := re.search(pattern, path):
             return replace(route, model=match.groupdict().get("model"))
     return None
 
@@ -93,9 +95,13 @@ def own_provider(path: str, headers: Mapping[str, str]) -> Upstream | None:
     if "x-goog-api-key" in headers or re.match(r"(/upload)?/v1(beta|alpha)/|/v1/models/[^/]+:[a-z]+[A-Z]", path):
         return GEMINI
     is_openai = path.startswith(("/v1/chat/", "/v1/responses")) or "openai" in headers.get("user-agent", "").lower()
-    return openai_backend(path, headers) if is_openai or "chatgpt-account-id" in headers else None
+    if is_openai or "chatgpt-account-id" in headers:
+        return openai_backend(path, headers)
+    return None
 
 
 def openai_backend(path: str, headers: Mapping[str, str]) -> Upstream:
     """A ChatGPT login is served by another backend than an API key is."""
-    return CHATGPT if "chatgpt-account-id" in headers else OPENAI
+    if "chatgpt-account-id" in headers:
+        return CHATGPT
+    return OPENAI

@@ -29,6 +29,7 @@ from stubble.formats.plain import Json
 from stubble.integrations.frameworks import pieces
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.frameworks.pieces import Outcome, Target
+from stubble.integrations.pool import own_tools
 from stubble.integrations.pydantic_ai.messages import carried_back, pieces_of
 from stubble.models import model_facts
 from stubble.summarizers import summarizing
@@ -51,9 +52,11 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
     def get_toolset(self) -> FunctionToolset[Any]:
         async def read(ctx: RunContext[Any], /, **arguments: Any) -> str | list[str | BinaryContent]:
             text, images = await in_thread(lambda: self._conversation_of(ctx).read_page(arguments))
-            return [text, *map(BinaryContent.from_data_uri, images)] if images else text
+            if not images:
+                return text
+            return [text, *map(BinaryContent.from_data_uri, images)]
 
-        own = [_tool(definition, lambda ctx, /, **_: PLACEHOLDER) for definition in self._catalog_definitions()]
+        own = [_tool(definition, lambda ctx, /, **_: PLACEHOLDER) for definition in own_tools(self._pool.catalog)]
         return FunctionToolset([_tool(tool_definition(), read), *own], id="stubble")
 
     async def prepare_model_request(
@@ -69,13 +72,19 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
         if not summarizing.get():
             await in_thread(lambda: self._conversation_of(ctx).observe(_observed(response)))
         catalog = self._pool.catalog
-        return replace(response, parts=[_ordinary(part, catalog) for part in response.parts]) if catalog else response
+        if not catalog:
+            return response
+        return replace(response, parts=[_ordinary(part, catalog) for part in response.parts])
 
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
     ) -> ModelResponse:
-        too_long = not summarizing.get() and await in_thread(lambda: self._conversation_of(ctx).observe_error(error))
-        raise RetryModelRequest() if too_long and request_context.attempt == 1 else error
+        if summarizing.get():
+            raise error
+        should_retry = await in_thread(lambda: self._conversation_of(ctx).observe_error(error))
+        if should_retry and request_context.attempt == 1:
+            raise RetryModelRequest
+        raise error
 
     def _conversation_of(self, ctx: RunContext[Any]) -> Conversation:
         return self.conversation(ctx.conversation_id or "")
@@ -84,11 +93,14 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
         model, parameters = request.model, request.model_request_parameters
         settings: Json = {**(model.settings or {}), **(request.model_settings or {})}
         tools = parameters.declared_tool_defs.values()
+        anthropic = None
+        if model.system == "anthropic":
+            anthropic = _anthropic_settings(settings)
         target = Target(
             model=model.model_name,
             tools=[pieces.tool(tool.name, tool.description, tool.parameters_json_schema) for tool in tools],
             max_tokens=settings.get("max_tokens"),
-            anthropic=_anthropic_settings(settings) if model.system == "anthropic" else None,
+            anthropic=anthropic,
             server_history=any(settings.get(name) for name in _SERVER_HISTORY),
         )
         history = list(pieces_of(parameters.instruction_parts or (), request.messages))
@@ -96,18 +108,21 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
         self._pool.report(conversation.id, outcome.prepared.report)
         if conversation.mode != "on" and not conversation.catalog:
             return request
-        facts = model_facts(model.model_name, conversation.config.models)
-        # A model class that ignores a CachePoint would send the prompt that holds it as an empty message.
-        takes_breakpoints = facts.takes_breakpoints and bool(
-            model.profile.get("openai_supports_prompt_cache_breakpoints")
-        )
-        takes_markers = target.anthropic is not None or takes_breakpoints
-        additions = {} if target.anthropic is None else _anthropic_additions(settings, outcome)
-        offered = [tool for tool in parameters.function_tools if tool.name not in outcome.withheld]
+        additions: Json = {}
+        if anthropic is not None:
+            takes_markers = True
+            additions = _anthropic_additions(settings, outcome)
+        elif model.profile.get("openai_supports_prompt_cache_breakpoints"):
+            takes_markers = model_facts(model.model_name, conversation.config.models).takes_breakpoints
+        else:  # A model class that ignores a CachePoint would send the prompt that holds it as an empty message.
+            takes_markers = False
+        if outcome.withheld:
+            offered = [tool for tool in parameters.function_tools if tool.name not in outcome.withheld]
+            parameters = replace(parameters, function_tools=offered)
         return replace(
             request,
             messages=list(carried_back(request.messages, outcome.shown, takes_markers=takes_markers)),
-            model_request_parameters=replace(parameters, function_tools=offered) if outcome.withheld else parameters,
+            model_request_parameters=parameters,
             model_settings=cast(ModelSettings, {**(request.model_settings or {}), **additions}),
         )
 
@@ -119,17 +134,22 @@ def _tool(definition: Json, function: Callable[..., object]) -> Tool[Any]:
 
 def _ordinary(part: Any, catalog: Catalog) -> Any:
     """A call through `call_tool` becomes a call to the tool itself, so the agent validates and approves it as usual."""
-    call = isinstance(part, ToolCallPart) and catalog.unwrapped(part.tool_name, read_arguments(part.args))
-    return replace(part, tool_name=call[0], args=call[1]) if call else part
+    if isinstance(part, ToolCallPart) and (call := catalog.unwrapped(part.tool_name, read_arguments(part.args))):
+        return replace(part, tool_name=call[0], args=call[1])
+    return part
 
 
 def _anthropic_settings(settings: Json) -> Json:
     caching = settings.get("anthropic_cache") or settings.get("anthropic_cache_messages") or settings.get("cache")
     if isinstance(caching, dict):
         caching = caching.get("messages", True) and caching.get("retention", True)
+    if caching in ("1h", "12h"):  # An hour is the longest that Anthropic offers.
+        caching = {"type": "ephemeral", "ttl": "1h"}
+    elif caching:
+        caching = {"type": "ephemeral", "ttl": "5m"}
     return {
         "thinking": settings.get("anthropic_thinking") or _implied_thinking(settings),
-        "cache_control": caching and {"type": "ephemeral", "ttl": "1h" if caching in ("1h", "12h") else "5m"},
+        "cache_control": caching,
         "context_management": settings.get("anthropic_context_management"),
         **(settings.get("extra_body") or {}),
     }
@@ -139,10 +159,14 @@ def _implied_thinking(settings: Json) -> Json | None:
     """What pydantic-ai makes of the settings that it has for every provider."""
     if settings.get("thinking") is False:
         return {"type": "disabled"}
+    if display := settings.get("anthropic_thinking_display"):
+        return {"type": "adaptive", "display": display}
     summarised = settings.get("thinking_summary", settings.get("thinking"))
-    implied = None if summarised is None else "summarized" if summarised else "omitted"
-    display = settings.get("anthropic_thinking_display") or implied
-    return {"type": "adaptive", "display": display} if display else None
+    if summarised is None:
+        return None
+    if summarised:
+        return {"type": "adaptive", "display": "summarized"}
+    return {"type": "adaptive", "display": "omitted"}
 
 
 def _anthropic_additions(settings: Json, outcome: Outcome[Any]) -> Json:
@@ -162,7 +186,8 @@ def _anthropic_additions(settings: Json, outcome: Outcome[Any]) -> Json:
 
 def _observed(response: ModelResponse) -> Usage:
     usage = response.usage
-    # A server tool reads the prompt again, and the total is then not the prompt's size.
-    size = 0 if any(isinstance(part, NativeToolCallPart) for part in response.parts) else usage.input_tokens
+    size = usage.input_tokens
+    if any(isinstance(part, NativeToolCallPart) for part in response.parts):
+        size = 0  # A server tool reads the prompt again, and the total is then not the prompt's size.
     counted = Usage(size, usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens)
     return with_server_changes(response.provider_details or {}, counted)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
 from typing import Any, NamedTuple, TypeGuard
 
 from pydantic_ai.messages import (
@@ -49,11 +48,13 @@ def pieces_of(instructions: Iterable[InstructionPart], messages: Sequence[ModelM
     for instruction in instructions:
         yield Piece(_INSTRUCTIONS, "system", pieces.text(instruction.content))
     for number, message in enumerate(messages):
-        if not message.parts:
-            yield Piece(Place(number, 0), "assistant" if message.kind == "response" else "user", pieces.text(""))
+        if not message.parts:  # An empty message keeps its place.
+            yield Piece(Place(number, 0), _speaker(message), pieces.text(""))
         for index, part in enumerate(message.parts):
+            role = _speaker(message)
             # A request's other parts record its tools and instructions. As system messages they outlast any cut.
-            role: Role = "assistant" if message.kind == "response" else "user" if isinstance(part, _SAID) else "system"
+            if role == "user" and not isinstance(part, _SAID):
+                role = "system"
             yield Piece(Place(number, index), role, _block(part))
 
 
@@ -61,20 +62,36 @@ def carried_back(
     messages: Sequence[ModelMessage], shown: Sequence[Shown[Place]], *, takes_markers: bool
 ) -> Iterator[ModelMessage]:
     history = (each for each in shown if each.source != _INSTRUCTIONS)
-    for number, run in groupby(history, key=lambda each: each.source.message if each.source else -id(each)):
-        first, *_ = kept = list(run)
-        message: Any = messages[number] if first.source else _own_message(first)
+    for kept in pieces.by_message(history, lambda place: place.message):
+        first = kept[0]
+        message: Any = messages[first.source.message] if first.source else _own_message(first)
+        if not message.parts:
+            yield message
+            continue
         parts: list[Any] = []
-        for each in kept if message.parts else ():
-            parts.append(_changed(message.parts[each.source.part], each) if each.source else message.parts[0])
+        for each in kept:
+            if each.source:
+                parts.append(_changed(message.parts[each.source.part], each))
+            else:
+                parts.append(message.parts[0])
             if takes_markers and each.marker and each.role == "user":
                 parts.append(UserPromptPart([CachePoint(ttl=each.marker)]))
-        yield message if parts == message.parts else replace(message, parts=parts)
+        if parts != message.parts:
+            message = replace(message, parts=parts)
+        yield message
+
+
+def _speaker(message: ModelMessage) -> Role:
+    if message.kind == "response":
+        return "assistant"
+    return "user"
 
 
 def _own_message(shown: Shown[Place]) -> ModelMessage:
     text = shown.text or ""
-    return ModelResponse([TextPart(text)]) if shown.role == "assistant" else ModelRequest([UserPromptPart(text)])
+    if shown.role == "assistant":
+        return ModelResponse([TextPart(text)])
+    return ModelRequest([UserPromptPart(text)])
 
 
 def _block(part: Any) -> Json:
@@ -103,8 +120,13 @@ def _result_parts(part: ToolReturnPart[Any, Any]) -> list[Json]:
     # pydantic-ai reads the content of a typed result, such as that of its tool search, so that keeps its shape.
     if part.tool_kind:
         return [pieces.other({"content": [_item(item) for item in part.content_items()]})]
-    files = [pieces.image(file.data_uri) if _is_image(file) else pieces.other(_item(file)) for file in part.files]
-    return [pieces.text(part.model_response_str(wrap_if_error=False)), *files]
+    blocks = [pieces.text(part.model_response_str(wrap_if_error=False))]
+    for file in part.files:
+        if _is_image(file):
+            blocks.append(pieces.image(file.data_uri))
+        else:
+            blocks.append(pieces.other(_item(file)))
+    return blocks
 
 
 def _is_image(file: object) -> TypeGuard[BinaryContent]:
@@ -123,12 +145,17 @@ def _opaque(part: object) -> Json:
 
 
 def _changed(part: Any, shown: Shown[Place]) -> Any:
-    part = replace(part, tool_name=shown.tool) if shown.tool else part
+    if shown.tool:
+        part = replace(part, tool_name=shown.tool)
     if shown.text is not None and isinstance(part, UserPromptPart):
         return replace(part, content=shown.text)
     if shown.text is not None and not part.tool_kind:
         files = [file for file in part.files if shown.keeps_images or not _is_image(file)]
-        return replace(part, content=[shown.text, *files] if files else shown.text)
+        if files:
+            return replace(part, content=[shown.text, *files])
+        return replace(part, content=shown.text)
     if shown.arguments is not None and not part.tool_kind:
-        return replace(part, args=write_arguments(shown.arguments) if isinstance(part.args, str) else shown.arguments)
+        if isinstance(part.args, str):  # Some models give their arguments as JSON text.
+            return replace(part, args=write_arguments(shown.arguments))
+        return replace(part, args=shown.arguments)
     return part

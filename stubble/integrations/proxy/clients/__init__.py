@@ -22,7 +22,10 @@ def point_at_proxy(launch: Launch) -> None:
 
 def _bypass_http_proxy(environment: dict[str, str]) -> None:
     """A company's HTTP proxy cannot reach this machine's loopback ports. stubble itself still goes through it."""
-    if any(name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY") for name in environment):
-        hosts = environment.get("no_proxy") or environment.get("NO_PROXY")
-        if hosts != "*":
-            environment["no_proxy"] = environment["NO_PROXY"] = f"{hosts},127.0.0.1" if hosts else "127.0.0.1"
+    if not any(name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY") for name in environment):
+        return
+    hosts = environment.get("no_proxy") or environment.get("NO_PROXY")
+    if not hosts:
+        environment["no_proxy"] = environment["NO_PROXY"] = "127.0.0.1"
+    elif hosts != "*":  # A star covers every host, but only if it stands alone.
+        environment["no_proxy"] = environment["NO_PROXY"] = f"{hosts},127.0.0.1"

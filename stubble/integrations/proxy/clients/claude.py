@@ -14,13 +14,18 @@ def point(launch: Launch) -> None:
     # Of several --settings only the last counts, so the user's own is merged into ours.
     given = launch.option("--settings") or "{}"
     is_file = not given.lstrip().startswith("{")
-    if is_file and not Path(given).is_file():
+    if not is_file:
+        own = parse_settings(given, name="the JSON of --settings")
+    elif Path(given).is_file():
+        own = parse_settings(Path(given))
+    else:
         raise ConfigError(f"The file {given}, which --settings names, does not exist.")
-    own = parse_settings(Path(given)) if is_file else parse_settings(given, name="the JSON of --settings")
     for place, _ in reversed(list(launch.options("--settings"))):
         del launch.arguments[place]
 
-    base_url = None if launch.upstream else nested(own, "env", _BASE_URL) or _configured_base_url(launch)
+    base_url = None
+    if not launch.upstream:
+        base_url = nested(own, "env", _BASE_URL) or _configured_base_url(launch)
     variables = {
         _BASE_URL: launch.stand_in_for(base_url, ANTHROPIC.choose),
         # With this, each request says whether it is a turn, a compaction or a side request.
@@ -30,8 +35,10 @@ def point(launch: Launch) -> None:
     rules = [f"Read(/{path.as_posix()}/**)" for path in dict.fromkeys([launch.store, launch.store.resolve()])]
     settings = merged(own, {"env": variables, "permissions": {"allow": rules}})
     launch.environment |= variables
-    # The user's file may hold a key, and every user of the machine can see a command's arguments.
-    launch.arguments[:0] = ["--settings", launch.private_file(settings) if is_file else json.dumps(settings)]
+    if is_file:  # The user's file may hold a key, and every user of the machine can see a command's arguments.
+        launch.arguments[:0] = ["--settings", launch.private_file(settings)]
+    else:
+        launch.arguments[:0] = ["--settings", json.dumps(settings)]
 
 
 def _configured_base_url(launch: Launch) -> str | None:

@@ -14,10 +14,12 @@ def point(launch: Launch) -> None:
     settings = reduce(merged, (_as_table(override) for _, override in overrides), _configured(launch))
     # The provider in use gets a new base URL. Defining a provider of our own would cost the model its web tool.
     provider = settings.get("model_provider", "openai")
-    key = ["openai_base_url"] if provider == "openai" else ["model_providers", provider, "base_url"]
+    key = ["model_providers", provider, "base_url"]
+    if provider == "openai":  # The built-in provider has a setting of its own.
+        key = ["openai_base_url"]
     base_url = launch.stand_in_for(nested(settings, *key), openai_backend, "/v1")
     # The last override of a key wins, so ours goes after the user's.
-    after = overrides[-1][0].stop if overrides else 0
+    after = max((place.stop for place, _ in overrides), default=0)
     launch.arguments[after:after] = ["-c", f'{".".join(key)}="{base_url}"']
 
 

@@ -16,7 +16,9 @@ _BASE_URL = "GOOGLE_GEMINI_BASE_URL"
 
 def point(launch: Launch) -> None:
     environment = launch.environment
-    base_url = None if launch.upstream else environment.get(_BASE_URL) or _base_url_in_env_file()
+    base_url = None
+    if not launch.upstream:
+        base_url = environment.get(_BASE_URL) or _base_url_in_env_file()
     environment[_BASE_URL] = launch.stand_in_for(base_url, GEMINI.choose)
     launch.arguments[:0] = [f"--include-directories={launch.store}"]
     settings = Path(environment.get("GEMINI_CLI_HOME") or Path.home(), ".gemini", "settings.json")
@@ -27,10 +29,15 @@ def point(launch: Launch) -> None:
 
 def _base_url_in_env_file() -> str | None:
     """The CLI reads the nearest .env file, from the working folder upward and then in the home folder."""
-    folders = (Path.cwd(), *Path.cwd().parents, Path.home())
-    files = ((folder, folder / name) for folder in folders for name in (".gemini/.env", ".env"))
-    folder, file = next(((folder, file) for folder, file in files if file.is_file()), (None, None))
-    base_url = dotenv_values(file, encoding="utf-8-sig").get(_BASE_URL) if file else None
+    for folder in (Path.cwd(), *Path.cwd().parents, Path.home()):
+        for file in (folder / ".gemini/.env", folder / ".env"):
+            if file.is_file():
+                return _base_url_in(file, folder)
+    return None
+
+
+def _base_url_in(file: Path, folder: Path) -> str | None:
+    base_url = dotenv_values(file, encoding="utf-8-sig").get(_BASE_URL)
     if base_url and folder != Path.home():
         # The CLI obeys a project's file only if the user trusts the project, since it decides where the key goes.
         raise ConfigError(f"{file} sets {_BASE_URL}. If you trust that server, name it with --upstream.")

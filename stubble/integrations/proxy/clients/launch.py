@@ -33,9 +33,14 @@ class Launch:
 
         `base_path` is the part of the API's path that this client expects a base URL to hold, such as "/v1".
         """
-        upstream = self.upstream or (Upstream(base_url, base_path) if base_url else None)
+        if self.upstream:
+            choose: ChooseUpstream = self.upstream.choose
+        elif base_url:
+            choose = Upstream(base_url, base_path).choose
+        else:
+            choose = default
         listener = self.cleanup.enter_context(listen())
-        self.ports[listener] = upstream.choose if upstream else default
+        self.ports[listener] = choose
         return origin_of(listener) + base_path
 
     def options(self, *names: str) -> Iterator[tuple[slice, str]]:
@@ -66,7 +71,9 @@ def parse_settings(source: Path | str, parse: Callable[[str], Any] = json.loads,
     """Reads a client's settings from a file, which may be missing, or from a text that `name` describes."""
     try:
         text = source if isinstance(source, str) else source.read_text(encoding="utf-8-sig")
-        settings = parse(text) if text.strip() else {}
+        if not text.strip():
+            return {}
+        settings = parse(text)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except ValueError as error:
@@ -79,7 +86,9 @@ def parse_settings(source: Path | str, parse: Callable[[str], Any] = json.loads,
 def nested(settings: Any, *keys: str) -> Any:
     """The value under these keys, or None."""
     for key in keys:
-        settings = settings.get(key) if isinstance(settings, dict) else None
+        if not isinstance(settings, dict):
+            return None
+        settings = settings.get(key)
     return settings
 
 

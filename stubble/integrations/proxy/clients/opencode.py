@@ -18,7 +18,9 @@ _PROVIDERS = {
 
 def point(launch: Launch) -> None:
     own = parse_settings(launch.environment.get(_CONTENT, ""), name=_CONTENT)
-    configured = {} if launch.upstream else _resolved_settings(launch).get("provider") or {}
+    configured: Settings = {}
+    if not launch.upstream:
+        configured = _resolved_settings(launch).get("provider") or {}
     base_urls = {name: url for name in configured if (url := nested(configured, name, "options", "baseURL"))}
     providers = {}
     for name in dict.fromkeys([*_PROVIDERS, *base_urls]):
