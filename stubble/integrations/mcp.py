@@ -30,13 +30,7 @@ def retrieval_server(
 
     With `by_prefix`, the start of an id is enough.
     """
-    config = config or Config()
-    reader: _ByPrefix | _Reader
-    if by_prefix and conversation_id:
-        # Each read looks the id up again, since its conversation may have yet to begin.
-        reader = _ByPrefix(conversation_id, config)
-    else:
-        reader = _Reader(conversation_id, config)
+    reader = _reader_for(conversation_id, config or Config(), by_prefix)
     annotations = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
     tool = types.Tool(**tool_definition(), annotations=annotations, _meta=_ALWAYS_LOAD)
 
@@ -57,8 +51,14 @@ async def serve_stdio(server: Server[Any]) -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
+def _reader_for(conversation_id: str | None, config: Config, by_prefix: bool) -> "_ByPrefix | _Reader":
+    if by_prefix and conversation_id:
+        return _ByPrefix(conversation_id, config)
+    return _Reader(conversation_id, config)
+
+
 class _ByPrefix:
-    """Reads from the conversation whose id is, or starts with, what was typed."""
+    """The id is looked up for each read, since it may be the whole id of a conversation that has yet to begin."""
 
     def __init__(self, typed: str, config: Config) -> None:
         self._typed, self._config = typed, config
