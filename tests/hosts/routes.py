@@ -14,7 +14,3 @@ def route(api):
         keys = {"aws_access_key_id": "unused", "aws_secret_access_key": "unused", "aws_region_name": "us-east-1"}
         return {"model": f"bedrock/converse/{api.model}", "aws_bedrock_runtime_endpoint": api.base_url, **keys}
     return {"model": f"{PROVIDERS[api.format]}/{api.model}", "api_base": api.base_url, "api_key": "unused"}
-
-
-def run_tool(name, arguments):
-    return {"read_file": read_file, "write_file": write_file}[name](**arguments)

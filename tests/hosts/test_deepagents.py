@@ -45,7 +45,7 @@ def test_a_long_run_is_masked_and_its_markers_are_accepted(anthropic_api, point_
     assert ("'1h'" in str(anthropic_api.requests[-1].body["messages"][-1])) == (memory != "argument")
 
 
-@plays.standing_back
+@pytest.mark.parametrize("mode", ["shadow", "off"])
 def test_shadow_and_off_leave_deepagents_own_caching_in_force(anthropic_api, point_at, config, mode):
     point_at(anthropic_api)
     middleware = [DeepAgentsMiddleware(config.replace(mode=mode))]

@@ -7,20 +7,15 @@ import time
 import pytest
 
 from stubble import Config, ConfigError
-from tests.hosts.routes import TOOLS, route, run_tool
+from tests.hosts.routes import TOOLS, route
 from tests.integrations import framework_plays as plays
+from tests.integrations.contract import Contract, Run
 from tests.integrations.sdk_scripts import HIDDEN, Reports, reads_back
 
 litellm = pytest.importorskip("litellm")
 from stubble.integrations.litellm import StubbleCallback, named  # noqa: E402
 
 GO = [{"role": "user", "content": "Go."}]
-each_provider = pytest.mark.parametrize("api", ["anthropic_api", "chat_api", "bedrock_api"], indirect=True)
-
-
-@pytest.fixture
-def api(request):
-    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture
@@ -64,37 +59,49 @@ def async_streamed(**arguments):
 
 
 def run(stubble, api, call=sync, **arguments):
-    history = list(GO)
+    history = [{"role": "system", "content": plays.SYSTEM}, *GO]
     arguments = {"tools": [*TOOLS, stubble.tool()], "max_tokens": 1000, **route(api), **arguments}
     while True:
         response = call(messages=history, **arguments)
         history.append(reply := response.choices[0].message)
         if not reply.tool_calls:
-            return history
+            return Run(reply.content, history)
         for each in reply.tool_calls:
             name, given = each.function.name, json.loads(each.function.arguments)
-            output = stubble.read_output(response, given) if name == "read_output" else run_tool(name, given)
+            output = stubble.read_output(response, given) if name == "read_output" else plays.run_tool(name, given)
             history.append({"role": "tool", "tool_call_id": each.id, "content": output})
 
 
-@each_provider
-@pytest.mark.parametrize("call", [sync, positional, streamed, async_streamed])
-def test_the_model_reads_back_an_offloaded_result(install, api, call):
-    if api.format == "bedrock" and "streamed" in call.__name__:
-        pytest.skip("The Bedrock fake does not stream.")
-    api.script, stubble = plays.reads_back, install()
-    history = run(stubble, api, call)
-    plays.check_read_back(api)
-    assert history[2]["content"] == plays.read_file("huge.log")
-    assert len(stubble.on_report) == len(api.requests)
+class TestContract(Contract):
+    apis = ("anthropic_api", "chat_api", "bedrock_api")
+    sync_ways = (sync, streamed)
+    async_ways = (asynchronous, positional, async_streamed)
 
+    @pytest.fixture
+    def make(self):
+        made = []
 
-@each_provider
-@plays.long_runs
-def test_a_long_run_stays_in_its_budget_and_cached(install, api, play):
-    api.script = play.script()
-    run(install(budget=12_000), api)
-    play.check(api)
+        def make(config, **arguments):
+            made.append(stubble := StubbleCallback(config, **arguments))
+            stubble.install()
+            return stubble
+
+        yield make
+        for stubble in made:
+            stubble.uninstall()
+
+    def drive(self, stubble, api, way, name):
+        if api.format == "bedrock" and way in (streamed, async_streamed):
+            pytest.skip("The Bedrock fake does not stream.")
+        return run(stubble, api, way, extra_headers=named(name) if name else None)
+
+    def drive_without_stubble(self, stubble, api):
+        stubble.uninstall()
+        run(stubble, api)
+
+    def check_usage_observed(self, api, reports, way):
+        if way not in (streamed, async_streamed):  # A stream's usage arrives in the background, at no set time.
+            super().check_usage_observed(api, reports, way)
 
 
 @pytest.mark.parametrize("call", [sync, asynchronous, streamed])
@@ -111,15 +118,6 @@ def test_the_usage_corrects_the_estimate(install, anthropic_api, call):
     assert "stubble-conversation" not in anthropic_api.requests[0].headers
 
 
-@each_provider
-@pytest.mark.parametrize("call", [sync, asynchronous])
-def test_a_refused_prompt_is_shrunk_and_sent_again(install, api, call):
-    api.script, api.window = plays.reading_files(), 12_000
-    run(install(), api, call)
-    assert api.rejections
-    assert "b10.txt" in api.requests[-1].results[-1]
-
-
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_responses_api(install, responses_api, stream):
     responses_api.script, stubble = plays.reads_back, install()
@@ -131,7 +129,9 @@ def test_the_responses_api(install, responses_api, stream):
         history += [item.model_dump(exclude_none=True) for item in response.output]
         for call in (item for item in response.output if item.type == "function_call"):
             given = json.loads(call.arguments)
-            output = stubble.read_output(response, given) if call.name == "read_output" else run_tool(call.name, given)
+            output = (
+                stubble.read_output(response, given) if call.name == "read_output" else plays.run_tool(call.name, given)
+            )
             history.append({"type": "function_call_output", "call_id": call.call_id, "output": output})
     plays.check_read_back(responses_api)
 
@@ -203,15 +203,3 @@ def test_only_one_is_installed_at_a_time(install):
 def test_the_example(anthropic_api, run_example):
     anthropic_api.script = reads_back
     assert HIDDEN in run_example("litellm_sdk.py", anthropic_api)
-
-
-@each_provider
-@plays.standing_back
-def test_shadow_and_off_change_nothing(install, api, mode):
-    stubble = install(budget=plays.BUDGET, mode=mode)
-
-    def run_without_stubble():
-        stubble.uninstall()
-        run(stubble, api)
-
-    plays.check_unchanged(api, lambda: run(stubble, api), run_without_stubble)

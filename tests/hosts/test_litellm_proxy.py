@@ -12,7 +12,7 @@ import pytest
 
 from tests.cli.command import EXAMPLES
 from tests.fakes import FakeAnthropic, FakeBedrock, FakeChat, FakeResponses, serve
-from tests.hosts.routes import TOOLS, route, run_tool
+from tests.hosts.routes import TOOLS, route
 from tests.hosts.servers import free_port, running
 from tests.integrations import framework_plays as plays
 
@@ -71,7 +71,7 @@ def run_chat(url, alias, stream=False, history=None, **arguments):
         calls = [{"id": c.id, "type": "function", "function": c.function.to_dict()} for c in reply.tool_calls]
         history.append({"role": "assistant", "tool_calls": calls})
         for call in reply.tool_calls:
-            output = run_tool(call.function.name, json.loads(call.function.arguments))
+            output = plays.run_tool(call.function.name, json.loads(call.function.arguments))
             history.append({"role": "tool", "tool_call_id": call.id, "content": output})
 
 
@@ -89,7 +89,9 @@ def run_messages(url, alias, stream):
         calls = [block for block in reply.content if block.type == "tool_use"]
         if not calls:
             return
-        results = [{"type": "tool_result", "tool_use_id": c.id, "content": run_tool(c.name, c.input)} for c in calls]
+        results = [
+            {"type": "tool_result", "tool_use_id": c.id, "content": plays.run_tool(c.name, c.input)} for c in calls
+        ]
         history += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": results}]
 
 

@@ -1,20 +1,17 @@
-"""Tools and scripted models that put an agent framework through the same runs, and what each run must show."""
+"""Tools and scripted models that put each host through the same runs, and what each run must show."""
 
-import json
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import pairwise
 
-import pytest
-
 from tests.fakes import Call, FakeProvider, Reply, Request
-from tests.integrations.sdk_scripts import ref_in
+from tests.integrations.sdk_scripts import log, ref_in
 
 NEEDLE = "the vault code is 7319"
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 BUDGET = 14_000
+# Long enough for a provider to cache.
+SYSTEM = "You are careful. " * 200
 
 
 def read_file(path: str) -> str:
@@ -27,6 +24,11 @@ def read_file(path: str) -> str:
 def write_file(path: str, content: str) -> str:
     """Write a file."""
     return f"Wrote {len(content)} characters to {path}."
+
+
+def run_tool(name: str, arguments: dict) -> str:
+    """For a loop that is written by hand."""
+    return {"read_file": read_file, "write_file": write_file, "run_tests": log}[name](**arguments)
 
 
 def calling(tool: str, text: str = "", **arguments: str) -> Reply:
@@ -94,38 +96,6 @@ def _check_accepted_and_cached(api: FakeProvider) -> None:
     assert max(request.tokens for request in api.requests) <= BUDGET
     hits = [later.cache_read >= 0.9 * earlier.tokens for earlier, later in pairwise(api.requests[1:])]
     assert hits.count(True) > hits.count(False)
-
-
-@dataclass(frozen=True)
-class Play:
-    script: Callable[[], list[Reply]]
-    check: Callable[[FakeProvider], None]
-
-
-long_runs = pytest.mark.parametrize(
-    "play",
-    [Play(reading_files, check_masked), Play(writing_files, check_arguments_masked), Play(talking, check_trimmed)],
-    ids=["results are masked", "arguments are masked", "messages are trimmed"],
-)
-
-standing_back = pytest.mark.parametrize("mode", ["shadow", "off"])
-
-
-def check_unchanged(api: FakeProvider, run: Callable[[], object], run_without_stubble: Callable[[], object]) -> None:
-    """Both runs must send the same, through an oversized result and enough others to be masked."""
-    sent = []
-    for each in (run, run_without_stubble):
-        api.requests.clear()
-        paths = ["huge.log", *(f"{number}.txt" for number in range(4))]
-        api.script = [Reply(calls=[Call("read_file", {"path": path}, id=f"call_{path[0]}")]) for path in paths]
-        each()
-        sent.append([(_without_made_up_ids(request.body), request.betas) for request in api.requests])
-    assert len(sent[0]) == 6
-    assert sent[0] == sent[1]
-
-
-def _without_made_up_ids(body: object) -> str:
-    return re.sub(r"_\d{6}\b", "", json.dumps(body, sort_keys=True))
 
 
 def check_observations_masked(api: FakeProvider, send: Callable[[list[tuple[str, str]]], object]) -> None:

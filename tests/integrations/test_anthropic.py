@@ -1,7 +1,6 @@
 import asyncio
 import gzip
 import json
-import threading
 from functools import partial
 
 import anthropic
@@ -11,9 +10,11 @@ import pytest
 from stubble import AnthropicCompaction
 from stubble.integrations.anthropic import StubbleMiddleware, named
 from tests.fakes import FakeAnthropic, Request
-from tests.integrations.sdk_scripts import HIDDEN, Reports, keeps_testing, log, reads_back
+from tests.integrations.contract import Contract, Run
+from tests.integrations.framework_plays import SYSTEM, run_tool
+from tests.integrations.sdk_scripts import Reports, keeps_testing, log
 
-RUN_TESTS = {"name": "run_tests", "input_schema": {"type": "object"}}
+TOOLS = [{"name": name, "input_schema": {"type": "object"}} for name in ("read_file", "write_file", "run_tests")]
 HELLO = {"model": "claude-opus-5-6", "max_tokens": 1000, "messages": [{"role": "user", "content": "Hello."}]}
 CHAT = [{"role": ("user", "assistant")[n % 2], "content": log(f"{n}/", 100)} for n in range(21)]
 
@@ -34,6 +35,10 @@ def raw(messages, /, **request):
 def unread(messages, /, **request):
     with messages.with_streaming_response.create(**request) as response:
         return response.parse()
+
+
+async def acreate(messages, /, **request):
+    return await messages.create(**request)
 
 
 async def astream(messages, /, **request):
@@ -67,63 +72,48 @@ def connect(api, stubble, kind=anthropic.Anthropic, **options):
 
 
 def loop(send, stubble, **options):
-    history = [{"role": "user", "content": "Run the tests."}]
+    history = [{"role": "user", "content": "Go."}]
     while True:
-        response = send(**HELLO | {"messages": history, "tools": [RUN_TESTS, stubble.retrieval_tool()]} | options)
-        results = [
-            {
-                "type": "tool_result",
-                "tool_use_id": call.id,
-                "content": stubble.read_output(response, call.input)
-                if call.name == "read_output"
-                else log(**call.input),
-            }
-            for call in response.content
-            if call.type == "tool_use"
-        ]
+        response = send(**HELLO | {"messages": history, "tools": [*TOOLS, stubble.retrieval_tool()]} | options)
+        results = []
+        for call in (block for block in response.content if block.type == "tool_use"):
+            if call.name == "read_output":
+                output = stubble.read_output(response, call.input)
+            else:
+                output = run_tool(call.name, call.input)
+            results.append({"type": "tool_result", "tool_use_id": call.id, "content": output})
         if not results:
-            return response.content[-1].text
+            return Run(response.content[-1].text, history)
         history += [{"role": "assistant", "content": response.content}, {"role": "user", "content": results}]
 
 
-def assert_read_back_and_observed_once(answer, api, reports):
-    _, second, third = api.requests
-    assert HIDDEN in answer
-    assert third.cache_read == second.tokens
-    assert reports.last.cache_hit_rate == second.cache_read / second.tokens
-    assert len(reports) == 3
-    assert not api.rejections
+class TestContract(Contract):
+    integration = StubbleMiddleware
+    apis = ("anthropic_api",)
+    sync_ways = (create, stream, raw, unread)
+    async_ways = (acreate, astream, aunread)
+
+    def drive(self, stubble, api, way, name):
+        options = {"system": SYSTEM, "extra_headers": named(name) if name else {}}
+        if way in self.sync_ways:
+            return loop(partial(way, self.messages_of(connect(api, stubble))), stubble, **options)
+        messages = self.messages_of(connect(api, stubble, anthropic.AsyncAnthropic))
+        with asyncio.Runner() as runner:
+            return loop(lambda **request: runner.run(way(messages, **request)), stubble, **options)
+
+    def drive_without_stubble(self, stubble, api):
+        client = anthropic.Anthropic(base_url=api.base_url, api_key="unused")
+        loop(self.messages_of(client).create, stubble, system=SYSTEM)
+
+    def messages_of(self, client):
+        return client.messages
 
 
-@pytest.mark.parametrize("beta", [False, True])
-@pytest.mark.parametrize("send", [create, stream, raw, unread])
-def test_a_huge_result_is_offloaded_and_read_back(anthropic_api, config, reports, send, beta):
-    anthropic_api.script = reads_back
-    stubble = StubbleMiddleware(config, on_report=reports)
-    client = connect(anthropic_api, stubble)
+class TestBetaContract(TestContract):
+    async_ways = ()
 
-    answer = loop(partial(send, client.beta.messages if beta else client.messages), stubble)
-
-    assert_read_back_and_observed_once(answer, anthropic_api, reports)
-
-
-@pytest.mark.parametrize("send", [create, astream, aunread])
-def test_an_async_client_does_the_same_without_touching_the_store_on_its_loop(anthropic_api, config, reports, send):
-    anthropic_api.script = reads_back
-    threads = set()
-
-    def clock():  # Read by each step that prepares a request or links a response.
-        threads.add(threading.current_thread())
-        return anthropic_api.clock()
-
-    stubble = StubbleMiddleware(config, on_report=reports, clock=clock)
-    messages = connect(anthropic_api, stubble, anthropic.AsyncAnthropic).messages
-    with asyncio.Runner() as runner:
-        answer = loop(lambda **request: runner.run(send(messages, **request)), stubble)
-
-    assert_read_back_and_observed_once(answer, anthropic_api, reports)
-    assert threads
-    assert threading.current_thread() not in threads
+    def messages_of(self, client):
+        return client.beta.messages
 
 
 def test_a_band_is_crossed_and_the_callers_betas_are_kept(anthropic_api, config, reports):
@@ -158,18 +148,6 @@ def test_a_retry_is_sent_unchanged_and_not_reported_again(anthropic_api, config,
 
     assert [failure.request.body for failure in anthropic_api.failures] == [anthropic_api.requests[0].body] * 2
     assert reports.ids == [stubble.conversation_of(response).id]
-
-
-@pytest.mark.parametrize("streams", [False, True])
-def test_a_prompt_that_was_too_long_is_shrunk_and_sent_again(anthropic_api, config, ways, streams):
-    kind, wait = ways
-    anthropic_api.script, anthropic_api.window = keeps_testing(10), 14_000
-    stubble = StubbleMiddleware(config)
-    messages = connect(anthropic_api, stubble, kind).messages
-    send = create if not streams else stream if kind is anthropic.Anthropic else astream
-
-    assert loop(lambda **request: wait(send(messages, **request)), stubble) == "Done."
-    assert len(anthropic_api.rejections) == 1
 
 
 @pytest.mark.parametrize(("message", "attempts"), [("prompt is too long", 2), ("No.", 1)])
@@ -266,6 +244,6 @@ def test_the_agent_goes_on_when_nothing_can_be_stored(anthropic_api, config, rep
     anthropic_api.script = keeps_testing(2)
     stubble = StubbleMiddleware(config.replace(offload_over=500), on_report=reports)
 
-    assert loop(connect(anthropic_api, stubble).messages.create, stubble) == "Done."
+    assert loop(connect(anthropic_api, stubble).messages.create, stubble).answer == "Done."
     assert anthropic_api.requests[-1].results[0] == log("0/", 250)
     assert reports.last.warnings

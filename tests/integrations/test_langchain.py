@@ -12,11 +12,10 @@ from langgraph.checkpoint.memory import InMemorySaver
 from stubble import AnthropicCompaction, ConfigError
 from stubble.integrations.langchain import StubbleMiddleware
 from tests.integrations import framework_plays as plays
-from tests.integrations.framework_plays import BINDING_BETA, BUDGET, NEEDLE, calling, read_file, write_file
-from tests.integrations.sdk_scripts import Reports, ref_in
+from tests.integrations.contract import Contract, Run
+from tests.integrations.framework_plays import BINDING_BETA, BUDGET, SYSTEM, calling, read_file, write_file
 
 GO = {"messages": [{"role": "user", "content": "Go."}]}
-SYSTEM = "You are careful. " * 200
 
 
 @pytest.fixture(autouse=True)
@@ -49,30 +48,36 @@ def api(request):
     return request.getfixturevalue(request.param)
 
 
-def test_a_huge_result_is_read_back_and_stays_whole_in_the_state(api, middleware):
-    api.script = plays.reads_back
-    state = agent_of(api, middleware).invoke(GO)
-    plays.check_read_back(api)
-    assert state["messages"][2].content == read_file("huge.log")
+def invoke(agent, settings):
+    return agent.invoke(GO, settings)
 
 
-def test_an_async_stream_reads_back_too(anthropic_api, middleware):
-    async def stream():
-        agent = agent_of(anthropic_api, middleware)
-        return "".join([chunk.text async for chunk, _ in agent.astream(GO, stream_mode="messages")])
-
-    anthropic_api.script = plays.reads_back
-    assert asyncio.run(stream()).endswith("Done.")
-    plays.check_read_back(anthropic_api)
+def ainvoke(agent, settings):
+    return asyncio.run(agent.ainvoke(GO, settings))
 
 
-@pytest.mark.parametrize("api", ["anthropic_api", "responses_api"], indirect=True)
-@plays.long_runs
-def test_a_long_run(api, middleware, play):
-    api.script = play.script()
-    state = agent_of(api, middleware).invoke(GO)
-    play.check(api)
-    assert not any(word in str(state) for word in ("ref=", "cache_control", "prompt_cache_breakpoint"))
+def astream(agent, settings):
+    async def last_state():
+        # Asking for "messages" makes the model stream.
+        events = [event async for event in agent.astream(GO, settings, stream_mode=["messages", "values"])]
+        assert "".join(event[0].text for mode, event in events if mode == "messages").endswith("Done.")
+        return events[-1][1]
+
+    return asyncio.run(last_state())
+
+
+class TestContract(Contract):
+    integration = StubbleMiddleware
+    apis = ("anthropic_api", "responses_api", "chat_api")
+    sync_ways = (invoke,)
+    async_ways = (ainvoke, astream)
+
+    def drive(self, stubble, api, way, name):
+        state = way(agent_of(api, stubble, model=model_of(api, stream_usage=True)), thread(name) if name else None)
+        return Run(state["messages"][-1].text, state)
+
+    def drive_without_stubble(self, stubble, api):
+        agent_of(api, tools=[*stubble.tools, read_file, write_file]).invoke(GO)
 
 
 @pytest.mark.parametrize("settings", [{"streaming": True}, {"output_version": "v1"}])
@@ -149,19 +154,6 @@ def test_an_image_and_a_marker_stay_beside_a_preview(anthropic_api, middleware):
     assert result["cache_control"]["ttl"] == "1h"
 
 
-@pytest.mark.parametrize("named", [True, False])
-def test_another_conversation_cannot_read_an_output(anthropic_api, middleware, named):
-    agent = agent_of(anthropic_api, middleware)
-    anthropic_api.script = plays.reads_back
-    agent.invoke(GO, thread("ann") if named else None)
-    ref = ref_in(anthropic_api.requests[-1].results[0])
-    anthropic_api.script = [calling("read_output", ref=ref, grep="vault")]
-    agent.invoke(GO, thread("bob") if named else None)
-    (answer,) = anthropic_api.requests[-1].results
-    assert ref in answer
-    assert NEEDLE not in answer
-
-
 def test_a_history_that_is_passed_back_keeps_its_stubs(anthropic_api, middleware):
     anthropic_api.script = plays.reading_files()
     messages = agent_of(anthropic_api, middleware).invoke(GO)["messages"]
@@ -190,13 +182,6 @@ def test_history_on_the_server_is_only_offloaded(responses_api, middleware):
     assert "ref=" in responses_api.requests[-1].results[0]
 
 
-@pytest.mark.parametrize("run", [lambda agent: agent.invoke(GO), lambda agent: asyncio.run(agent.ainvoke(GO))])
-def test_a_prompt_that_is_too_long_is_shrunk_and_sent_again(anthropic_api, config, run):
-    anthropic_api.script, anthropic_api.window = plays.talking(), BUDGET
-    assert run(agent_of(anthropic_api, StubbleMiddleware(config)))["messages"][-1].text == "Done."
-    assert len(anthropic_api.rejections) == 1
-
-
 def test_a_summariser_may_use_the_same_agent(anthropic_api, config):
     def summarize(instructions, transcript):
         return agent.invoke({"messages": [("user", "Sum up.")]})["messages"][-1].text
@@ -218,19 +203,6 @@ def test_bad_arguments_get_an_answer(anthropic_api, middleware):
     answer = agent_of(anthropic_api, middleware).invoke(GO)["messages"][2]
     assert isinstance(answer, ToolMessage)
     assert "read_output takes ref" in answer.text
-
-
-@plays.standing_back
-def test_shadow_and_off_change_nothing_but_the_tool_list(api, config, mode):
-    middleware = StubbleMiddleware(config.replace(budget=BUDGET, mode=mode))
-    bare = agent_of(api, tools=[*middleware.tools, read_file, write_file])
-    plays.check_unchanged(api, lambda: agent_of(api, middleware).invoke(GO), lambda: bare.invoke(GO))
-
-
-def test_each_request_is_reported(anthropic_api, config):
-    anthropic_api.script = plays.reads_back
-    agent_of(anthropic_api, StubbleMiddleware(config, on_report=(reports := Reports()))).invoke(GO, thread("one"))
-    assert reports.ids == ["one"] * 3
 
 
 @pytest.mark.parametrize("content", [str, lambda text: [{"type": "text", "text": text}]], ids=["text", "blocks"])

@@ -5,6 +5,7 @@ from agents import (
     Agent,
     Model,
     ModelResponse,
+    ModelSettings,
     OpenAIChatCompletionsModel,
     OpenAIResponsesModel,
     RunConfig,
@@ -21,8 +22,9 @@ from openai.types.chat import ChatCompletion
 
 from stubble.integrations.openai_agents import StubbleFilter
 from tests.integrations import framework_plays as plays
+from tests.integrations.contract import Contract, Run
 from tests.integrations.framework_plays import BUDGET, NEEDLE, calling, read_file, write_file
-from tests.integrations.sdk_scripts import Reports, ref_in
+from tests.integrations.sdk_scripts import ref_in
 
 
 class ClaudeBehindAGateway(Model):
@@ -61,7 +63,7 @@ def model_of(api, name=None):
 
 def agent_of(model, stubble):
     tools = [function_tool(read_file), function_tool(write_file), stubble.tool]
-    return Agent("Worker", instructions="You are careful. " * 200, model=model, tools=tools)
+    return Agent("Worker", instructions=plays.SYSTEM, model=model, tools=tools)
 
 
 def run(model, stubble, base=None, prompt="Go.", **settings):
@@ -69,43 +71,34 @@ def run(model, stubble, base=None, prompt="Go.", **settings):
     return asyncio.run(Runner.run(agent_of(model, stubble), prompt, **settings))
 
 
-@pytest.fixture(params=["responses_api", "chat_api"])
-def api(request):
-    return request.getfixturevalue(request.param)
+async def streamed(agent, prompt, **settings):
+    # The SDK asks for a chat stream's usage by itself only from OpenAI's own address.
+    agent.model_settings = ModelSettings(include_usage=True)
+    result = Runner.run_streamed(agent, prompt, **settings)
+    async for _ in result.stream_events():
+        pass
+    return result
 
 
-def test_a_huge_result_is_read_back_and_stays_whole_in_the_history(api, stubble):
-    api.script = plays.reads_back
-    history = run(model_of(api), stubble).to_input_list()
-    plays.check_read_back(api)
-    assert read_file("huge.log") in [item.get("output") for item in history]
+class TestContract(Contract):
+    integration = StubbleFilter
+    apis = ("responses_api", "chat_api")
+    async_ways = (Runner.run, streamed)
+    retries = False
+
+    def drive(self, stubble, api, way, name):
+        agent = agent_of(model_of(api), stubble)
+        settings = {"run_config": stubble.run_config(RunConfig(group_id=name)), "hooks": stubble, "max_turns": 20}
+        result = asyncio.run(way(agent, "Go.", **settings))
+        return Run(result.final_output, result.to_input_list())
+
+    def drive_without_stubble(self, stubble, api):
+        asyncio.run(Runner.run(agent_of(model_of(api), stubble), "Go."))
 
 
-def test_a_stream_reads_back_too(responses_api, stubble):
-    async def stream():
-        agent = agent_of(model_of(responses_api), stubble)
-        result = Runner.run_streamed(agent, "Go.", run_config=stubble.run_config(), hooks=stubble)
-        async for _ in result.stream_events():
-            pass
-        return result.final_output
-
-    responses_api.script = plays.reads_back
-    assert asyncio.run(stream()) == "Done."
-    plays.check_read_back(responses_api)
-
-
-@plays.long_runs
-def test_a_long_run(api, stubble, play):
-    api.script = play.script()
-    stored = str(run(model_of(api), stubble).to_input_list())
-    play.check(api)
-    assert "ref=" not in stored
-    assert "prompt_cache_breakpoint" not in stored
-
-
-@plays.long_runs
-def test_claudes_invalid_thinking_is_stripped(chat_api, stubble, play):
-    chat_api.script = play.script()
+@pytest.mark.parametrize("script", [plays.reading_files, plays.writing_files, plays.talking])
+def test_claudes_invalid_thinking_is_stripped(chat_api, stubble, script):
+    chat_api.script = script()
     assert run(ClaudeBehindAGateway(chat_api), stubble).final_output == "Done."
     assert "thinking_blocks" in str(chat_api.requests[1].body)
     assert "ref=" in str(chat_api.requests[-1].body)
@@ -183,19 +176,3 @@ def test_the_hooks_observe_usage(responses_api, stubble):
     )
     read, sent = (sum(getattr(each, name) for each in responses_api.requests) for name in ("cache_read", "tokens"))
     assert report.cache_hit_rate == pytest.approx(read / sent)
-
-
-@plays.standing_back
-def test_shadow_and_off_change_nothing(api, config, mode):
-    stubble, base = StubbleFilter(config.replace(budget=BUDGET, mode=mode)), RunConfig(group_id="one")
-    plays.check_unchanged(
-        api,
-        lambda: run(model_of(api), stubble, base),
-        lambda: asyncio.run(Runner.run(agent_of(model_of(api), stubble), "Go.", run_config=base)),
-    )
-
-
-def test_each_request_is_reported(responses_api, config):
-    responses_api.script = plays.reads_back
-    run(model_of(responses_api), StubbleFilter(config, on_report=(reports := Reports())), RunConfig(group_id="one"))
-    assert reports.ids == ["one"] * 3

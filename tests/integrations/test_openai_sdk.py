@@ -1,6 +1,5 @@
 import asyncio
 import json
-import threading
 from functools import partial
 
 import httpx2
@@ -11,10 +10,15 @@ from pydantic import BaseModel
 from stubble import ConfigError
 from stubble.integrations.openai import StubbleWrapper, named
 from tests.fakes import Call, Reply
-from tests.integrations.sdk_scripts import HIDDEN, Reports, keeps_testing, log, reads_back, ref_in
+from tests.integrations.contract import Contract, Run
+from tests.integrations.framework_plays import SYSTEM, run_tool
+from tests.integrations.sdk_scripts import HIDDEN, Reports, log, reads_back, ref_in
 
-OPENING = {"role": "user", "content": "Run the tests."}
-RUN_TESTS = {"name": "run_tests", "parameters": {"type": "object"}, "strict": True}
+OPENING = {"role": "user", "content": "Go."}
+TOOLS = [
+    {"name": name, "parameters": {"type": "object"}, "strict": True}
+    for name in ("read_file", "write_file", "run_tests")
+]
 
 
 class Chat:
@@ -28,7 +32,7 @@ class Chat:
         return client.chat.completions
 
     def request(self, stubble, history):
-        tools = [{"type": "function", "function": RUN_TESTS}, stubble.chat_tool(strict=True)]
+        tools = [*({"type": "function", "function": tool} for tool in TOOLS), stubble.chat_tool(strict=True)]
         return {"model": "gpt-5.6-sol", "tools": tools, "messages": history}
 
     def turn(self, response, run):
@@ -49,7 +53,7 @@ class Responses:
         return client.responses
 
     def request(self, stubble, history):
-        tools = [{"type": "function", **RUN_TESTS}, stubble.responses_tool()]
+        tools = [*({"type": "function", **tool} for tool in TOOLS), stubble.responses_tool()]
         return {"model": "gpt-6.2-sol", "tools": tools, "input": history}
 
     def turn(self, response, run):
@@ -104,83 +108,55 @@ def unread(wire, client, **request):
         return response.parse()
 
 
+async def acreate(wire, client, **request):
+    return await wire.resource(client).create(**request)
+
+
+async def aparse(wire, client, **request):
+    return await wire.resource(client).parse(**request)
+
+
 async def astream(wire, client, **request):
     async with wire.resource(client).stream(**request, **wire.stream_options) as events:
         return await getattr(events, wire.final)()
 
 
-def run_tool(stubble, response, call):
+def answer_call(stubble, response, call):
     if call.name == "read_output":
         return stubble.read_output(response, call.arguments)
-    return log(**json.loads(call.arguments))
+    return run_tool(call.name, json.loads(call.arguments))
 
 
-def loop(wire, send, stubble):
-    history = [OPENING]
+def loop(wire, send, stubble, opening=(OPENING,)):
+    history = list(opening)
     while True:
         response = send(**wire.request(stubble, history))
-        reply, results, text = wire.turn(response, partial(run_tool, stubble, response))
+        reply, results, text = wire.turn(response, partial(answer_call, stubble, response))
         if not results:
-            return text
+            return Run(text, history)
         history += [*reply, *results]
 
 
-def assert_read_back_and_observed_once(answer, api, reports):
-    _, second, _ = api.requests
-    assert HIDDEN in answer
-    assert reports.last.cache_hit_rate == second.cache_read / second.tokens
-    assert len({request.body["prompt_cache_key"] for request in api.requests}) == 1
-    assert not api.rejections
+class TestContract(Contract):
+    integration = StubbleWrapper
+    apis = ("responses_api", "chat_api")
+    sync_ways = (create, parse, stream, raw, unread)
+    async_ways = (acreate, aparse, astream)
 
+    def drive(self, stubble, api, way, name):
+        headers = named(name) if name else {}
+        if way in self.sync_ways:
+            return self.loop(stubble, api, partial(way, client=connect(api, stubble), extra_headers=headers))
+        send = partial(way, client=connect(api, stubble, openai.AsyncOpenAI), extra_headers=headers)
+        with asyncio.Runner() as runner:
+            return self.loop(stubble, api, lambda wire, **request: runner.run(send(wire, **request)))
 
-@pytest.mark.parametrize("send", [create, parse, stream, raw, unread])
-def test_a_huge_result_is_offloaded_and_read_back(wire, api, stubble, reports, send):
-    api.script = reads_back
+    def drive_without_stubble(self, stubble, api):
+        self.loop(stubble, api, partial(create, client=openai.OpenAI(base_url=api.base_url, api_key="unused")))
 
-    answer = loop(wire, partial(send, wire, connect(api, stubble)), stubble)
-
-    assert_read_back_and_observed_once(answer, api, reports)
-
-
-@pytest.mark.parametrize("send", [create, parse, astream])
-def test_an_async_client_does_the_same_without_touching_the_store_on_its_loop(wire, api, config, reports, send):
-    api.script = reads_back
-    threads = set()
-
-    def clock():  # Read by each step that prepares a request or links a response.
-        threads.add(threading.current_thread())
-        return api.clock()
-
-    stubble = StubbleWrapper(config, on_report=reports, clock=clock)
-    client = connect(api, stubble, openai.AsyncOpenAI)
-    with asyncio.Runner() as runner:
-        answer = loop(wire, lambda **request: runner.run(send(wire, client, **request)), stubble)
-
-    assert_read_back_and_observed_once(answer, api, reports)
-    assert threads
-    assert threading.current_thread() not in threads
-
-
-def test_a_band_is_crossed_and_the_next_request_is_accepted(wire, api, config, reports):
-    api.script = keeps_testing(14)
-    stubble = StubbleWrapper(config.replace(budget=20_000), on_report=reports)
-
-    loop(wire, partial(create, wire, connect(api, stubble)), stubble)
-
-    assert reports.edits == {"mask"}
-    assert "| masked, ref=" in api.requests[-1].results[0]
-    assert not api.rejections
-
-
-@pytest.mark.parametrize("kind", [openai.OpenAI, openai.AsyncOpenAI])
-def test_a_prompt_that_was_too_long_is_shrunk_and_sent_again(wire, api, stubble, kind):
-    api.script, api.window = keeps_testing(10), 14_000
-    client = connect(api, stubble, kind)
-
-    with asyncio.Runner() as runner:
-        wait = runner.run if kind is openai.AsyncOpenAI else lambda done: done
-        assert loop(wire, lambda **request: wait(create(wire, client, **request)), stubble) == "Done."
-    assert {rejection.code for rejection in api.rejections} == {"context_length_exceeded"}
+    def loop(self, stubble, api, send):
+        wire = Chat() if api.format == "openai-chat" else Responses()
+        return loop(wire, partial(send, wire), stubble, [{"role": "system", "content": SYSTEM}, OPENING])
 
 
 def test_a_refusal_within_a_stream_shrinks_the_callers_next_try(stubble, reports):
@@ -261,13 +237,13 @@ def test_a_strict_call_and_a_structured_answer_are_parsed(chat_api, stubble):
     def script(request):
         if len(request.results) != 1:
             return json.dumps({"line": request.results[-1]}) if request.results else reads_back(request)
-        nulls = dict.fromkeys(request.body["tools"][1]["function"]["parameters"]["required"])
+        nulls = dict.fromkeys(request.body["tools"][-1]["function"]["parameters"]["required"])
         return Reply(calls=[Call("read_output", nulls | {"ref": ref_in(request.results[0]), "lines": "1234"})])
 
     chat_api.script = script
     send = partial(connect(chat_api, stubble).chat.completions.parse, response_format=Finding)
 
-    assert HIDDEN in Finding.model_validate_json(loop(Chat(), send, stubble)).line
+    assert HIDDEN in Finding.model_validate_json(loop(Chat(), send, stubble).answer).line
 
 
 @pytest.mark.parametrize("held_by", ["previous_response_id", "conversation"])
@@ -278,7 +254,7 @@ def test_history_on_the_server_is_offloaded_across_restarts(responses_api, confi
     while new:
         stubble = StubbleWrapper(config, on_report=reports)
         response = send(wire, connect(responses_api, stubble), **wire.request(stubble, new), **held)
-        _, new, answer = wire.turn(response, partial(run_tool, StubbleWrapper(config), response))
+        _, new, answer = wire.turn(response, partial(answer_call, StubbleWrapper(config), response))
         held = held if held_by == "conversation" else {held_by: response.id}
 
     assert HIDDEN in answer

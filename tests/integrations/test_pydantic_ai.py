@@ -11,8 +11,9 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from stubble.integrations.pydantic_ai import StubbleCapability
 from tests.integrations import framework_plays as plays
+from tests.integrations.contract import Contract, Run
 from tests.integrations.framework_plays import BINDING_BETA, BUDGET, NEEDLE, calling, read_file, write_file
-from tests.integrations.sdk_scripts import Reports, ref_in
+from tests.integrations.sdk_scripts import ref_in
 
 # pydantic-ai answers a refusal of stale thinking with a warning and a retry, which would hide a fault.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -31,7 +32,7 @@ def agent_of(api, capability, *, name=None, tools=(read_file, write_file), **set
     else:
         provider = OpenAIProvider(base_url=api.base_url, api_key="unused")
         model = OpenAIResponsesModel(name or api.model, provider=provider)
-    instructions, settings = "You are careful. " * 200, {"max_tokens": 1000, **settings}
+    instructions, settings = plays.SYSTEM, {"max_tokens": 1000, **settings}
     return Agent(model, instructions=instructions, tools=tools, capabilities=[capability], model_settings=settings)
 
 
@@ -44,31 +45,26 @@ def api(request):
     return request.getfixturevalue(request.param)
 
 
-def test_a_huge_result_is_read_back_and_stays_whole_in_the_history(api, capability):
-    api.script = plays.reads_back
-    result = run(agent_of(api, capability))
-    plays.check_read_back(api)
-    assert result.all_messages()[2].parts[0].content == read_file("huge.log")
+async def whole(agent, **settings):
+    result = await agent.run("Go.", **settings)
+    return Run(result.output, result.all_messages_json().decode())
 
 
-def test_a_stream_reads_back_too(anthropic_api, capability):
-    async def stream():
-        async with agent_of(anthropic_api, capability).run_stream("Go.") as response:
-            return await response.get_output()
-
-    anthropic_api.script = plays.reads_back
-    assert asyncio.run(stream()) == "Done."
-    plays.check_read_back(anthropic_api)
+async def streamed(agent, **settings):
+    async with agent.run_stream("Go.", **settings) as result:
+        return Run(await result.get_output(), result.all_messages_json().decode())
 
 
-@pytest.mark.parametrize("api", ["anthropic_api", "responses_api"], indirect=True)
-@plays.long_runs
-def test_a_long_run(api, capability, play):
-    api.script = play.script()
-    stored = run(agent_of(api, capability)).all_messages_json().decode()
-    play.check(api)
-    assert "ref=" not in stored
-    assert "cache-point" not in stored
+class TestContract(Contract):
+    integration = StubbleCapability
+    apis = ("anthropic_api", "responses_api", "chat_api")
+    async_ways = (whole, streamed)
+
+    def drive(self, stubble, api, way, name):
+        return asyncio.run(way(agent_of(api, stubble), conversation_id=name))
+
+    def drive_without_stubble(self, stubble, api):
+        run(agent_of(api, Toolset(stubble.get_toolset())))
 
 
 @pytest.mark.parametrize("caching", [{"cache": "1h"}, {"anthropic_cache": True}, {"anthropic_cache_messages": "1h"}])
@@ -131,17 +127,6 @@ def test_json_is_offloaded_and_an_image_stays(anthropic_api, capability):
     assert NEEDLE in capability.conversation("ann").retrieve(ref_in(request.results[0]), query="lines[2000]")
 
 
-def test_another_conversation_cannot_read_an_output(anthropic_api, capability):
-    anthropic_api.script = plays.reads_back
-    run(agent_of(anthropic_api, capability))
-    ref = ref_in(anthropic_api.requests[-1].results[0])
-    anthropic_api.script = [calling("read_output", ref=ref, grep="vault")]
-    run(agent_of(anthropic_api, capability))
-    (answer,) = anthropic_api.requests[-1].results
-    assert ref in answer
-    assert NEEDLE not in answer
-
-
 def test_a_stored_history_keeps_its_stubs_in_a_new_agent(anthropic_api, config):
     def new_agent():
         return agent_of(anthropic_api, StubbleCapability(config.replace(budget=BUDGET)))
@@ -159,25 +144,6 @@ def test_history_on_the_server_is_only_offloaded(responses_api, capability):
     run(agent_of(responses_api, capability, openai_previous_response_id="auto"), conversation_id="ann")
     assert [event.kind for event in capability.conversation("ann").log()] == ["offload"]
     assert "ref=" in responses_api.requests[-1].results[0]
-
-
-def test_a_prompt_that_is_too_long_is_shrunk_and_sent_again(anthropic_api, config):
-    anthropic_api.script, anthropic_api.window = plays.talking(), BUDGET
-    assert run(agent_of(anthropic_api, StubbleCapability(config))).output == "Done."
-    assert len(anthropic_api.rejections) == 1
-
-
-@plays.standing_back
-def test_shadow_and_off_change_nothing_but_the_tool_list(api, config, mode):
-    capability = StubbleCapability(config.replace(budget=BUDGET, mode=mode))
-    bare = agent_of(api, Toolset(capability.get_toolset()))
-    plays.check_unchanged(api, lambda: run(agent_of(api, capability)), lambda: run(bare))
-
-
-def test_each_request_is_reported(anthropic_api, config):
-    anthropic_api.script = plays.reads_back
-    run(agent_of(anthropic_api, StubbleCapability(config, on_report=(reports := Reports()))), conversation_id="one")
-    assert reports.ids == ["one"] * 3
 
 
 def test_observations_in_user_messages_are_masked(anthropic_api, capability):
