@@ -16,19 +16,18 @@ from stubble.formats import FormatName, format_named
 from stubble.formats.plain import Json, plain
 from stubble.integrations.intercept.interceptor import (
     NAME_HEADER,
+    InterceptedTrip,
     Interceptor,
-    Response,
-    RoundTrip,
+    Outgoing,
     header,
     named,
 )
 from stubble.integrations.intercept.tap import awatch, watch
-from stubble.report import Report
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
 
 with needs_extra("openai"):
-    from openai import APIStatusError, AsyncOpenAI, AsyncStream, NotGiven, Omit, OpenAI, Stream, omit
+    from openai import AsyncOpenAI, AsyncStream, NotGiven, Omit, OpenAI, Stream, omit
     from openai._models import FinalRequestOptions as Options
     from openai.types.chat import ChatCompletionFunctionToolParam
     from openai.types.responses import FunctionToolParam
@@ -48,10 +47,12 @@ class StubbleWrapper(Interceptor):
         base: Any = type(client)
         if hasattr(base, "_stubble"):
             raise ConfigError("This client is already wrapped by stubble.")
-        handle = self._handle_async if isinstance(client, AsyncOpenAI) else self._handle
 
         def request(client: Client, cast_to: type, options: Options, **streaming: Any) -> Any:
-            return handle(client, options, partial(base.request, client, cast_to, **streaming))
+            call_next = partial(base.request, client, cast_to, **streaming)
+            if isinstance(client, AsyncOpenAI):
+                return self._handle_async(client, options, call_next)
+            return self._handle(client, options, call_next)
 
         wrapped = cast(Client, client.copy())
         wrapped.__class__ = type(base.__name__, (base,), {"request": request, "_stubble": self})
@@ -73,18 +74,7 @@ class StubbleWrapper(Interceptor):
         if not (format := _format_asked_for(options)):
             return call_next(options)
         trip = self._trip(options, format, name)
-
-        def send() -> Any:
-            outgoing, report = _prepare(options, trip)
-            self.pool.report(trip.conversation.id, report)
-            return call_next(outgoing)
-
-        try:
-            result = send()
-        except APIStatusError as error:
-            if not trip.can_mend(error.status_code, error):
-                raise
-            result = send()
+        result = trip.send(lambda outgoing: call_next(_with_request(options, outgoing, trip)))
         if response := _http_response(result):
             watch(response, trip.reader(), trip.learn)
         else:
@@ -98,36 +88,27 @@ class StubbleWrapper(Interceptor):
         if not (format := _format_asked_for(options)):
             return await call_next(options)
         trip = await in_thread(self._trip, options, format, name)
-
-        async def send() -> Any:
-            outgoing, report = await in_thread(_prepare, options, trip)
-            self.pool.report(trip.conversation.id, report)
-            return await call_next(outgoing)
-
-        try:
-            result = await send()
-        except APIStatusError as error:
-            if not await in_thread(trip.can_mend, error.status_code, error):
-                raise
-            result = await send()
+        result = await trip.asend(lambda outgoing: call_next(_with_request(options, outgoing, trip)))
         if response := _http_response(result):
             await awatch(response, trip.reader(), trip.learn)
         else:
             await in_thread(_learn_parsed, trip, result)
         return result
 
-    def _format_of(self, response: Response) -> FormatName:
-        return "openai-responses" if hasattr(response, "output") else "openai-chat"
-
-    def _trip(self, options: Options, format: FormatName, name: str | None) -> RoundTrip:
+    def _trip(self, options: Options, format: FormatName, name: str | None) -> InterceptedTrip:
         fields = {**cast(Json, options.json_data), **(options.extra_json or {})}
         body = {key: value for key, value in fields.items() if not isinstance(value, Omit | NotGiven)}
-        return self._begin(body, format, name, uuid.uuid4().hex)
+        conversation = self._conversation_for(body, format, name, uuid.uuid4().hex)
+        return InterceptedTrip(self.pool, conversation, body, format, self._links)
 
 
 def _format_asked_for(options: Options) -> FormatName | None:
-    asks = options.method.lower() == "post" and isinstance(options.json_data, dict) and not summarizing.get()
-    return _FORMAT_OF_PATH.get(options.url.partition("?")[0]) if asks else None
+    """None for a request that passes through: one to another endpoint, or the summariser's own."""
+    if summarizing.get():
+        return None
+    if options.method.lower() != "post" or not isinstance(options.json_data, dict):
+        return None
+    return _FORMAT_OF_PATH.get(options.url.partition("?")[0])
 
 
 def _unnamed(client: OpenAI | AsyncOpenAI, options: Options) -> tuple[Options, str | None]:
@@ -140,18 +121,20 @@ def _unnamed(client: OpenAI | AsyncOpenAI, options: Options) -> tuple[Options, s
     return options.model_copy(update={"headers": {**others, NAME_HEADER: omit}}), name
 
 
-def _prepare(options: Options, trip: RoundTrip) -> tuple[Options, Report]:
-    body, headers, report = trip.prepare()
-    changes = {"json_data": body, "extra_json": None, "headers": {**(options.headers or {}), **headers}}
-    return with_ordinary_calls(options.model_copy(update=changes), trip.conversation), report
+def _with_request(options: Options, outgoing: Outgoing, trip: InterceptedTrip) -> Options:
+    headers = {**(options.headers or {}), **outgoing.headers}
+    changes = {"json_data": outgoing.body, "extra_json": None, "headers": headers}
+    return cast(Options, with_ordinary_calls(options.model_copy(update=changes), trip.conversation))
 
 
 def _http_response(result: Any) -> Any:
     """The HTTP response behind a stream or a raw response. A parsed one has none."""
-    return result.response if isinstance(result, Stream | AsyncStream) else getattr(result, "http_response", None)
+    if isinstance(result, Stream | AsyncStream):
+        return result.response
+    return getattr(result, "http_response", None)
 
 
-def _learn_parsed(trip: RoundTrip, result: Any) -> None:
+def _learn_parsed(trip: InterceptedTrip, result: Any) -> None:
     # The SDK hands over a body that is not JSON as text.
     if isinstance(response := plain(result), dict):
         trip.learn([response])
@@ -159,8 +142,8 @@ def _learn_parsed(trip: RoundTrip, result: Any) -> None:
 
 def _strict(schema: Json) -> Json:
     """Strict mode wants every argument, so the optional ones may be null."""
-    properties = {
-        name: field if name in schema["required"] else {**field, "type": [field["type"], "null"]}
-        for name, field in schema["properties"].items()
-    }
+    properties = dict(schema["properties"])
+    for name, field in schema["properties"].items():
+        if name not in schema["required"]:
+            properties[name] = {**field, "type": [field["type"], "null"]}
     return {**schema, "properties": properties, "required": list(properties), "additionalProperties": False}

@@ -1,7 +1,7 @@
 """Middleware for LangChain's `create_agent`."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,9 +21,22 @@ from stubble.integrations.frameworks import pieces
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.langchain.messages import carried_back, pieces_of
 from stubble.integrations.langchain.models import marker_style, target_of, with_additions
+from stubble.integrations.pool import own_tools
+from stubble.integrations.round_trip import RoundTrip
 from stubble.report import Prepared
 from stubble.summarizers import summarizing
 from stubble.threads import in_thread
+
+
+@dataclass
+class _Trip(RoundTrip[ModelRequest[Any]]):
+    """`request` is the agent's own, and `prepare` is its middleware's way to prepare it."""
+
+    request: ModelRequest[Any]
+    prepare: Callable[[Conversation, ModelRequest[Any]], tuple[ModelRequest[Any], Prepared]]
+
+    def _prepare(self) -> tuple[ModelRequest[Any], Prepared]:
+        return self.prepare(self.conversation, self.request)
 
 
 class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
@@ -33,10 +46,12 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
     def tools(self) -> Sequence[BaseTool]:  # type: ignore[override]
         def read(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str | list[dict[str, Any]]:
             text, urls = self._conversation_of(runtime.state["messages"], runtime.execution_info).read_page(arguments)
+            if not urls:
+                return text
             images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
-            return [{"type": "text", "text": text}, *images] if images else text
+            return [{"type": "text", "text": text}, *images]
 
-        own = [_tool(definition, lambda **_: PLACEHOLDER) for definition in self._catalog_definitions()]
+        own = [_tool(definition, lambda **_: PLACEHOLDER) for definition in own_tools(self._pool.catalog)]
         return [_tool(tool_definition(), read), *own]
 
     def wrap_model_call(
@@ -44,37 +59,24 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
     ) -> ModelResponse[Any]:
         if summarizing.get():
             return handler(request)
-        conversation = self._conversation_of(request.state["messages"], request.runtime.execution_info)
-        outgoing, prepared = self._prepare(conversation, request)
-        try:
-            response = handler(outgoing)
-        except Exception as error:
-            if not conversation.observe_error(error):
-                raise
-            outgoing, prepared = self._prepare(conversation, request)
-            response = handler(outgoing)
-        return self._finish(conversation, request, response, prepared)
+        trip = self._trip(request)
+        return self._finish(trip, trip.send(handler))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
         if summarizing.get():
             return await handler(request)
-        conversation = await in_thread(self._conversation_of, request.state["messages"], request.runtime.execution_info)
-        outgoing, prepared = await in_thread(self._prepare, conversation, request)
-        try:
-            response = await handler(outgoing)
-        except Exception as error:
-            if not await in_thread(conversation.observe_error, error):
-                raise
-            outgoing, prepared = await in_thread(self._prepare, conversation, request)
-            response = await handler(outgoing)
-        return await in_thread(self._finish, conversation, request, response, prepared)
+        trip = await in_thread(self._trip, request)
+        return await in_thread(self._finish, trip, await trip.asend(handler))
 
-    def _finish(
-        self, conversation: Conversation, request: ModelRequest[Any], response: ModelResponse[Any], prepared: Prepared
-    ) -> ModelResponse[Any]:
-        _observe(conversation, response, prepared)
+    def _trip(self, request: ModelRequest[Any]) -> _Trip:
+        conversation = self._conversation_of(request.state["messages"], request.runtime.execution_info)
+        return _Trip(self._pool, conversation, request, self._prepare)
+
+    def _finish(self, trip: _Trip, response: ModelResponse[Any]) -> ModelResponse[Any]:
+        conversation, request = trip.conversation, trip.request
+        _observe(conversation, response, trip.prepared)
         if not conversation.catalog:
             return response
         # Without a thread, the first reply gives the conversation its lasting id.
@@ -83,25 +85,36 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
         return replace(response, result=conversation.ordinary_calls(response.result))
 
     def _conversation_of(self, messages: Sequence[BaseMessage], execution: ExecutionInfo | None) -> Conversation:
-        thread = execution.thread_id if execution else None
-        is_nested = execution and "|" in execution.checkpoint_ns
-        if thread and not is_nested:
-            return self.conversation(str(thread))
-        # A sub-agent inherits its parent's thread. The first reply's id is unique, and stays with the history.
-        replies = (message for message in messages if isinstance(message, AIMessage) and message.response_metadata)
-        first = next(replies, messages[0] if messages else None)
-        return self.conversation(f"{thread or 'langchain'}/{first.id if first else ''}")
+        thread = "langchain"
+        if execution and execution.thread_id:
+            thread = str(execution.thread_id)
+            if "|" not in execution.checkpoint_ns:  # A nested agent only inherits its parent's thread.
+                return self.conversation(thread)
+        return self.conversation(f"{thread}/{_first_id(messages)}")
 
     def _prepare(self, conversation: Conversation, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], Prepared]:
-        system = [request.system_message] if request.system_message else []
-        messages = [*system, *request.messages]
+        messages: list[BaseMessage] = list(request.messages)
+        if request.system_message:
+            messages.insert(0, request.system_message)
         outcome = pieces.prepare(conversation, list(pieces_of(messages)), target_of(request))
-        self._pool.report(conversation.id, outcome.prepared.report)
         if conversation.mode != "on" and not conversation.catalog:
             return request, outcome.prepared
         shown: list[Any] = list(carried_back(messages, outcome.shown, marker_style(request, conversation.config)))
-        outgoing = request.override(system_message=shown[0] if system else None, messages=shown[len(system) :])
+        if request.system_message:
+            outgoing = request.override(system_message=shown[0], messages=shown[1:])
+        else:
+            outgoing = request.override(system_message=None, messages=shown)
         return with_additions(outgoing, outcome), outcome.prepared
+
+
+def _first_id(messages: Sequence[BaseMessage]) -> str | None:
+    """The first reply's id is unique, and stays with the history. Until there is one, the first message's will do."""
+    for message in messages:
+        if isinstance(message, AIMessage) and message.response_metadata:
+            return message.id
+    if messages:
+        return messages[0].id
+    return ""
 
 
 def _tool(definition: Json, function: Callable[..., object]) -> BaseTool:
@@ -109,13 +122,14 @@ def _tool(definition: Json, function: Callable[..., object]) -> BaseTool:
     return StructuredTool(name=name, description=description, args_schema=schema, func=function)
 
 
-def _observe(conversation: Conversation, response: ModelResponse[Any], prepared: Prepared) -> None:
+def _observe(conversation: Conversation, response: ModelResponse[Any], prepared: Prepared | None) -> None:
     reply = next((message for message in response.result if isinstance(message, AIMessage)), None)
     if reply is None or not (usage := reply.usage_metadata):
         return
     tokens, cache = usage["input_tokens"], usage.get("input_token_details", {})
-    # A server tool reads the prompt again, and the total is then not the prompt's size.
-    size = 0 if any(block["type"] == "server_tool_call" for block in reply.content_blocks) else tokens
+    size = tokens
+    if any(block["type"] == "server_tool_call" for block in reply.content_blocks):
+        size = 0  # A server tool reads the prompt again, and the total is then not the prompt's size.
     counted = Usage(
         size, tokens, cache.get("cache_read") or 0, cache.get("cache_creation") or 0, usage["output_tokens"]
     )
