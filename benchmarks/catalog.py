@@ -23,7 +23,7 @@ from stubble import Catalog, Config, Conversation
 from stubble.formats.anthropic_context import tool_references
 from stubble.formats.plain import dumps
 from stubble.models import model_facts
-from stubble.replay.meter import Meter
+from stubble.replay.meter import TokenCounter
 from stubble.replay.provider import Bill, Provider
 
 Json = dict[str, Any]
@@ -46,11 +46,11 @@ class Run:
     seen: str = ""
     _keys: list[int] = field(default_factory=list)
     _provider: Provider = field(default_factory=Provider)
-    _meter: Meter = field(default_factory=lambda: Meter("anthropic"))
+    _meter: TokenCounter = field(default_factory=lambda: TokenCounter("anthropic"))
 
     def send(self, request: Json) -> None:
         shown = as_the_model_sees_it(request)
-        pieces = self._meter.pieces(shown)
+        pieces = self._meter.segments(shown)
         self.bills.append(self._provider.bill(pieces, MODEL, model_facts(MODEL, {}), self.now, self.automatic))
         self.edits += [piece.key for piece in pieces[: len(self._keys)]] != self._keys
         self._keys, self.seen, self.now = [piece.key for piece in pieces], dumps(shown), self.now + SECONDS_PER_CALL

@@ -6,6 +6,7 @@ It times generated histories, and the longest transcripts in FOLDER if one is gi
 own, which has prepared a short request first, so that imports are not counted. The two commits take turns.
 """
 
+import gc
 import json
 import logging
 import random
@@ -81,6 +82,7 @@ def time_here(history: Path) -> float:
         def prepare(name: str, messages: list[Json]) -> float:
             conversation = Conversation(name, Config(directory=directory, budget=200_000))
             tools = [conversation.retrieval_tool()]
+            gc.collect()  # Or the call would pay for collecting what loading the history left behind.
             start = time.process_time()
             conversation.prepare({"model": MODEL, "max_tokens": 8000, "tools": tools, "messages": messages})
             return time.process_time() - start

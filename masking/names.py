@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import filterfalse
 
 from offload.text import defuse, printable, uncoloured
 
@@ -19,6 +20,7 @@ _WORD = re.compile(
     r"|\\[nrt]"  # JSON's escapes are matched so that their letter does not stick to the next word.
     r"|[\w~./#@-]{5,}+\(?"
 )
+_PLAIN_WORD = re.compile(r"[A-Z]?[a-z]+")
 _SEPARATOR = re.compile(r"[./#@]")
 _FILE_OR_HOST = re.compile(r"(?!(?:self|this|cls)\.)[\w.@-]*[^\W\d][\w-]+\.[a-z][a-z0-9]{0,3}")
 _PATH = re.compile(r"[~.]{0,2}/.+/|.+/.+/|.*/.*[._-]|[~.]{1,2}/")
@@ -30,36 +32,59 @@ _IDENTIFIER = re.compile(r"[^\W_]_+[^\W_]|[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}|\w-\w+-\
 
 def names(text: str) -> list[str]:
     """The distinct names, in order of appearance. Of a huge text, only evenly spaced samples are read."""
-    return list(each_name(text))
-
-
-def each_name(text: str) -> Iterator[str]:
-    """`names`, one at a time, for a caller that needs only the first few."""
-    seen = set()
-    for word in dict.fromkeys(_words(text)):
-        for name in _names_in(word):
-            if name not in seen:
-                seen.add(name)
-                yield name
+    return list(KnownNames().missing_in(text))
 
 
 def name_set(text: str) -> frozenset[str]:
     """Every name that the text shows, also as the end of a longer path or a part of one. It holds other words too."""
-    return frozenset(shown_in([text]))
+    return frozenset(KnownNames([text]).words)
 
 
-def shown_in(texts: Iterable[str]) -> set[str]:
-    """The `name_set` of many texts. They share most of their words, and each word is taken apart only once."""
-    held = set()
-    for word in set().union(*map(_words, texts)):
-        word = _trimmed(word)
-        held.add(word)
-        if len(parts := _SEPARATOR.split(word)) > 1:
-            held.update(parts)
+class KnownNames:
+    """The names that some texts show.
+
+    Texts are read in pieces, which are the runs between spaces. Most pieces come many times, and are searched once.
+    """
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self.words: set[str] = set()
+        self._nothing_new: set[str] = set()  # Pieces and words whose names, if they have any, are all known.
+        self.add(texts)
+
+    def add(self, texts: Iterable[str]) -> None:
+        pieces = set().union(*map(_pieces, texts))
+        self._nothing_new |= pieces
+        for word in set(_words(" ".join(pieces))):
+            self._nothing_new.add(word)
+            word = _trimmed(word)
+            self.words.add(word)
+            if not word.isidentifier():  # Most words are, and have no parts.
+                self.words.update(_SEPARATOR.split(word))
             while "/" in word:
                 word = word.partition("/")[2]
-                held.add(word)
-    return held
+                self.words.add(word)
+
+    def missing_in(self, text: str) -> Iterator[str]:
+        """The text's other names. They are found one at a time, since a caller seldom needs more than the first few."""
+        found = set()
+        for piece in filterfalse(self._nothing_new.__contains__, dict.fromkeys(_pieces(text))):
+            if len(piece) < _SHORTEST:
+                continue
+            missing = [name for word in _words(piece) for name in self._missing_in_word(word)]
+            if not missing:
+                self._nothing_new.add(piece)
+            for name in missing:
+                if name not in found:
+                    found.add(name)
+                    yield name
+
+    def _missing_in_word(self, word: str) -> list[str]:
+        if word in self._nothing_new:
+            return []
+        missing = [name for name in _names_in(word) if name not in self.words]
+        if not missing:
+            self._nothing_new.add(word)
+        return missing
 
 
 def names_line(names: Iterable[str], count: Callable[[str], float], allowance: float) -> str:
@@ -87,13 +112,17 @@ def _line(shown: Iterable[str]) -> str:
     return " ".join([NAMES_LINE_OPENING, *shown])
 
 
-def _words(text: str) -> list[str]:
+def _pieces(text: str) -> list[str]:
     if len(text) > _SAMPLES * _SAMPLE_CHARS:
         step = (len(text) - _SAMPLE_CHARS) / (_SAMPLES - 1)
         samples = (text[round(n * step) : round(n * step) + _SAMPLE_CHARS] for n in range(_SAMPLES))
         # A sample can begin or end inside a name, and half of a name is worse than none.
         text = " ".join(word for sample in samples for word in re.split(r'[\s"]+', sample)[1:-1])
-    return [word for word in _WORD.findall(uncoloured(text)) if len(word) <= _LONGEST]
+    return uncoloured(text).split()
+
+
+def _words(text: str) -> list[str]:
+    return [word for word in _WORD.findall(text) if len(word) <= _LONGEST]
 
 
 def _trimmed(word: str) -> str:
@@ -107,7 +136,7 @@ def _trimmed(word: str) -> str:
 def _names_in(word: str) -> Iterator[str]:
     """A location is one name. Anything else, such as `order.line_items`, holds a name in each part."""
     is_called, word = word.endswith("("), _trimmed(word)
-    if len(word) < _SHORTEST:
+    if len(word) < _SHORTEST or _PLAIN_WORD.fullmatch(word):
         return
     if _is_location(word, is_called):
         yield word
@@ -127,7 +156,7 @@ def _names_in(word: str) -> Iterator[str]:
 def _is_location(word: str, is_called: bool) -> bool:
     if ":" in word:  # Only a URL or a Windows path is matched with a colon in it.
         return True
-    if not _LETTER.search(word):
+    if word.isidentifier() or not _LETTER.search(word):
         return False
     if _PATH.match(word):
         return True

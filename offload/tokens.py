@@ -1,7 +1,6 @@
 """A fast estimate of a text's size in `o200k_base` tokens, with no vocabulary."""
 
 import math
-import operator
 import re
 import string
 from bisect import bisect_right
@@ -33,12 +32,12 @@ _CONSONANTS = _classes({"c": b"bcdfghjklmnpqrstvwxz"})
 
 # Tokens start where the class changes. Least-squares weights over source code, prose in seven languages, JSON,
 # logs, listings and base64.
-_TOKENS_PER_PATTERN = {
-    b"a": 0.062, b"A": 0.233, b"0": 0.335, b".": 0.13, b" ": 0.008, b"n": 1.908,
-    b" a": 0.75, b".a": 0.899, b"0a": 1.464, b"Aa": 0.685, b"0A": 2.782, b"A0": 1.341,
-    b" 0": 1.948, b".0": 0.301, b" .": 0.696, b"0.": 0.833,
-    b"nnnn": -7.38,  # A run of blank lines is far fewer tokens than as many lines of text.
+_TOKENS_PER_CLASS = {"a": 0.062, "A": 0.233, "0": 0.335, ".": 0.13, " ": 0.008, "n": 1.908, "_": 0}
+_TOKENS_PER_PAIR = {
+    " a": 0.75, ".a": 0.899, "0a": 1.464, "Aa": 0.685, "0A": 2.782, "A0": 1.341,
+    " 0": 1.948, ".0": 0.301, " .": 0.696, "0.": 0.833,
 }  # fmt: skip
+_TOKENS_PER_FOUR_NEWLINES = -7.38  # A run of blank lines is far fewer tokens than as many lines of text.
 _TOKENS_PER_CONSONANT_RUN = 3.66
 _TOKENS_PER_UNBROKEN_RUN = 4
 
@@ -75,12 +74,27 @@ _EVERYDAY_CODES = {
 _ASCII = bytes(range(0x80))
 _LATER_BYTES = bytes(range(0x80, 0xC0))
 
+# For `_weigh_classes`. A pair of classes is numbered as two hexadecimal digits, and its weight is in thousandths. A
+# table for `translate` holds only bytes, so each weight is split into its high byte and its low byte.
+_SYMBOLS = "_aA0. n"
+_CLASS_NUMBER = bytes.maketrans(_SYMBOLS.encode(), bytes(range(len(_SYMBOLS))))
+_PAIR_WEIGHTS = {
+    16 * first + second: round(1000 * (_TOKENS_PER_CLASS[symbol] + _TOKENS_PER_PAIR.get(before + symbol, 0)))
+    for first, before in enumerate(_SYMBOLS)
+    for second, symbol in enumerate(_SYMBOLS)
+}
+_HIGH_BYTE = bytes(_PAIR_WEIGHTS.get(pair, 0) // 256 for pair in range(256))
+_LOW_BYTE = bytes(_PAIR_WEIGHTS.get(pair, 0) % 256 for pair in range(256))
+_LIGHT_PAIRS = bytes(pair for pair in range(256) if not _HIGH_BYTE[pair])
+
 _SAMPLES = 256
 _SAMPLE_CHARS = 2048
 
 
 def estimate_tokens(text: str) -> int:
     """Texts over half a million characters are estimated from evenly spaced samples."""
+    if not text:  # Many blocks have no text, and weighing nothing is not free.
+        return 0
     if len(text) <= _SAMPLES * _SAMPLE_CHARS:
         return math.ceil(_weigh(text))
     starts = range(0, len(text), len(text) // _SAMPLES)
@@ -107,11 +121,22 @@ def _weigh_ascii(data: bytes) -> float:
             rest = _without_data_runs(data, classes, symbol)
             if removed := len(data) - len(rest):
                 data, classes, tokens = rest, rest.translate(_BYTE_CLASS), tokens + removed * _DATA_RUNS[symbol][1]
-    tokens += sum(map(operator.mul, _TOKENS_PER_PATTERN.values(), map(classes.count, _TOKENS_PER_PATTERN)))
+    tokens += _weigh_classes(classes) + _TOKENS_PER_FOUR_NEWLINES * classes.count(b"nnnn")
     # Four consonants in a row mark an id or a hash, unless they are one letter repeated as filler.
     runs = data.translate(_CONSONANTS).count(b"cccc")
     unbroken = classes.count(b"a" * _LONG_RUN) if has_long_run else 0
     return tokens + _TOKENS_PER_CONSONANT_RUN * max(0, runs - 8 * unbroken) + _TOKENS_PER_UNBROKEN_RUN * unbroken
+
+
+def _weigh_classes(classes: bytes) -> float:
+    """The weight of each byte's class, and of the pair that it makes with the class before it.
+
+    Counting each class and pair in turn would take three times as long, and all that stubble reads is counted.
+    """
+    numbers = int.from_bytes(classes.translate(_CLASS_NUMBER), "big")
+    # Moving the whole text on by half a byte puts each class's number in the high digit of the next byte.
+    pairs = (numbers | numbers >> 4).to_bytes(len(classes), "big")
+    return (256 * sum(pairs.translate(_HIGH_BYTE, delete=_LIGHT_PAIRS)) + sum(pairs.translate(_LOW_BYTE))) / 1000
 
 
 def _without_data_runs(data: bytes, classes: bytes, symbol: bytes) -> bytes:

@@ -5,6 +5,7 @@ Call ids cannot identify a result, since some providers repeat them. docs/archit
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from masking import Result
@@ -25,7 +26,7 @@ class ToolCall:
     content: str = ""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class ToolResult:
     """A result's place in the history. `loose_key` is its content alone, for when the provider holds the history.
 
@@ -58,7 +59,7 @@ class ToolResult:
     def by_program(self) -> bool:
         return self.block.by_program or bool(self.call and self.call.block.by_program)
 
-    @property
+    @cached_property
     def value(self) -> Result:
         """The result in the terms of the `masking` package."""
         block, tool, arguments = self.block, self.block.tool, None

@@ -26,8 +26,8 @@ class Lines(NamedTuple):
 
     @classmethod
     def of(cls, text: str) -> "Lines":
-        parted = [split_line_number(line) for line in split_lines(text)]
-        return cls([number for number, _ in parted], [rest for _, rest in parted])
+        """The text must not be empty."""
+        return cls(*zip(*map(split_line_number, split_lines(text)), strict=True))
 
     def runs_on(self, index: int) -> bool:
         """Whether this line's number follows from the one before, so that a range says exactly what each number is."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 
 import masking
-from masking.names import NAMES_LINE_OPENING, each_name, shown_in
+from masking.names import NAMES_LINE_OPENING, KnownNames
 from stubble.formats.plain import flattened_text
 from stubble.prompt.messages import PromptMessage, ToolResult
 from stubble.prompt.prompt import Prompt
@@ -19,7 +19,7 @@ class NameKeeper:
 
     def __init__(self, prompt: Prompt, leaving: Collection[ToolResult]) -> None:
         self._prompt = prompt
-        self._held: set[str] = set()
+        self._held = KnownNames()
         if allowance(prompt, float("inf")):  # Reading the whole prompt is of no use where no name can be kept.
             self._held = names_in_messages(prompt.messages[prompt.view.start :], leaving)
 
@@ -28,14 +28,13 @@ class NameKeeper:
         units = allowance(self._prompt, text_units)
         if not units:
             return ""
-        self._held |= shown_in([shown])
-        missing = (name for name in each_name(text) if name not in self._held)
-        line = masking.names_line(missing, self._prompt.history.meter.count, units)
-        self._held |= shown_in([line])
+        self._held.add([shown])
+        line = masking.names_line(self._held.missing_in(text), self._prompt.history.meter.count, units)
+        self._held.add([line])
         return line
 
 
-def names_in_messages(messages: Iterable[PromptMessage], leaving: Collection[ToolResult] = ()) -> set[str]:
+def names_in_messages(messages: Iterable[PromptMessage], leaving: Collection[ToolResult] = ()) -> KnownNames:
     gone = {result.place for result in leaving}
 
     def texts() -> Iterator[str]:
@@ -47,7 +46,7 @@ def names_in_messages(messages: Iterable[PromptMessage], leaving: Collection[Too
                     continue
                 yield "\n".join([block.text, *flattened_text(block.arguments)])
 
-    return shown_in(texts())
+    return KnownNames(texts())
 
 
 def allowance(prompt: Prompt, result_units: float) -> float:

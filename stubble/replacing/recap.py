@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 import masking
 from masking import Passage
+from masking.names import KnownNames
 from stubble.formats.plain import flattened_text
 from stubble.prompt.cuts import Span
 from stubble.prompt.messages import PromptMessage
@@ -35,7 +36,7 @@ def recap_of(prompt: Prompt, replacer: Replacer, span: Span) -> list[Passage]:
     if not prompt.config.keep_names:
         return work
     text = masking.recap_text(work)
-    held = names_in_messages(staying) | masking.name_set(text)
+    held = names_in_messages(staying).words | masking.name_set(text)
     names = dict.fromkeys(islice((name for name in _names(going, results, earlier) if name not in held), _MOST_NAMES))
     return work + masking.choose_names(names, replacer.count, units - replacer.count(text))
 
@@ -50,5 +51,6 @@ def _names(
         yield from masking.names(text)
     for passage in earlier:
         yield from [passage.text] if passage.of == "name" else masking.names(f"{passage.about}\n{passage.text}")
+    none_known = KnownNames()
     for result in reversed(results):
-        yield from masking.names(result.text)[:_NAMES_OF_EACH_RESULT]
+        yield from islice(none_known.missing_in(result.text), _NAMES_OF_EACH_RESULT)

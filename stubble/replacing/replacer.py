@@ -12,7 +12,7 @@ from offload.references import cite
 from offload.text import to_bytes
 from offload.tool_name import TOOL_NAME, is_retrieval_tool
 from stubble.config import Config
-from stubble.formats.plain import dumps
+from stubble.formats.plain import flattened_text
 from stubble.ledger.records import Cut, Replacement
 from stubble.prompt.measure import Count
 from stubble.prompt.messages import ToolResult
@@ -25,7 +25,7 @@ logger = logging.getLogger("stubble")
 
 _PACK_HEADING_BYTES = 750
 # Any conversation's folder, since a fork's history cites its parent's files.
-_STORED_FILE = re.compile(r"\bc-[0-9a-f]{20}\b")
+_STORED_FILE = re.compile(r"c-[0-9a-f]{20}\b")
 # A page of an output must leave room for the rest of a small budget.
 _PAGES_PER_BUDGET = 8
 _SMALLEST_PAGE_TOKENS = 100
@@ -162,7 +162,7 @@ class Replacer:
         folder = self.store.backend.folder
         if not folder:
             return False
-        arguments = dumps(result.arguments)
+        arguments = "\n".join(flattened_text(result.arguments))
         return folder.name in arguments or bool(_STORED_FILE.search(arguments))
 
     def _preview(

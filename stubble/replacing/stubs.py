@@ -199,12 +199,18 @@ def _plan_first_stub(plan: StubPlan, prompt: Prompt, replacer: "Replacer", citat
 
 
 def _size_arguments(plan: StubPlan, prompt: Prompt, call: ToolCall, citation: str) -> None:
-    measure, arguments = prompt.history.meter.argument_units, plan.result.value.arguments
+    arguments = plan.result.value.arguments
     if earlier := prompt.decisions.by_key.get(call.key):
         arguments = json.loads(earlier.shown)
-    now = measure(arguments)
-    partly = measure(LargeArguments(plan.result, only_replaced_text=True).stubbed(lambda _: citation))
-    wholly = measure(LargeArguments(plan.result).stubbed(lambda _: citation))
+    partly_stubbed = LargeArguments(plan.result, only_replaced_text=True).stubbed(lambda _: citation)
+    wholly_stubbed = LargeArguments(plan.result).stubbed(lambda _: citation)
+    if arguments == partly_stubbed == wholly_stubbed:  # None of them is large.
+        return
+    measure = prompt.history.meter.argument_units
+    now = partly = measure(arguments)
+    if partly_stubbed != arguments:
+        partly = measure(partly_stubbed)
+    wholly = measure(wholly_stubbed)
     plan.sizes.replaced_text_saving = _worthwhile(now - partly)
     plan.sizes.arguments_saving = _worthwhile(now - plan.sizes.replaced_text_saving - wholly)
 
