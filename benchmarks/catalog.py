@@ -50,10 +50,10 @@ class Run:
 
     def send(self, request: Json) -> None:
         shown = as_the_model_sees_it(request)
-        pieces = self._meter.segments(shown)
-        self.bills.append(self._provider.bill(pieces, MODEL, model_facts(MODEL, {}), self.now, self.automatic))
-        self.edits += [piece.key for piece in pieces[: len(self._keys)]] != self._keys
-        self._keys, self.seen, self.now = [piece.key for piece in pieces], dumps(shown), self.now + SECONDS_PER_CALL
+        segments = self._meter.segments(shown)
+        self.bills.append(self._provider.bill(segments, MODEL, model_facts(MODEL, {}), self.now, self.automatic))
+        self.edits += [piece.key for piece in segments[: len(self._keys)]] != self._keys
+        self._keys, self.seen, self.now = [piece.key for piece in segments], dumps(shown), self.now + SECONDS_PER_CALL
 
     def call(self, tool: str, arguments: Json, result: str) -> None:
         id_ = f"call_{len(self.history)}"

@@ -56,8 +56,6 @@ class TokenCounter:
             *map(self.message, envelope.messages),
         ]
 
-    pieces = segments  # The name that benchmarks/catalog.py calls.
-
     def message(self, message: Json) -> Segment:
         if known := self._by_identity.get(id(message)):
             return known[1]
@@ -83,9 +81,6 @@ class TokenCounter:
             return None
         rest = [block for block in blocks if block.kind != "thinking"]
         return Thinking(_fingerprint(thinking), self._segment(role, rest, {}))
-
-
-Meter = TokenCounter  # The name that benchmarks/catalog.py imports.
 
 
 def _fingerprint(blocks: Sequence[Block]) -> int:
