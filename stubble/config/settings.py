@@ -11,8 +11,6 @@ from pydantic import (
     AfterValidator,
     Field,
     PlainValidator,
-    PositiveFloat,
-    PositiveInt,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -22,7 +20,6 @@ from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
     InitSettingsSource,
-    NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
@@ -32,7 +29,20 @@ from masking import Bands, Kind, Policy
 from offload.backends.directory import DEFAULT_MAX_AGE_DAYS, DEFAULT_MAX_TOTAL_BYTES, default_path
 from offload.preview import DEFAULT_PREVIEW_CHARS
 from offload.store import DEFAULT_MAX_BYTES, DEFAULT_MAX_FILES
-from stubble.config.spellings import as_meant
+from stubble.config.spellings import (
+    BandShares,
+    Bytes,
+    Choice,
+    Days,
+    ModelTables,
+    Names,
+    OptionalShareOrSize,
+    OptionalSize,
+    Share,
+    Size,
+    TtlChoice,
+    plain_choice,
+)
 from stubble.config.variables import check_variables, variables
 from stubble.errors import ConfigError
 from stubble.models import check_overrides
@@ -79,6 +89,9 @@ def _check_redis_url(url: str | None) -> str | None:
     return url
 
 
+_Tokenizer = Annotated[Literal["estimate", "o200k_base"] | Callable[[str], int], PlainValidator(_check_tokenizer)]
+
+
 class Config(BaseSettings):
     """`docs/settings.md` explains each setting."""
 
@@ -91,45 +104,43 @@ class Config(BaseSettings):
         allow_inf_nan=False,
     )
 
-    preset: Literal["default", "thrifty", "careful"] = "default"
-    budget: PositiveInt | None = None
-    tokenizer: Annotated[Literal["estimate", "o200k_base"] | Callable[[str], int], PlainValidator(_check_tokenizer)] = (
-        "estimate"
-    )
-    models: Annotated[dict[str, dict[str, Any]], AfterValidator(check_overrides)] = {}
+    preset: Choice[Literal["default", "thrifty", "careful"]] = "default"
+    budget: OptionalSize = None
+    tokenizer: Choice[_Tokenizer] = "estimate"
+    models: Annotated[ModelTables, AfterValidator(check_overrides)] = {}
 
-    offload_over: int = Field(OFFLOAD_OVER, ge=LOWEST_OFFLOAD_OVER)
-    offload_reads_over: int = Field(0, ge=0)
-    parallel_budget: PositiveInt = 32_000
-    preview_chars: int = Field(DEFAULT_PREVIEW_CHARS, ge=LOWEST_PREVIEW_CHARS)
-    retrieval: Literal["auto", "tool", "path"] = "auto"
+    offload_over: Size = Field(OFFLOAD_OVER, ge=LOWEST_OFFLOAD_OVER)
+    offload_reads_over: Size = Field(0, ge=0)
+    parallel_budget: Size = Field(32_000, gt=0)
+    preview_chars: Size = Field(DEFAULT_PREVIEW_CHARS, ge=LOWEST_PREVIEW_CHARS)
+    retrieval: Choice[Literal["auto", "tool", "path"]] = "auto"
 
-    bands: Annotated[Bands, AfterValidator(_check_bands)] = Bands()
-    clear_at_least: float | None = Field(None, ge=0)
-    keep: int = Field(Policy.keep, ge=0)
-    spare: float = Field(Policy.spare, ge=0, le=1)
-    exclude_tools: Annotated[tuple[str, ...], NoDecode] = ()
-    tool_kinds: dict[str, Kind] = {}
-    thinking: Literal["drop", "strip", "preserve"] = "drop"
-    clearing: Literal["client", "server"] = "client"
+    bands: Annotated[BandShares, AfterValidator(_check_bands)] = Bands()
+    clear_at_least: OptionalShareOrSize = None
+    keep: Size = Field(Policy.keep, ge=0)
+    spare: Share = Field(Policy.spare, ge=0, le=1)
+    exclude_tools: Names = ()
+    tool_kinds: dict[str, Choice[Kind]] = {}
+    thinking: Choice[Literal["drop", "strip", "preserve"]] = "drop"
+    clearing: Choice[Literal["client", "server"]] = "client"
     server_compaction: bool = False
     summary_instructions: str = Field(SUMMARY_INSTRUCTIONS, min_length=1, repr=False)
 
-    ttl: Literal["auto", "5m", "1h", "off"] = "auto"
+    ttl: TtlChoice[Literal["auto", "5m", "1h", "off"]] = "auto"
 
     directory: Annotated[Path, AfterValidator(_expand_home)] = Field(default_factory=default_path)
     redis_url: Annotated[str | None, AfterValidator(_check_redis_url)] = Field(None, repr=False)
-    max_bytes: PositiveInt = DEFAULT_MAX_BYTES
-    max_files: PositiveInt = DEFAULT_MAX_FILES
-    max_total_bytes: PositiveInt = DEFAULT_MAX_TOTAL_BYTES
-    max_age_days: PositiveFloat = DEFAULT_MAX_AGE_DAYS
+    max_bytes: Bytes = Field(DEFAULT_MAX_BYTES, gt=0)
+    max_files: Size = Field(DEFAULT_MAX_FILES, gt=0)
+    max_total_bytes: Bytes = Field(DEFAULT_MAX_TOTAL_BYTES, gt=0)
+    max_age_days: Days = Field(DEFAULT_MAX_AGE_DAYS, gt=0)
 
-    mode: Literal["on", "shadow", "off"] = "on"
-    holdout: float = Field(0, ge=0, le=1)
+    mode: Choice[Literal["on", "shadow", "off"]] = "on"
+    holdout: Share = Field(0, ge=0, le=1)
     skip_repeats: bool = True
-    keep_names: int = Field(200, ge=0)
+    keep_names: Size = Field(200, ge=0)
     keep_files: bool = False
-    recap: float = Field(0.25, ge=0, le=0.5)
+    recap: Share = Field(0.25, ge=0, le=0.5)
     observations: Annotated[str, AfterValidator(_check_observations)] = "auto"
 
     if not TYPE_CHECKING:  # Type checkers keep the signature that the fields give.
@@ -174,16 +185,17 @@ class Config(BaseSettings):
     @model_validator(mode="before")
     @classmethod
     def _fill_from_preset(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        return {**PRESETS.get(str(as_meant("preset", settings.get("preset"))), {}), **settings}
+        preset = plain_choice(str(settings.get("preset")))
+        return {**PRESETS.get(preset, {}), **settings}
 
     @field_validator("*", mode="before")
     @classmethod
-    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+    def _refuse_a_switch(cls, value: Any, info: ValidationInfo) -> Any:
         name = info.field_name or ""
         # pydantic would read `budget = true` as one token.
         if isinstance(value, bool) and cls.model_fields[name].annotation is not bool:
             raise ValueError(f"it is not a switch, so it cannot be {value}")
-        return as_meant(name, value)
+        return value
 
     @model_validator(mode="after")
     def _check_together(self) -> "Config":
@@ -208,8 +220,9 @@ def _explain(problem: Any, from_code: dict[str, Any]) -> str:
         return f"Wrong settings: {message}."
     name = str(problem["loc"][0])
     if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
-        close = difflib.get_close_matches(name, Config.model_fields, n=1) if len(problem["loc"]) == 1 else []
-        message = "there is no such setting" + (f"; did you mean '{close[0]}'?" if close else "")
+        message = "there is no such setting"
+        if len(problem["loc"]) == 1 and (close := difflib.get_close_matches(name, Config.model_fields, n=1)):
+            message += f"; did you mean '{close[0]}'?"
     # A URL may hold a password, whichever setting it was put in.
     elif problem["type"] != "value_error" and name != "redis_url" and "://" not in repr(problem["input"]):
         message += f", not {problem['input']!r:.80}"
@@ -228,7 +241,11 @@ def _source(name: str, inner: str, from_code: dict[str, Any]) -> str:
         (f" in {path}", from_file),
     ]
     given = [(where, values[name]) for where, values in sources if name in values]
+    if not given:
+        return ""
     holding = [where for where, value in given if not isinstance(value, dict) or inner in value]
-    where = next(iter(holding), given[0][0] if given else "")
+    where = holding[0] if holding else given[0][0]
     nested = f"STUBBLE_{name}__{inner}".upper()
-    return f" ({nested})" if where and nested in variables() else where
+    if where and nested in variables():
+        return f" ({nested})"
+    return where

@@ -1,4 +1,4 @@
-"""Reading values as people type them: `200k`, `60%`, `1H` and `a,b`.
+"""The types of the settings, which read values as people type them: `200k`, `60%`, `1H` and `a,b`.
 
 Each reader rewrites what it understands, and leaves anything else for pydantic to accept or refuse.
 """
@@ -8,26 +8,19 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import ByteSize, TypeAdapter
+from pydantic import BeforeValidator, ByteSize, NonNegativeFloat, PositiveInt, TypeAdapter
+from pydantic_settings import NoDecode
 
+from masking import Bands
 from stubble.settings_file import parse_size
 
-_Reader = Callable[[str], Any]
+_T = TypeVar("_T")
 
 
-def as_meant(setting: str, typed: Any) -> Any:
-    """Returns the value for a setting, or for a fact about a model, in the form that pydantic expects."""
-    if isinstance(typed, dict) and setting == "models":
-        return {model: _facts(facts) if isinstance(facts, dict) else facts for model, facts in typed.items()}
-    if isinstance(typed, dict) and (read := _TABLE_READERS.get(setting)):
-        return {key: read(value) if isinstance(value, str) else value for key, value in typed.items()}
-    return _READERS[setting](typed) if isinstance(typed, str) and setting in _READERS else typed
-
-
-def _facts(typed: dict[str, Any]) -> dict[str, Any]:
-    return {name: as_meant(name, value) for name, value in typed.items()}
+def _reads_text(read: Callable[[str], Any]) -> BeforeValidator:
+    return BeforeValidator(lambda value: read(value) if isinstance(value, str) else value)
 
 
 def _size(typed: str) -> int | str:
@@ -48,7 +41,9 @@ def _bytes(typed: str) -> int | str:
 
 def _share(typed: str) -> float | str:
     percent = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", typed)
-    return float(Decimal(percent[1]) / 100) if percent else typed
+    if not percent:
+        return typed
+    return float(Decimal(percent[1]) / 100)
 
 
 def _share_or_size(typed: str) -> float | str:
@@ -61,16 +56,16 @@ def _share_or_size(typed: str) -> float | str:
 
 
 def _days(typed: str) -> str:
-    return re.sub(r"(?<=\d) ?d(?:ays?)?$", "", _choice(typed))
+    return re.sub(r"(?<=\d) ?d(?:ays?)?$", "", plain_choice(typed))
 
 
-def _choice(typed: str) -> str:
+def plain_choice(typed: str) -> str:
     return typed.strip().lower()
 
 
 def _ttl(typed: str) -> str:
     """Reads "1 hour" as "1h", and "5min" as "5m"."""
-    return re.sub(r"(?<=\d) ?([mh])(?:in(?:ute)?s?|(?:ou)?rs?)?$", r"\1", _choice(typed))
+    return re.sub(r"(?<=\d) ?([mh])(?:in(?:ute)?s?|(?:ou)?rs?)?$", r"\1", plain_choice(typed))
 
 
 def _names(typed: str) -> Any:
@@ -82,16 +77,43 @@ def _names(typed: str) -> Any:
     raise ValueError('write the names with commas between them and no quotes, or as a JSON list such as ["memory"]')
 
 
-_READERS: dict[str, _Reader] = {
-    **dict.fromkeys(("budget", "offload_over", "offload_reads_over", "parallel_budget", "preview_chars"), _size),
-    **dict.fromkeys(("keep", "keep_names", "max_files"), _size),
-    **dict.fromkeys(("window", "max_input", "long_prompt_over", "min_cacheable"), _size),
-    **dict.fromkeys(("max_bytes", "max_total_bytes"), _bytes),
-    **dict.fromkeys(("spare", "recap", "holdout", "cache_read"), _share),
-    **dict.fromkeys(("preset", "tokenizer", "retrieval", "thinking", "clearing", "mode", "family"), _choice),
-    "clear_at_least": _share_or_size,
-    "max_age_days": _days,
-    "ttl": _ttl,
-    "exclude_tools": _names,
-}
-_TABLE_READERS: dict[str, _Reader] = {"bands": _share, "tool_kinds": _choice}
+def _bands(typed: Any) -> Any:
+    if not isinstance(typed, dict):
+        return typed
+    return {kind: _share(value) if isinstance(value, str) else value for kind, value in typed.items()}
+
+
+def _model_tables(typed: Any) -> Any:
+    if not isinstance(typed, dict):
+        return typed
+    return {model: _facts(facts) for model, facts in typed.items()}
+
+
+def _facts(typed: Any) -> Any:
+    """A model's facts stay a plain table, since a user gives only some of them. So their names say how to read them."""
+    if not isinstance(typed, dict):
+        return typed
+    facts = dict(typed)
+    for name, value in typed.items():
+        if not isinstance(value, str):
+            continue
+        if name in ("window", "max_input", "long_prompt_over", "min_cacheable"):
+            facts[name] = _size(value)
+        elif name == "cache_read":
+            facts[name] = _share(value)
+        elif name == "family":
+            facts[name] = plain_choice(value)
+    return facts
+
+
+Size = Annotated[int, _reads_text(_size)]
+OptionalSize = Annotated[PositiveInt | None, _reads_text(_size)]
+Bytes = Annotated[int, _reads_text(_bytes)]
+Share = Annotated[float, _reads_text(_share)]
+OptionalShareOrSize = Annotated[NonNegativeFloat | None, _reads_text(_share_or_size)]
+Days = Annotated[float, _reads_text(_days)]
+Choice = Annotated[_T, _reads_text(plain_choice)]
+TtlChoice = Annotated[_T, _reads_text(_ttl)]
+Names = Annotated[tuple[str, ...], NoDecode, _reads_text(_names)]
+BandShares = Annotated[Bands, BeforeValidator(_bands)]
+ModelTables = Annotated[dict[str, dict[str, Any]], BeforeValidator(_model_tables)]
