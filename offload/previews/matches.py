@@ -8,27 +8,18 @@ from offload.previews.failures import failures
 from offload.previews.folders import by_folder, short_path
 from offload.previews.lines import Lines, within
 from offload.previews.log import summary_and_ends
+from offload.search_output import CONTEXT_LINE, FILE_HEADING, LIKELY_MATCH, UNDER_FILE_HEADING
 from offload.text import counted
 
-_FILE = r"(?:[A-Za-z]:\\)?(?=[^:]{0,400}?(?:[A-Za-z.][/\\]|\.[A-Za-z]))"
-# `file:12:text` or `file:text`. A test's id (`file::name`), a URL and the `file:12` of `grep -c` are no matches.
-_MATCH = re.compile(
-    rf"({_FILE}[^:\s][^:]{{0,400}}|[A-Z][a-z]*file):\d{{1,9}}:(?!\d\d\b(?!:))"
-    rf"|({_FILE}[^:\s\"'(]{{1,400}}):(?!:|//|\d+$)"
-)
-_CONTEXT = re.compile(r"--$|[^:\s]{1,400}?-\d{1,9}-|\d{1,9}-|$")
-# Ripgrep can name a file once, above its numbered lines.
-_HEADING = re.compile(rf"{_FILE}[^:\s][^:]{{0,400}}:?")
-_UNDER_HEADING = re.compile(r"\s{0,8}(?:Line )?\d{1,9}:")
 _LEAST_SHARE = 0.8
 
 
 def matches_excerpt(lines: Lines, chars: int) -> str:
     sample = lines.sample
-    fitting = sum(any(form.match(line) for form in (_MATCH, _CONTEXT, _UNDER_HEADING)) for line in sample)
-    if fitting * 2 < len(sample) or not any(
-        _MATCH.match(line) or _HEADING.fullmatch(line) for line in lines.content[:50]
-    ):
+    fitting = sum(any(form.match(line) for form in (LIKELY_MATCH, CONTEXT_LINE, UNDER_FILE_HEADING)) for line in sample)
+    if fitting * 2 < len(sample):
+        return ""
+    if not any(LIKELY_MATCH.match(line) or FILE_HEADING.fullmatch(line) for line in lines.content[:50]):
         return ""
     counts, others = _count(lines.content)
     if len(counts) < 2 or others > (1 - _LEAST_SHARE) * len(lines):
@@ -47,14 +38,14 @@ def _count(lines: Sequence[str]) -> tuple[Counter[str], int]:
     counts: Counter[str] = Counter()
     heading, others = "", 0
     for line in lines:
-        match = _MATCH.match(line)
-        if heading and _UNDER_HEADING.match(line):
+        match = LIKELY_MATCH.match(line)
+        if heading and UNDER_FILE_HEADING.match(line):
             counts[heading] += 1
-        elif _CONTEXT.match(line) and not (match and match[1] and not re.search(r"\.\w+-\d+-", match[1])):
+        elif CONTEXT_LINE.match(line) and not (match and match[1] and not re.search(r"\.\w+-\d+-", match[1])):
             continue
         elif match and match.end() < len(line) + bool(match[1]):
             counts[match[1] or match[2]] += 1
-        elif _HEADING.fullmatch(line):
+        elif FILE_HEADING.fullmatch(line):
             heading = line.removesuffix(":")
         else:
             others += 1
