@@ -20,7 +20,9 @@ class Bands:
     other: float = 0.80
 
     def of(self, kind: Kind) -> float:
-        band: float = self.lookup if kind in ("search", "read") else getattr(self, kind)
+        if kind in ("search", "read"):
+            return self.lookup
+        band: float = getattr(self, kind)
         return band
 
     @property
@@ -42,7 +44,9 @@ class Policy:
     keep_files: bool = False
 
     def band_of(self, kind: Kind) -> float:
-        return max(self.bands.lookup, self.bands.edit) if self.keep_files and kind == "read" else self.bands.of(kind)
+        if self.keep_files and kind == "read":
+            return max(self.bands.lookup, self.bands.edit)
+        return self.bands.of(kind)
 
 
 @dataclass(slots=True)
@@ -67,7 +71,9 @@ class Item:
     retrieved: bool = False
 
     def saving_of(self, part: Part) -> float:
-        saving: float = self.saving if part == "results" else getattr(self, f"{part}_saving")
+        if part == "results":
+            return self.saving
+        saving: float = getattr(self, f"{part}_saving")
         return saving
 
 

@@ -44,7 +44,9 @@ def _fitting(passages: Iterable[Passage], count: Callable[[str], float], room: f
     headings: set[str] = set()
     for passage in passages:
         heading = _heading(passage)
-        cost = count(_shown(passage)) + (0 if heading in headings else count(f"\n{heading}"))
+        cost = count(_shown(passage))
+        if heading not in headings:  # The first passage under a heading pays for it.
+            cost += count(f"\n{heading}")
         if cost <= room:
             room -= cost
             headings.add(heading)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
 from itertools import takewhile
 from typing import Literal
 
@@ -63,7 +62,11 @@ class _Work:
         written, edits = result.argument(*WRITTEN_TEXT), edits_in(result)
         if result.path and (written is not None or edits):
             texts = [each.text for each in self.groups.pop(result.path, [])]
-            texts = reduce(_after_edit, edits, texts) if written is None else [_as_text(written)]
+            if written is None:
+                for edit in edits:
+                    texts = _after_edit(texts, edit)
+            else:
+                texts = [_as_text(written)]
             self.groups[result.path] = [Passage("file", text, result.path) for text in dict.fromkeys(texts)]
             return
         # A patch may name a file by the end of its path.
@@ -100,8 +103,9 @@ def _without_overlap(text: str, old: str) -> str:
 
 def _call(result: Result) -> Passage:
     command = result.argument(*COMMAND)
-    text = _as_text(command if isinstance(command, str) and not result.path else result.arguments)
-    return Passage("failed call" if result.failed else "call", text, result.tool)
+    if not isinstance(command, str) or result.path:  # A command such as "insert" means nothing without its file.
+        command = _as_text(result.arguments)
+    return Passage("failed call" if result.failed else "call", command, result.tool)
 
 
 def _as_text(value: object) -> str:

@@ -38,8 +38,10 @@ def parse_document(text: str) -> Any:
     try:
         return parse_json(body)
     except ValueError:
-        lines = [line for line in split_lines(body) if line.strip()] if body.startswith(("{", "[")) else []
-        if not lines or not all(line.startswith(("{", "[")) for line in lines):
+        if not body.startswith(("{", "[")):
+            raise
+        lines = [line for line in split_lines(body) if line.strip()]
+        if not all(line.startswith(("{", "[")) for line in lines):
             raise
     return parse_json(f"[{','.join(lines)}]")
 
@@ -62,8 +64,9 @@ def shape(value: Any) -> Iterator[str]:
         if isinstance(node, dict):
             shown = list(islice(node.items(), _KEYS_SHOWN))
             fields = [f"{selector(key[:40])}: {_summary(child)}" for key, child in shown]
-            more = [f"… {len(node) - len(shown)} more keys"] if len(node) > len(shown) else []
-            yield f"{path or '@'}: {{{', '.join(fields + more)}}}"
+            if len(node) > len(shown):
+                fields.append(f"… {len(node) - len(shown)} more keys")
+            yield f"{path or '@'}: {{{', '.join(fields)}}}"
             waiting += [(f"{path}.{selector(key)}".lstrip("."), child) for key, child in shown]
         elif isinstance(node, list) and node:
             if not path:
@@ -74,7 +77,11 @@ def shape(value: Any) -> Iterator[str]:
 
 
 def _children(node: Any) -> Any:
-    return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    if isinstance(node, dict):
+        return node.values()
+    if isinstance(node, list):
+        return node
+    return ()
 
 
 def selector(key: str) -> str:

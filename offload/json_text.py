@@ -46,7 +46,9 @@ def readable(text: str) -> Readable:
 
 
 def is_long_text(value: str) -> bool:
-    return len(value) >= (_ESCAPED_TEXT_CHARS if "\n" in value or '"' in value else _PLAIN_TEXT_CHARS)
+    if "\n" in value or '"' in value:
+        return len(value) >= _ESCAPED_TEXT_CHARS
+    return len(value) >= _PLAIN_TEXT_CHARS
 
 
 def _is_json(text: str) -> bool:

@@ -30,7 +30,9 @@ def preview(
     if names:
         lines.append(names)
     if not stored.whole:
-        kept = f"Only its start and end were kept, {stored.size} bytes in all" if stored.size else "None of it was kept"
+        kept = "None of it was kept"
+        if stored.size:
+            kept = f"Only its start and end were kept, {stored.size} bytes in all"
         lines.append(f"[This output is larger than the store's cap. {kept}.]")
     if not stored.size and not stored.whole:
         lines.append("[Repeat the call so that it gives less output.]")

@@ -27,7 +27,12 @@ def _line_range(value: Any) -> Any:
         value = (value, value)
     if isinstance(value, str) and (match := _LINE_RANGE.fullmatch(value[:60].lower())):
         first, separator, last = match.groups()
-        value = (int(first), int(first) if not separator else int(last) if last and last != "end" else None)
+        if not separator:
+            value = (int(first), int(first))
+        elif last in (None, "end"):
+            value = (int(first), None)
+        else:
+            value = (int(first), int(last))
     if value is not None and not (isinstance(value, tuple | list) and len(value) == 2):
         raise ValueError('give a range such as "120-180"')
     return value

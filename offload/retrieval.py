@@ -45,22 +45,29 @@ def answer(output: Output, query: Query, page: PageSize) -> str:
     else:
         shown = readable(text)
         title, body = _read(shown.text, query, page)
-        title += '; long JSON strings are shown as text, between """ marks' if shown.strings else ""
+        if shown.strings:
+            title += '; long JSON strings are shown as text, between """ marks'
     if output.images:
         title += f"; also holds {counted(len(output.images), 'image')}"
-    if not output.whole:
-        title += f"; larger than the store's cap, so {'only its start and end were' if text else 'none of it was'} kept"
+    if not output.whole and text:
+        title += "; larger than the store's cap, so only its start and end were kept"
+    elif not output.whole:
+        title += "; larger than the store's cap, so none of it was kept"
     return "\n".join([f"[{cite(parse_reference(query.ref))}: {title}]", *body])
 
 
 def _read(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
     if query.grep:
         return _grep(text, query, page)
-    return _characters(text, query.offset, query, page) if query.offset else _lines(text, query, page)
+    if query.offset:
+        return _characters(text, query.offset, query, page)
+    return _lines(text, query, page)
 
 
 def _more(query: Query, arguments: str) -> list[str]:
-    return [f"[More: call again with {'the same query and ' if query.query else ''}{arguments}.]"]
+    if query.query:
+        arguments = f"the same query and {arguments}"
+    return [f"[More: call again with {arguments}.]"]
 
 
 def _lines(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
@@ -123,19 +130,24 @@ def _select(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
         title, body = _read(inner, query, page)
         return f"text of {quote(query.query)}, {title}", body
     title, body = _characters(json.dumps(selected, ensure_ascii=False), query.offset, query, page)
-    unused = "; grep and lines apply only to a query that selects a string" if query.grep or query.lines else ""
-    return f"result of {quote(query.query)}, {title}{unused}", body
+    if query.grep or query.lines:
+        title += "; grep and lines apply only to a query that selects a string"
+    return f"result of {quote(query.query)}, {title}", body
 
 
 def _span(text: str, query: Query) -> tuple[int, int, int, int]:
     """The first and last line that the query asks for, and their offsets."""
     total = count_lines(text)
     first, last = query.lines or (1, None)
-    first, last = max(first, 1), total if last is None else min(last, total)
+    first = max(first, 1)
+    if last is None or last > total:
+        last = total
     if first > last:
         raise BadQuery(f'There are no such lines. Give a range within lines="1-{total}".')
     start = _skip_lines(text, 0, first - 1)
-    return first, last, start, len(text) if last == total else _skip_lines(text, start, last - first + 1)
+    if last == total:  # The last line may have no newline to skip to.
+        return first, last, start, len(text)
+    return first, last, start, _skip_lines(text, start, last - first + 1)
 
 
 def _skip_lines(text: str, position: int, lines: int) -> int:

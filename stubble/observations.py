@@ -77,7 +77,9 @@ _SMOL_NEXT_MESSAGE = re.compile(
 def _smolagents(text: str, reply: str) -> ObservedCall | None:
     if not _SMOL_START.match(text):
         return None
-    action = _listed_calls(reply) or (_code(reply) if text.startswith(_SMOL_CODE_START) else None)
+    action = _listed_calls(reply)
+    if action is None and text.startswith(_SMOL_CODE_START):
+        action = _code(reply)
     # The output of this tool is what a person typed.
     if action is None or "user_input" in f"{action.tool} {action.arguments}":
         return None
@@ -95,10 +97,11 @@ def _swe_agent(text: str, reply: str) -> ObservedCall | None:
     # OpenHands writes its actions as SWE-agent does, for a model that cannot call functions.
     if text.startswith(("OBSERVATION:\n", "EXECUTION RESULT of [")):
         end = len(text)
-    elif closing := (_SWE_TAG_END if _SWE_TAG_START.match(text) else _SWE_PROMPT).search(text):
-        end = closing.end()
     else:
-        return None
+        ending = _SWE_TAG_END if _SWE_TAG_START.match(text) else _SWE_PROMPT
+        if not (closing := ending.search(text)):
+            return None
+        end = closing.end()
     action = _command(reply)
     # The task ends in the same shell prompt as an observation, and follows the `submit` that ends a worked example.
     if action is None or action.tool == "submit" or action.arguments == {"command": "submit"}:

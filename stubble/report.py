@@ -69,14 +69,23 @@ class Report:
 
     def __str__(self) -> str:
         facts = [f"{self.tokens:,} of {self.budget:,} tokens (pressure {self.pressure:.0%})"]
-        facts += [f"{len(self.offloaded)} offloaded"] if self.offloaded else []
-        facts += [f"{len(self.masked)} masked"] if self.masked else []
-        facts += [f"{self.freed:,} freed"] if self.freed else []
-        facts += [f"cache hit rate {self.cache_hit_rate:.0%}"] if self.cache_hit_rate is not None else []
-        facts += [f"{self.thinking_dropped} thinking blocks dropped"] if self.thinking_dropped else []
-        lines = [f"{edit.kind}: {edit.reason}" for edit in self.edits] + [f"added {each}" for each in self.injected]
-        lines += ["The history has been cut several times. Consider fresh_start."] if self.suggests_fresh_start else []
-        return "\n".join([", ".join(facts), *lines, *(f"warning: {warning}" for warning in self.warnings)])
+        if self.offloaded:
+            facts.append(f"{len(self.offloaded)} offloaded")
+        if self.masked:
+            facts.append(f"{len(self.masked)} masked")
+        if self.freed:
+            facts.append(f"{self.freed:,} freed")
+        if self.cache_hit_rate is not None:
+            facts.append(f"cache hit rate {self.cache_hit_rate:.0%}")
+        if self.thinking_dropped:
+            facts.append(f"{self.thinking_dropped} thinking blocks dropped")
+        lines = [", ".join(facts)]
+        lines += [f"{edit.kind}: {edit.reason}" for edit in self.edits]
+        lines += [f"added {each}" for each in self.injected]
+        if self.suggests_fresh_start:
+            lines.append("The history has been cut several times. Consider fresh_start.")
+        lines += [f"warning: {warning}" for warning in self.warnings]
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True)

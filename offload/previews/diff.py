@@ -32,8 +32,8 @@ def diff_excerpt(lines: Lines, chars: int) -> str:
     added, removed = sum(file.added for file in files.values()), sum(file.removed for file in files.values())
     heading = f"Diff of {counted(len(files), 'file')}, +{added} -{removed}:"
     found = [failure for failure in failures(others).examples if failure.loud]
-    room = chars * (2 if found else 3) // 3 - len(heading)
-    return summary_and_ends([heading, *_file_lines(lines, files, room)], lines, found, chars)
+    room = chars * 2 // 3 if found else chars  # Failures get a third.
+    return summary_and_ends([heading, *_file_lines(lines, files, room - len(heading))], lines, found, chars)
 
 
 def _file_lines(lines: Lines, files: dict[str, _File], room: int) -> list[str]:
@@ -59,13 +59,19 @@ def _parse(lines: Sequence[str]) -> tuple[dict[str, _File], list[str]]:
     file, in_hunk, named_by_git = None, False, False
     for index, line in enumerate(lines):
         header = _GIT_HEADER.fullmatch(line)
-        if path := header[1] if header else not named_by_git and _plain_header(lines, index):
-            file, in_hunk, named_by_git = files.setdefault(path, _File(index)), False, bool(header)
+        if header:
+            file = files.setdefault(header[1], _File(index))
+            in_hunk, named_by_git = False, True
+        elif not named_by_git and (path := _plain_header(lines, index)):
+            file = files.setdefault(path, _File(index))
+            in_hunk = False
         elif file and line.startswith("@@"):
             in_hunk, named_by_git = True, False
         elif file and in_hunk and line[:1] in ("+", "-", " ", "\\", ""):
-            file.added += line[:1] == "+"
-            file.removed += line[:1] == "-"
+            if line.startswith("+"):
+                file.added += 1
+            elif line.startswith("-"):
+                file.removed += 1
         elif file and named_by_git:
             file.note = next((note for start, note in _NOTES.items() if line.startswith(start)), file.note)
         else:

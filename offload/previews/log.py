@@ -12,14 +12,15 @@ _COUNT_CHARS = 55
 def log_excerpt(lines: Lines, chars: int) -> str:
     found = failures(lines.content)
     failed = failure_lines(lines, found.examples, chars // 2)
-    shown = _ends(lines, failed, chars - _COUNT_CHARS * (len(found.indices) > len(failed)))
+    room = chars
+    if len(found.indices) > len(failed):  # A line will say how many failures are left out.
+        room -= _COUNT_CHARS
+    shown = _ends(lines, failed, room)
     left_out = len(found.indices - shown.keys())
-    count = (
-        [f"({left_out} of {len(found.indices)} failure-like lines not shown)"]
-        if left_out and chars > _COUNT_CHARS
-        else []
-    )
-    return "\n".join([*count, *_joined(shown)])
+    excerpt = _joined(shown)
+    if left_out and chars > _COUNT_CHARS:
+        excerpt.insert(0, f"({left_out} of {len(found.indices)} failure-like lines not shown)")
+    return "\n".join(excerpt)
 
 
 def summary_and_ends(summary: Sequence[str], lines: Lines, found: Sequence[Failure], chars: int) -> str:

@@ -59,4 +59,7 @@ def _outline(lines: Sequence[str]) -> list[Heading]:
         if not _outline([line for start in starts for line in lines[start : start + _SAMPLE_LINES]]):
             return []
     fewest = max(_FEWEST_HEADINGS, sum(map(bool, lines)) / _SOURCE_HAS_A_HEADING_EVERY)
-    return next((headings for find in (definitions, markdown_headings) if len(headings := find(lines)) >= fewest), [])
+    for find in (definitions, markdown_headings):
+        if len(headings := find(lines)) >= fewest:
+            return headings
+    return []
