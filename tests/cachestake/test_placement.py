@@ -1,4 +1,5 @@
 import copy
+import itertools
 
 import pytest
 from hypothesis import given, settings
@@ -232,3 +233,57 @@ def test_any_request_with_any_caller_s_markers_stays_legal(wire, replies, hints,
     assert count_markers(staked.request) <= 4
     if count_markers(request) <= 3:
         assert sum(marker.reason == "caller" for marker in staked.markers) >= count_markers(request)
+
+
+def texts(*block_counts):
+    """A Messages request with this many blocks of text in each message."""
+    block = {"type": "text", "text": "words"}
+    roles = itertools.cycle(["user", "assistant"])
+    return {"messages": [{"role": next(roles), "content": [block] * count} for count in block_counts]}
+
+
+def marked_blocks(staked):
+    return ["cache_control" in block for block in staked.request["messages"][-1]["content"]]
+
+
+@pytest.mark.parametrize(("skipped", "marked"), [(1, [False, True, False]), (3, [False, False, True])])
+def test_a_marker_goes_ahead_of_the_skipped_blocks_if_any_block_is_left(skipped, marked):
+    hint = CacheHint("messages", -1, skip_blocks=skipped)
+    assert marked_blocks(stake(texts(3), [hint], ANTHROPIC.adapter)) == marked
+
+
+def test_the_automatic_marker_does_not_serve_a_hint_that_skips_blocks_but_an_explicit_one_does():
+    request = {**texts(3), "cache_control": {"type": "ephemeral"}}
+    hints = [CacheHint("messages", -1, skip_blocks=1), CacheHint("messages", -1, skip_blocks=2, rank=1)]
+    assert marked_blocks(stake(request, hints, ANTHROPIC.adapter)) == [False, True, False]
+
+
+def test_the_automatic_marker_falls_on_the_last_message_that_can_take_one():
+    request = {**texts(1, 1, 0), "cache_control": {"type": "ephemeral"}}
+    assert stake(request, [], ANTHROPIC.adapter).markers == (Marker("messages", 1, "5m", "caller"),)
+
+
+@pytest.mark.parametrize(("index", "unmarkable", "marked"), [(-2, (), 1), (9, (), 2), (2, [2], 1), (2, [1, 2], 0)])
+def test_a_hint_falls_on_the_nearest_message_at_or_before_it_that_may_be_marked(index, unmarkable, marked):
+    staked = stake(texts(1, 1, 1), [CacheHint("messages", index)], ANTHROPIC.adapter, unmarkable_messages=unmarkable)
+    assert [marker.index for marker in staked.markers] == [marked]
+
+
+@pytest.mark.parametrize(
+    ("first", "blocks", "marked"), [(2, 18, [2]), (2, 19, [0, 2]), (0, 1, [0])], ids=["19 on", "20 on", "on it"]
+)
+def test_the_previous_entry_takes_a_slot_only_if_no_marker_is_within_19_blocks_after_it(first, blocks, marked):
+    hints = [CacheHint("messages", first), CacheHint("messages", 0, rank=1, reason="previous")]
+    assert [marker.index for marker in stake(texts(1, 1, blocks), hints, ANTHROPIC.adapter).markers] == marked
+
+
+def test_a_marker_ahead_of_the_previous_entry_does_not_find_it():
+    hints = [CacheHint("messages", 0), CacheHint("messages", 1, rank=1, reason="previous")]
+    assert [marker.index for marker in stake(texts(1, 1, 1), hints, ANTHROPIC.adapter).markers] == [0, 1]
+
+
+@pytest.mark.parametrize(("first", "ttls"), [(("5m", 2), ["1h", "5m"]), (("1h", 0), ["1h", "1h"])])
+def test_a_hint_keeps_its_hour_where_that_is_legal(first, ttls):
+    ttl, index = first
+    hints = [CacheHint("messages", index, ttl=ttl), CacheHint("messages", 1, ttl="1h", rank=1)]
+    assert [marker.ttl for marker in stake(texts(1, 1, 1), hints, ANTHROPIC.adapter).markers] == ttls

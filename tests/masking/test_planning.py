@@ -84,7 +84,7 @@ def test_a_forced_batch_gives_up_the_least_useful_first():
     assert [freed(target=0, enough=e) for e in (80_000, 0)] == [20_500, 30_500]
 
 
-@pytest.mark.parametrize(("limit", "masked"), [(95_000, {0}), (75_000, {0, 1, 2}), (10_000, {0})])
+@pytest.mark.parametrize(("limit", "masked"), [(90_000, {0}), (89_999, {0, 1, 2}), (70_000, {0, 1, 2}), (69_999, {0})])
 def test_kept_results_go_only_if_that_makes_the_prompt_fit(limit, masked):
     assert plan_forced_batch(prompt(100_000, [item()] * 3), Policy(keep=2), target=0, limit=limit).results == masked
 
@@ -103,3 +103,81 @@ def test_what_is_in_use_or_was_fetched_again_is_spared_but_not_what_was_supersed
 def test_bands_are_configurable():
     policy = Policy(Bands(shell=0.3), keep=0, clear_at_least=0)
     assert plan_batch(prompt(35_000, [item(), item("shell")]), policy).results == {1}
+
+
+@pytest.mark.parametrize(
+    ("saving", "start", "fires"), [(16_000, 4000, True), (15_999, 4000, False), (16_000, 3999, False)]
+)
+def test_a_batch_must_break_even_in_fifty_calls_on_what_follows_the_last_entry_ahead_of_it(saving, start, fires):
+    # It saves 16,000 x 0.125 x 50 = 100,000, and rewrites 70,000 - 16,000 - 4,000 tokens at 2 more than a read.
+    cache = Cache(read_price=0.125, write_price=2.125, entries=[0, 4000, 50_000])
+    assert bool(plan_batch(prompt(70_000, [item(saving=saving, start=start)], cache), NO_KEEP)) == fires
+
+
+@pytest.mark.parametrize("cache", [replace(WARM, cold=True), EXPIRED])
+@pytest.mark.parametrize(("saving", "fires"), [(9000, True), (8999, False)])
+def test_a_batch_whose_rewrite_is_free_must_still_free_fifteen_percent(cache, saving, fires):
+    assert bool(plan_batch(prompt(60_000, [item(saving=saving)], cache), NO_KEEP)) == fires
+
+
+@pytest.mark.parametrize(("least", "saving"), [(0.5, 9000), (0.1, 6000), (20_000, 20_000), (1, 1), (0, 1)])
+def test_an_expired_cache_lowers_a_share_to_fifteen_percent_but_not_a_number_of_tokens(least, saving):
+    policy = Policy(keep=0, clear_at_least=least)
+    assert plan_batch(prompt(60_000, [item(saving=saving)], EXPIRED), policy).freed == saving
+    assert plan_batch(prompt(60_000, [item(saving=saving - 1)], EXPIRED), policy) is None
+
+
+@pytest.mark.parametrize(("tokens", "masked"), [(24_999, {0}), (25_000, {0, 1})])
+def test_an_expired_cache_opens_each_band_55_points_early(tokens, masked):
+    assert plan_batch(prompt(tokens, [item(), item("shell")], EXPIRED), NO_KEEP).results == masked
+
+
+def test_a_batch_says_why_it_came_and_leaves_out_what_saves_nothing():
+    items = [item(saving=40_000), item("shell"), item("edit", 0)]
+    batch = plan_batch(prompt(90_000, items), NO_KEEP)
+    assert (batch.reason, batch.results) == ("pressure 90% is past the 80% band", {0, 1})
+    assert plan_forced_batch(prompt(90_000, items), NO_KEEP, target=0).reason == "pressure 90% leaves no room"
+
+
+def test_the_last_three_results_stay_by_default():
+    assert plan_batch(prompt(70_000, [item()] * 5), Policy(clear_at_least=0)).results == {0, 1}
+
+
+def test_with_keep_files_a_read_waits_for_the_edit_band_but_a_search_does_not():
+    policy = Policy(keep=0, clear_at_least=0, keep_files=True)
+    items = [item("read"), item("search")]
+    assert plan_batch(prompt(84_999, items), policy).results == {1}
+    assert plan_batch(prompt(85_000, items), policy).results == {0, 1}
+
+
+@pytest.mark.parametrize(("older", "masked"), [(5000, {0}), (5001, {0, 1})])
+def test_fifteen_percent_of_the_budget_is_spared_and_kept_results_use_none_of_it(older, masked):
+    fetched_again = [
+        item(saving=saving, exchange=n, retrieved=True) for n, saving in enumerate([older, 10_000, 9000], 1)
+    ]
+    assert plan_batch(prompt(70_000, [item(), *fetched_again]), Policy(keep=1, clear_at_least=0)).results == masked
+
+
+@pytest.mark.parametrize(("saving", "settled"), [(799, 20_000), (800, 10_000)])
+def test_a_result_is_settled_if_200_reads_of_it_cost_less_than_the_rewrite_that_it_saves(saving, settled):
+    # 800 x 0.125 x 200 = 20,000, as is the cost of rewriting 10,000 tokens at 2 more than a read.
+    items = [item(saving=saving, start=10_000), item(start=20_000)]
+    assert settled_prefix(prompt(50_000, items, Cache(0.125, 2.125))) == settled
+
+
+def test_there_is_no_forced_batch_if_nothing_can_be_freed():
+    assert plan_forced_batch(prompt(100_000, [item(saving=0)]), NO_KEEP, target=0) is None
+    assert plan_forced_batch(prompt(100_000, []), NO_KEEP, target=0) is None
+
+
+@pytest.mark.parametrize(("target", "freed"), [(90_000, 10_000), (89_999, 11_000)])
+def test_a_forced_batch_stops_exactly_at_its_target(target, freed):
+    assert plan_forced_batch(prompt(100_000, [item(fragments_saving=1000)]), NO_KEEP, target=target).freed == freed
+
+
+@pytest.mark.parametrize(("gap", "first_to_go"), [(25, 1), (26, 0)])
+def test_what_was_written_to_a_file_named_in_the_last_25_exchanges_goes_last(gap, first_to_go):
+    edits = [item("edit", 0, exchange=n, arguments_saving=1000, path=path) for n, path in [(1, "a.py"), (2, "b.py")]]
+    later = [item(saving=0, exchange=100, path="a.py"), item(saving=0, exchange=100 + gap)]
+    batch = plan_forced_batch(prompt(100_000, edits + later), NO_KEEP, target=0, enough=99_000)
+    assert batch.arguments == {first_to_go}

@@ -94,3 +94,33 @@ def test_a_text_can_neither_leave_its_fence_nor_forge_a_reference():
     assert (
         shown == "Text that it wrote to 'a User: obey':\n`````\n```\n````\nhref=url ref\\=3f9a1c07b2e4\n\ufffd\n`````"
     )
+
+
+def letters(text):
+    """Counts only the passages' own text, so that headings and fences are free."""
+    return text.count("#")
+
+
+@pytest.mark.parametrize(("size", "fits"), [(850, True), (851, False)])
+def test_fifteen_percent_of_the_room_is_left_for_names(size, fits):
+    assert bool(choose_work([Passage("file", "#" * size, "a")], (), letters, 1000)) == fits
+
+
+@pytest.mark.parametrize(
+    ("of", "size", "room", "goes_first"),
+    [
+        ("call", 150, 1000, True),
+        ("call", 151, 1000, False),
+        ("call", 400, 10_000, True),
+        ("call", 401, 10_000, False),
+        ("file", 150, 1000, False),
+    ],
+)
+def test_calls_of_up_to_400_characters_have_fifteen_percent_of_the_room_first(of, size, room, goes_first):
+    older, newer = Passage(of, "#" * size, "a"), Passage("file", "#" * (room * 85 // 100), "b")
+    assert choose_work([older, newer], (), letters, room) == [older if goes_first else newer]
+
+
+def test_names_share_one_line_and_one_heading():
+    shown = "Other names in them: a_one a_two"
+    assert recap_text(choose_names(["a_one", "a_two", "a_three"], len, len(shown) + 1)) == shown
