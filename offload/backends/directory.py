@@ -66,7 +66,7 @@ class Directory:
         return [path for path in self.path.absolute().iterdir() if _FOLDER_NAME.fullmatch(path.name)]
 
     def create(self) -> None:
-        if not self.path.is_symlink():
+        if not self.path.is_dir() and not self.path.is_symlink():
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._refuse_if_unsafe()
 

@@ -17,6 +17,8 @@ from offload.backends.directory import Directory, open_private
 from offload.errors import StorageError
 
 _LOCK_TIMEOUT_SECONDS = 30
+# An agent takes turns with its sub-agents and side requests. Windows cannot delete a file that is open.
+_OPEN_PER_THREAD = 0 if os.name == "nt" else 3
 _PARTIAL_FILE = ".partial"
 _DAMAGED_SCHEMA = re.compile("no such|no column|syntax error|unrecognized token|not decode|unsupported file format")
 
@@ -33,40 +35,38 @@ class _Closer:
             self._connection.close()
 
 
-class _Connection(threading.local):
-    """Opening an index takes longer than a transaction, and a thread tends to serve one conversation at a time."""
+class _Connections(threading.local):
+    """Opening an index takes longer than a transaction, so a thread keeps those that it used last open."""
 
-    cache: diskcache.Cache | None = None
-    file = (0, 0)
-    closer: _Closer | None = None
+    def __init__(self) -> None:
+        # Each with the identity of its file. The one that was used last comes last.
+        self._open: dict[diskcache.Cache, tuple[tuple[int, int], _Closer]] = {}
 
     @contextlib.contextmanager
     def to(self, cache: diskcache.Cache, database: Path) -> Iterator[None]:
         status = database.stat()
-        # An open connection would go on writing to a file that has been deleted or replaced.
-        if (self.cache, self.file) != (cache, file := (status.st_dev, status.st_ino)):
-            self.close()
-        self.cache, self.file = cache, file
+        file = status.st_dev, status.st_ino
+        opened_file, closer = self._open.pop(cache, (file, None))
+        if opened_file != file:  # The connection would go on writing to a file that has been deleted or replaced.
+            cache.close()
+            closer = None
         try:
             yield
         except BaseException:
-            self.close()
+            cache.close()
             raise
-        self.closer = self.closer or _Closer(cache._con)
-        if os.name == "nt":  # Windows cannot delete a file that is open.
-            self.close()
-
-    def close(self) -> None:
-        if self.cache is not None:
-            self.cache.close()
-        self.cache = self.closer = None
+        self._open[cache] = file, closer or _Closer(cache._con)
+        while len(self._open) > _OPEN_PER_THREAD:
+            oldest = next(iter(self._open))
+            oldest.close()
+            del self._open[oldest]
 
 
-_CONNECTION = _Connection()
+_CONNECTIONS = _Connections()
 
 
 class FolderBackend:
-    """A thread keeps only the index that it used last open, so any number of conversations can be alive at once."""
+    """A thread keeps only a few indexes open, so any number of conversations can be alive at once."""
 
     def __init__(self, directory: Directory, folder: Path) -> None:
         self._directory = directory
@@ -125,7 +125,7 @@ class FolderBackend:
         if cache is None or opening:
             cache = self._cache = self._open()
         shelf = _FolderShelf(cache, self.folder)
-        with _CONNECTION.to(cache, self._database), contextlib.ExitStack() as transaction:
+        with _CONNECTIONS.to(cache, self._database), contextlib.ExitStack() as transaction:
             with _unreadable_as_damage():
                 transaction.enter_context(cache.transact())
             result = work(shelf)
@@ -160,6 +160,7 @@ class FolderBackend:
                 disk=_BytesOnly,
                 disk_min_file_size=2**31,
                 eviction_policy="none",
+                cull_limit=0,  # Nothing expires, so no write need look for what has.
                 sqlite_journal_mode="truncate",
                 sqlite_mmap_size=0,
                 # The journal survives a killed process. Temporary data need not survive a power cut.

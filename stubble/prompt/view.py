@@ -29,6 +29,7 @@ class View:
         self._history = decisions.history
         self._hidden_texts: list[str] | None = None
         self.size_in_bytes = 0
+        self.has_thinking = False
         # Each of these has an item for each message. `ends` are the units up to the end of it.
         self.messages: list[PromptMessage] = []
         self.ends: list[int] = []
@@ -36,7 +37,7 @@ class View:
         # And these list the messages of one kind.
         self.marked: list[int] = []
         self.by_program: list[int] = []
-        self._rewritten: list[int] = []
+        self._rewritten: list[tuple[int, ParsedMessage]] = []
         self._turns: list[int] = []
         messages = list(filter(None, self._after_the_cut()))
         # The provider's last compaction block. What the provider ignores before it has no size.
@@ -70,8 +71,8 @@ class View:
             outgoing = callers[:]
         else:
             outgoing = [callers[message.position] if message.original else {} for message in self.messages]
-        for index in self._rewritten:
-            outgoing[index] = self.messages[index].parsed.outgoing()
+        for index, parsed in self._rewritten:
+            outgoing[index] = parsed.outgoing()
         return outgoing
 
     def hidden_texts(self) -> list[str]:
@@ -102,12 +103,13 @@ class View:
             self.ends.append(units)
             self.digests.append(message.parsed.digest)
             self.size_in_bytes += message.parsed.size_in_bytes
+            self.has_thinking |= message.thinks
             if message.parsed.marked:
                 self.marked.append(index)
             if message.by_program:
                 self.by_program.append(index)
             if message.is_rewritten:
-                self._rewritten.append(index)
+                self._rewritten.append((index, message.parsed))
             if message.starts_turn:
                 self._turns.append(index)
         self.units = units

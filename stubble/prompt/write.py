@@ -46,4 +46,4 @@ def _outgoing_messages(prompt: Prompt) -> list[Json]:
 def _may_hold_invalid_thinking(prompt: Prompt) -> bool:
     if prompt.rules.preserves:
         return any(event.invalidated for event in prompt.ledger.events)
-    return any(message.thinks for message in prompt.messages)
+    return prompt.view.has_thinking

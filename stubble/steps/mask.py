@@ -72,17 +72,18 @@ def _describe(draft: Draft, cache: Cache, *, forced: bool) -> tuple[masking.Prom
     editable_from = len(prompt.history.messages)
     if first < len(messages):
         editable_from = messages[first].position
+    scale = room.scale
     plans: list[StubPlan] = []
     items: list[Item] = []
     for index, message in enumerate(messages[prompt.view.start :], prompt.view.start):
-        start = room.scale * (room.head_units + prompt.view.ends[index] - message.units)
+        start = scale * (room.head_units + prompt.view.ends[index] - message.units)
         for result in message.results:
             plan = draft.replacer.plan(prompt, result)
             call_is_editable = result.call is not None and result.call.position >= editable_from
             # A result inside a reply is the provider's own, so it is changed only when nothing else will do.
             is_editable = result.position >= editable_from and (forced or message.role == "user")
             plans.append(plan)
-            items.append(plan.item(start, room.scale, is_editable, call_is_editable))
+            items.append(plan.item(start, scale, is_editable, call_is_editable))
     return masking.Prompt(items, room.tokens, room.limits.budget, len(prompt.unseen_results()), cache), plans
 
 

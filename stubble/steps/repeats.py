@@ -4,7 +4,6 @@ A pointer holds only while its source is in the prompt, so the edit that takes a
 """
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import masking
@@ -90,14 +89,20 @@ class _Search:
 
     def __init__(self, draft: Draft) -> None:
         self._draft, self._prompt = draft, draft.prompt
-        self._lines_of = cache(Lines.of)
+        self._lines: dict[str, Lines] = {}
         self.chosen: dict[ToolResult, _Found] = {}
 
     def look_at(self, result: ToolResult) -> None:
         if not can_hold_repeats(result) or self._prompt.replacement(result):
             return
         lines = self._lines_of(result.block.text)
-        visible_lines = cache(lambda source: self._visible_lines(source, result))
+        visible: dict[ToolResult, Lines | None] = {}
+
+        def visible_lines(source: ToolResult) -> Lines | None:
+            if source not in visible:
+                visible[source] = self._visible_lines(source, result)
+            return visible[source]
+
         repeats = list(filter(_is_worth_a_pointer, self._prompt.history.sources.repeats(result, lines, visible_lines)))
         if not repeats or self._draft.replacer.stays_inline(result.value) or self._asks_again(result):
             return
@@ -125,6 +130,11 @@ class _Search:
         if self._has_namesake(source, result):
             return None
         return self._lines_of(source.block.text)
+
+    def _lines_of(self, text: str) -> Lines:
+        if text not in self._lines:
+            self._lines[text] = Lines.of(text)
+        return self._lines[text]
 
     def _is_shown_whole(self, result: ToolResult) -> bool:
         return result not in self.chosen and self._prompt.decisions.is_shown_whole(result)

@@ -133,6 +133,16 @@ def test_a_sweep_says_what_it_removed(directory):
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="open files are listed through /proc")
+def test_a_thread_keeps_only_its_last_three_indexes_open(directory):
+    stores = [folder_store(directory, f"conversation {number}") for number in range(6)]
+    for store in stores:
+        store.put(Output("output"))
+    open_files = [each.resolve() for each in Path("/proc/self/fd").iterdir()]
+    folders = {each.parent.parent for each in open_files if each.is_relative_to(directory.path.resolve())}
+    assert folders == {store.backend.folder.resolve() for store in stores[3:]}
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="open files are listed through /proc")
 def test_a_thread_that_ends_leaves_no_index_open(directory):
     store = folder_store(directory)
     gc.disable()
