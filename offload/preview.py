@@ -1,5 +1,6 @@
 """What the model sees in place of a large output: a header, an excerpt, and how to read the rest."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from offload.previews import DEFAULT_PREVIEW_CHARS, excerpt
@@ -19,14 +20,17 @@ def preview(
     title: str = "",
     tool: str | None = None,
     chars: int = DEFAULT_PREVIEW_CHARS,
-    names: str = "",
+    names: str | Callable[[str], str] = "",
 ) -> str:
     """The last line names `tool` to read more with, or else the stored file.
 
-    `names` is one more line to show after the excerpt. The caller has made it safe to show.
+    `names` is one more line to show after the excerpt. The caller has made it safe to show. A function is given
+    the lines before that one, so that it can leave out what they already show.
     """
     title = title or f"Output: {counted(count_lines(text), 'line')}"
     lines = [f"[{title}, {len(text)} characters | offloaded, {cite(stored.ref)}]", excerpt(text, chars)]
+    if callable(names):
+        names = names("\n".join(lines))
     if names:
         lines.append(names)
     if not stored.whole:

@@ -55,6 +55,7 @@ def _sent(draft: Draft, staked: Staked) -> Sent:
         units=units,
         lifetime=_lifetime(prompt, staked.markers),
         marked=max((marker.index for marker in staked.markers if marker.section == "messages"), default=None),
+        settled=next((marker.index for marker in staked.markers if marker.reason == "settled"), None),
         server_history=prompt.envelope.server_history,
         opening=prompt.history.opening,
         size_in_bytes=prompt.room.size_in_bytes,

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import masking
 from masking import Batch, Describe, Kind, Result
@@ -134,14 +135,16 @@ class Replacer:
             return max(self.config.offload_over, self.config.offload_reads_over)
         return self.config.offload_over
 
-    def title(self, result: Result) -> str:
+    def title(self, result: Result, kind: Kind | None = None) -> str:
+        """A caller that knows the result's `kind` saves working it out again."""
+        kind = kind or self.kind(result)
         own = [describe for pattern, describe in self.describers.items() if masking.matches(result.tool, [pattern])]
         if own:
             try:
-                return masking.title(result, self.kind(result), own[-1])
+                return masking.title(result, kind, own[-1])
             except Exception:
                 logger.warning("The stub registered for %r failed, so the default is used.", result.tool, exc_info=True)
-        return masking.title(result, self.kind(result))
+        return masking.title(result, kind)
 
     def citation(self, stored: Stored) -> str:
         if self.tool or not stored.path:
@@ -171,10 +174,8 @@ class Replacer:
         if stored is None:
             return None
         title = self.title(result)
-        shown = preview(result.text, stored, title=title, tool=self.tool, chars=chars)
-        if names and (line := names.line(result.text, self.count(result.text), shown)):
-            excerpt, _, how_to_read = shown.rpartition("\n")
-            shown = "\n".join([excerpt, line, how_to_read])
+        names_line = partial(names.line, result.text, self.count(result.text)) if names else ""
+        shown = preview(result.text, stored, title=title, tool=self.tool, chars=chars, names=names_line)
         return Replacement(
             key="",
             of="text",

@@ -109,7 +109,8 @@ class LargeArguments:
             return ""
 
         self.stubbed(collect)
-        return [Output(text, f"an argument of {masking.origin(self.result.value)}") for text in texts]
+        origin = f"an argument of {masking.origin(self.result.value)}"
+        return [Output(text, origin) for text in texts]
 
     def stub(self, replacer: "Replacer", stored: Mapping[str, Stored], key: str) -> Replacement | None:
         outputs = self.outputs
@@ -176,7 +177,8 @@ def _plan_first_stub(plan: StubPlan, prompt: Prompt, replacer: "Replacer", citat
     if current:
         plan.title = current.title
     else:
-        plan.title, plan.fragments = replacer.title(result.value), tuple(masking.fragments(text, sizes.kind))
+        plan.title = replacer.title(result.value, sizes.kind)
+        plan.fragments = tuple(masking.fragments(text, sizes.kind))
     # A preview has stored the text already, but not the images.
     if images or not current:
         # Pointers are no use once they are out of the prompt, so it is the whole text that is stored.

@@ -48,15 +48,15 @@ def _hints(prompt: Prompt, length: int) -> list[CacheHint]:
     system_units = prompt.head.system_units
     if not system_units and length and prompt.messages[0].role == "system":  # Some formats send it as a message.
         system_units = prompt.messages[0].units
-    previous = prompt.state.sent.marked if prompt.state.sent else None
-    if previous is not None and previous >= min(length, prompt.messages_cached):  # Its entry no longer matches.
-        previous = None
+    sent, cached = prompt.state.sent, range(min(length, prompt.messages_cached))
     layout = Layout(
         tools=scale * prompt.head.tool_units,
         system=scale * system_units,
         ends=[scale * (head_units + end) for end in prompt.view.ends[:length]],
         turn_start=prompt.view.turn_start(length),
-        previous=previous,
+        previous=sent.marked if sent and sent.marked in cached else None,
+        # Only an earlier release starts this one. It is kept while it matches, so that an upgrade moves no marker.
+        settled=sent.settled if sent and sent.settled in cached else None,
         passing_blocks=passing_blocks,
     )
     return plan_hints(layout, ttl_of(prompt))

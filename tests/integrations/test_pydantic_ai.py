@@ -14,6 +14,7 @@ from tests.integrations import framework_plays as plays
 from tests.integrations.contract import Contract, Run
 from tests.integrations.framework_plays import BINDING_BETA, BUDGET, NEEDLE, calling, read_file, write_file
 from tests.integrations.sdk_scripts import ref_in
+from tests.loop import lines_of
 
 # pydantic-ai answers a refusal of stale thinking with a warning and a retry, which would hide a fault.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -94,7 +95,7 @@ def test_clearing_on_the_server_is_asked_only_of_anthropic(api, config):
 @pytest.mark.parametrize(("name", "is_marked"), [("gpt-5.6-sol", True), ("gpt-4o", False)])
 def test_only_a_model_that_takes_breakpoints_gets_them(responses_api, capability, name, is_marked):
     responses_api.script = plays.reading_files()
-    run(agent_of(responses_api, capability, name=name))
+    run(agent_of(responses_api, capability, name=name), lines_of(5000, "a task that is long enough for a marker"))
     assert any("prompt_cache_breakpoint" in str(request.body) for request in responses_api.requests) == is_marked
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stubble import Config
+from stubble import Config, Conversation
 from tests.fakes import Call
 from tests.host import Host, Summarizer
 from tests.loop import FORMATS, lines_of, refs_in
@@ -226,10 +226,43 @@ def test_no_pointer_outlasts_the_argument_that_it_points_at():
     assert written not in request
 
 
-def test_results_that_a_batch_shows_whole_again_are_masked_before_anything_is_cut():
+def test_pointers_that_lose_their_source_do_not_bring_on_a_cut():
     host = Host(Config(budget=40_000), "anthropic")
     for n in range(22):
         lines = source_code(f"file{n}", 100)
         host.use("Write", {"file_path": f"{n}.py", "content": "\n".join(lines)}, "Written.")
         read(host, f"{n}.py", printed(lines))
     assert {edit.kind for edit in host.edits} == {"mask"}
+
+
+def fill_until_an_edit(host):
+    for n in range(100):
+        host.use("Bash", {"command": f"make {n}"}, lines_of(900, f"log{n}"))
+        if host.edits:
+            return
+    raise AssertionError("no edit came")
+
+
+@pytest.mark.parametrize("feed_back", [False, True])
+def test_the_edit_that_takes_a_source_masks_what_points_at_it(feed_back):
+    # Pointers at a whole result are too short for a batch to choose them by their own size.
+    host = Host(Config(budget=20_000, spare=0), "anthropic", feed_back=feed_back)
+    original = printed(source_code("north"))
+    read(host, "north", original)
+    host.use("Bash", {"command": "true"}, "ok")
+    [ref] = refs_in(shown_for(host, "copy", original))
+    fill_until_an_edit(host)
+    batch, orphans = host.edits
+    assert (batch.kind, orphans.kind, orphans.refs) == ("mask", "mask", (ref,))
+    assert host.seen[2] == f"[Read: 'copy', lines 1-40 | masked, ref={ref}]"
+    assert host.conversation.original(ref) == original
+
+
+def test_the_pointers_of_a_resumed_history_are_one_decision():
+    host = Host(Config(mode="off"), "anthropic")
+    for name in ("north", "south", "east"):
+        read(host, name, printed(source_code(name)))
+        read(host, f"{name} again", printed(source_code(name)))
+    resumed = Conversation("resumed", Config())
+    resumed.prepare(host.request())
+    assert [(event.kind, len(event.replacements)) for event in resumed.log()] == [("offload", 3)]
