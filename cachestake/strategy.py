@@ -28,25 +28,35 @@ class Layout:
 
 def plan_hints(layout: Layout, ttl: Ttl = "5m") -> list[CacheHint]:
     """There may be more hints than a provider has slots, so they come ranked."""
-    ends = layout.ends
-    head = layout.tools + layout.system
-    in_turn = reversed(range(layout.turn_start, len(ends) - 1))
-    large = next((i for i in in_turn if ends[i] - (ends[i - 1] if i else head) >= _LARGE_TOKENS), None)
-    wanted: list[tuple[Reason, Section, int | None]] = [
-        ("tail", "messages", len(ends) - 1 if ends else None),
-        ("previous", "messages", layout.previous),
-        ("system", "system", 0 if layout.system else None),
-        ("settled", "messages", layout.settled),
-        ("turn", "messages", layout.turn_start - 1 if layout.turn_start else None),
-        ("large", "messages", large),
-    ]
-    # With no system prompt, the tools are the one prefix that survives every edit.
-    wanted.insert(len(wanted) if layout.system else 2, ("tools", "tools", 0 if layout.tools else None))
+    ends, head = layout.ends, layout.tools + layout.system
     hints: list[CacheHint] = []
-    for reason, section, index in wanted:
-        if index is not None:
-            tokens = ends[index] if section == "messages" else head if section == "system" else layout.tools
-            hints.append(
-                CacheHint(section, index, tokens, ttl, len(hints), reason, layout.passing_blocks * (reason == "tail"))
-            )
+
+    def add(reason: Reason, section: Section, index: int, tokens: float, skip_blocks: int = 0) -> None:
+        hints.append(CacheHint(section, index, tokens, ttl, len(hints), reason, skip_blocks))
+
+    if ends:
+        add("tail", "messages", len(ends) - 1, ends[-1], layout.passing_blocks)
+    if layout.previous is not None:
+        add("previous", "messages", layout.previous, ends[layout.previous])
+    if layout.system:
+        add("system", "system", 0, head)
+    elif layout.tools:  # With no system prompt, the tools are the one prefix that survives every edit.
+        add("tools", "tools", 0, layout.tools)
+    if layout.settled is not None:
+        add("settled", "messages", layout.settled, ends[layout.settled])
+    if layout.turn_start:
+        add("turn", "messages", layout.turn_start - 1, ends[layout.turn_start - 1])
+    if (large := _last_large_message(layout)) is not None:
+        add("large", "messages", large, ends[large])
+    if layout.system and layout.tools:
+        add("tools", "tools", 0, layout.tools)
     return hints
+
+
+def _last_large_message(layout: Layout) -> int | None:
+    """In the present turn, and ahead of the tail."""
+    starts = [layout.tools + layout.system, *layout.ends]
+    for index in reversed(range(layout.turn_start, len(layout.ends) - 1)):
+        if layout.ends[index] - starts[index] >= _LARGE_TOKENS:
+            return index
+    return None

@@ -6,7 +6,6 @@ if TYPE_CHECKING:
 
 OFFLOAD_OVER = 8000
 LOWEST_OFFLOAD_OVER = 500
-LOWEST_PREVIEW_CHARS = 100
 
 PRESETS: "dict[str, dict[str, Any]]" = {
     "default": {},

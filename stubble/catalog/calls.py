@@ -21,20 +21,34 @@ def with_calls_renamed(value: Any, rename: Rename) -> Any:
     """Only the parts that change are copied. If nothing does, the result is `value` itself."""
     if isinstance(value, list):
         items = [with_calls_renamed(item, rename) for item in value]
-        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+        if all(new is old for new, old in zip(items, value, strict=True)):
+            return value
+        return items
     if not isinstance(value, Mapping | BaseModel):
         return value
-    fields = dict(value)
-    if isinstance(fields.get("name"), str) and (key := next(filter(fields.__contains__, _ARGUMENT_FIELDS), None)):
-        renamed = rename(fields["name"], {} if fields[key] in (None, "") else read_arguments(fields[key]))
-        is_text = isinstance(fields[key], str)
-        changes = {"name": renamed[0], key: dumps(renamed[1]) if is_text else renamed[1]} if renamed else {}
-    elif isinstance(fields.get("name"), str) and "response" in fields:
-        # Gemini's result repeats the name of its call.
-        renamed = rename(fields["name"], None)
-        changes = {"name": renamed[0]} if renamed else {}
-    else:
-        changes = {name: new for name, old in fields.items() if (new := with_calls_renamed(old, rename)) is not old}
+    changes = _changed_fields(dict(value), rename)
     if not changes:
         return value
-    return value.model_copy(update=changes) if isinstance(value, BaseModel) else fields | changes
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=changes)
+    return dict(value) | changes
+
+
+def _changed_fields(fields: dict[str, Any], rename: Rename) -> dict[str, Any]:
+    if isinstance(fields.get("name"), str):
+        if key := next(filter(fields.__contains__, _ARGUMENT_FIELDS), None):
+            return _renamed_call(fields["name"], key, fields[key], rename)
+        if "response" in fields:  # Gemini's result repeats the name of its call.
+            renamed = rename(fields["name"], None)
+            return {"name": renamed[0]} if renamed else {}
+    return {name: new for name, old in fields.items() if (new := with_calls_renamed(old, rename)) is not old}
+
+
+def _renamed_call(name: str, key: str, given: Any, rename: Rename) -> dict[str, Any]:
+    renamed = rename(name, {} if given in (None, "") else read_arguments(given))
+    if not renamed:
+        return {}
+    name, arguments = renamed
+    if isinstance(given, str):  # OpenAI writes arguments as JSON text.
+        arguments = dumps(arguments)
+    return {"name": name, key: arguments}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from stubble.catalog.calls import with_calls_renamed
-from stubble.catalog.entries import tool_entry
+from stubble.catalog.entries import Entry, tool_entry
 from stubble.catalog.wording import OWN_TOOLS
 from stubble.formats import Format
 from stubble.formats.plain import Json, digest, dumps
@@ -17,9 +17,11 @@ from stubble.prompt.messages import HistoryMessage, ToolResult, added_text
 
 def unanswered(history: History) -> list[HistoryMessage]:
     """The messages since the model's last reply."""
-    before = history.messages[: history.last_input.position] if history.last_input else []
-    replies = (each for each in reversed(before) if each.parsed.role == "assistant")
-    return history.messages[next((each.position + 1 for each in replies), 0) :]
+    if history.last_input:
+        for position in reversed(range(history.last_input.position)):
+            if history.messages[position].parsed.role == "assistant":
+                return history.messages[position + 1 :]
+    return history.messages[:]
 
 
 def empty_records(history: History, held: str) -> dict[int, Injection]:
@@ -72,31 +74,43 @@ def put_back(
 
     An answer that came back as one of the `stubs`, in a history that was fed back, stays a stub.
     """
-    materials, answers = by_message(history, records, held), {record.key: record for record in reversed(records)}
+    added, answers = by_message(history, records, held), {record.key: record for record in reversed(records)}
     loaded = {name for message in history.messages for name in format.tools_loaded_by(message.parsed.snapshot)}
-
-    def wrapped(name: str, arguments: object) -> tuple[str, Json] | None:
-        return (CALL_TOOL, {"name": name, "arguments": arguments}) if name in hidden else None
-
-    messages: list[Json] = []
+    outgoing: list[Json] = []
     # Nothing may come between the results of one reply, so the tools that they found are loaded after the last.
     for _, run in groupby(history.messages, key=lambda message: bool(message.results)):
-        found: list[Json] = []
+        found: dict[str, Entry] = {}
         for message in run:
-            neutral = message.parsed.outgoing()
+            written = message.parsed.outgoing()
             for result in message.results:
-                if (answer := answers.get(answer_key(result))) and result.block.text not in stubs:
-                    tools = {tool.name: tool for tool in map(tool_entry, answer.tools if late else ())}
-                    if tools or result.block.text != answer.text:
-                        neutral = format.with_answer(neutral, result.index, answer.text, list(tools))
-                    found += [
-                        format.tool_as_given(t.definition, t.tool) for name, t in tools.items() if name not in loaded
-                    ]
-                    loaded.update(tools)
-            if (record := materials.get(message.position)) and record.text and not added_text(message.parsed.neutral):
-                neutral = format.with_text(neutral, record.text)
-            calls = [*message.calls, *(result.call for result in message.results if result.call)]
-            is_wrapped = not late and any(call.block.tool in hidden for call in calls)
-            messages.append(with_calls_renamed(neutral, wrapped) if is_wrapped else neutral)
-        messages += format.loading_messages(found) if found else []
-    return messages
+                answer = answers.get(answer_key(result))
+                if not answer or result.block.text in stubs:
+                    continue
+                tools = {tool.name: tool for tool in map(tool_entry, answer.tools) if late}
+                if tools or result.block.text != answer.text:
+                    written = format.with_answer(written, result.index, answer.text, list(tools))
+                found |= {name: tool for name, tool in tools.items() if name not in loaded}
+                loaded.update(tools)
+            record = added.get(message.position)
+            if record and record.text and not added_text(message.parsed.neutral):
+                written = format.with_text(written, record.text)
+            if not late:
+                written = _called_through_call_tool(written, message, hidden)
+            outgoing.append(written)
+        if found:
+            outgoing += format.loading_messages([format.tool_as_given(t.definition, t.tool) for t in found.values()])
+    return outgoing
+
+
+def _called_through_call_tool(written: Json, message: HistoryMessage, hidden: Collection[str]) -> Json:
+    """The caller was shown a call to a hidden tool, but the model has to see the call that it made."""
+
+    def wrapped(name: str, arguments: object) -> tuple[str, Json] | None:
+        if name not in hidden:
+            return None
+        return CALL_TOOL, {"name": name, "arguments": arguments}
+
+    calls = [*message.calls, *(result.call for result in message.results if result.call)]
+    if any(call.block.tool in hidden for call in calls):
+        written = with_calls_renamed(written, wrapped)
+    return written

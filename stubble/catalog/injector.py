@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from stubble.catalog import history as injected
 from stubble.catalog import wording
-from stubble.catalog.answers import answer
+from stubble.catalog.answers import answer_own_tools
 from stubble.catalog.calls import with_calls_renamed
 from stubble.catalog.catalog import Catalog
 from stubble.catalog.entries import Entry
@@ -20,7 +20,7 @@ from stubble.catalog.wording import LOAD_SKILL, OWN_TOOLS, SEARCH_TOOLS
 from stubble.config import Config
 from stubble.formats import format_named
 from stubble.formats.plain import dumps
-from stubble.ledger.records import Event, Injection, ToolSet
+from stubble.ledger.records import Event, ToolSet
 from stubble.models import model_facts
 from stubble.notes import CALL_TOOL
 from stubble.pipeline.begin import catch_up, read_envelope
@@ -61,7 +61,8 @@ class Injector:
         # A conversation that is held out of the edits still needs its instructions.
         is_wanted = may_edit or self.pipeline.replacer.config.mode == "on"
         costs_thinking = is_wanted and self._choose_tools(work, may_edit=may_edit)
-        self._answer_own_tools(work)
+        if self.catalog:
+            answer_own_tools(self.catalog, work)
         if is_wanted and chooses:
             self._choose_sections(work)
         larger = work.enlarged()
@@ -153,21 +154,9 @@ class Injector:
         work.new.append(Event(at=work.given.now, kind="inject", reason=reason, tool_set=tool_set))
         return has_thinking and bool(names)
 
-    def _answer_own_tools(self, work: CatalogRequest) -> None:
-        """Whatever the caller's loop gave as the result of one of stubble's tools is replaced."""
-        for result in (result for entry in injected.unanswered(work.history) for result in entry.results):
-            if not (self.catalog and result.call and result.call.block.tool in work.own_tools):
-                continue
-            key, call = injected.answer_key(result), result.call.block
-            is_new = all(record.key != key for record in work.records)
-            if is_new and (found := answer(self.catalog, call.tool, call.arguments, loads_late=work.loads_late)):
-                tools = tuple(dict(entry.definition) for entry in found.entries if entry.kind == "tool")
-                entries = tuple(Injected(entry.name, entry.kind, found.reason) for entry in found.entries)
-                _record(work, Injection(key=key, text=found.text, tools=tools, entries=entries), found.reason)
-
     def _choose_sections(self, work: CatalogRequest) -> None:
         catalog = self.catalog
-        messages = [entry for entry in injected.unanswered(work.history) if entry.user_text is not None]
+        messages = [message for message in injected.unanswered(work.history) if message.user_text is not None]
         if not catalog or not messages:
             return
         record = injected.empty_records(work.history, work.held)[messages[-1].position]
@@ -175,13 +164,13 @@ class Injector:
             return
         chosen: dict[Entry, str] = {}
         if any(catalog.sources.values()):
-            query = "\n".join(entry.user_text or "" for entry in messages)
+            query = "\n".join(message.user_text or "" for message in messages)
             chosen = dict(_wanted(catalog, query, self._prompt(work), work))
         if chosen:
             entries = tuple(Injected(entry.name, entry.kind, why) for entry, why in chosen.items())
             record = record.model_copy(update={"text": wording.reference_material(list(chosen)), "entries": entries})
         # A message that gets nothing is recorded too, so that it never gets anything after it was sent.
-        _record(work, record, "nothing matched")
+        work.record(record, "nothing matched")
 
     def _prompt(self, work: CatalogRequest) -> Prompt:
         """The prompt as it stands, without what earlier cuts took out."""
@@ -216,12 +205,6 @@ def _wanted(catalog: Catalog, query: str, prompt: Prompt, work: CatalogRequest) 
         max_entries=catalog.max_entries,
     )
     yield from ((match.entry, f"matched the message with a score of {match.score:.2f}") for match in matches)
-
-
-def _record(work: CatalogRequest, injection: Injection, reason_if_empty: str) -> None:
-    reason = "; ".join(map(str, injection.entries)) or reason_if_empty
-    injection = injection.model_copy(update={"server_history": work.envelope.continues})
-    work.new.append(Event(at=work.given.now, kind="inject", reason=reason, injection=injection))
 
 
 def _tokens(prompt: Prompt, text: str) -> int:

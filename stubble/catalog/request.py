@@ -48,7 +48,7 @@ class CatalogRequest:
 
     @property
     def called(self) -> set[str]:
-        return {call.block.tool for entry in self.history.messages for call in entry.calls}
+        return {call.block.tool for message in self.history.messages for call in message.calls}
 
     @property
     def held(self) -> str:
@@ -62,6 +62,11 @@ class CatalogRequest:
         """A framework writes the real request itself, and would lose the provider's spelling of this."""
         is_wanted = bool((tool_set := self.tool_set) and tool_set.deferred_loading) and not self.envelope.from_framework
         return is_wanted and self.format.loads_tools_late(self.facts)
+
+    def record(self, injection: Injection, reason_if_empty: str) -> None:
+        reason = "; ".join(map(str, injection.entries)) or reason_if_empty
+        injection = injection.model_copy(update={"server_history": self.envelope.continues})
+        self.new.append(Event(at=self.given.now, kind="inject", reason=reason, injection=injection))
 
     def enlarged(self) -> Request:
         """The request with the catalog's text and tools in it, which the steps take for the caller's own."""

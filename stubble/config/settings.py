@@ -47,7 +47,7 @@ from stubble.config.variables import check_variables, variables
 from stubble.errors import ConfigError
 from stubble.models import check_overrides
 from stubble.notes import SUMMARY_INSTRUCTIONS
-from stubble.presets import LOWEST_OFFLOAD_OVER, LOWEST_PREVIEW_CHARS, OFFLOAD_OVER, PRESETS
+from stubble.presets import LOWEST_OFFLOAD_OVER, OFFLOAD_OVER, PRESETS
 from stubble.settings_file import find_settings
 
 
@@ -112,7 +112,7 @@ class Config(BaseSettings):
     offload_over: Size = Field(OFFLOAD_OVER, ge=LOWEST_OFFLOAD_OVER)
     offload_reads_over: Size = Field(0, ge=0)
     parallel_budget: Size = Field(32_000, gt=0)
-    preview_chars: Size = Field(DEFAULT_PREVIEW_CHARS, ge=LOWEST_PREVIEW_CHARS)
+    preview_chars: Size = Field(DEFAULT_PREVIEW_CHARS, ge=100)
     retrieval: Choice[Literal["auto", "tool", "path"]] = "auto"
 
     bands: Annotated[BandShares, AfterValidator(_check_bands)] = Bands()

@@ -121,7 +121,7 @@ class Event(BaseModel, frozen=True):
 
 
 class Sent(BaseModel, frozen=True):
-    """The last request, as digests. `marked` is its last cached message, and `settled` one that an earlier release marked.
+    """The last request, as digests. `marked` is its last cached message, and `settled` an earlier release's marker.
 
     `opening` is the first message of the dialogue. `unsized` are its new blocks whose size only the provider knows,
     such as a file that is named by its id. `added` are the fields that stubble put in.

@@ -6,6 +6,7 @@ A request is valid with or without these rules, so no other test would notice if
 import pytest
 
 from tests.fakes import Call
+from tests.host import Host
 from tests.loop import Loop, lines_of
 
 
@@ -29,8 +30,8 @@ def test_a_batch_that_leaves_the_prompt_nearly_full_brings_the_cut_with_it(confi
 
 
 def test_a_batch_that_leaves_room_brings_no_cut(config):
-    loop = work(Loop(config.replace(budget=60_000)), 44, said=400, read=1000)
-    assert edits_of(loop) == [(33, "mask", 25_639)]
+    loop = work(Loop(config.replace(budget=60_000, clear_at_least=0.99)), 44, said=700, read=700)
+    assert edits_of(loop) == [(41, "mask", 35_504)]
 
 
 def test_a_trim_goes_deeper_to_make_room_for_its_recap(config):
@@ -58,3 +59,33 @@ def test_a_result_that_its_stub_would_barely_shorten_stays(config):
         loop.use("Read", {"file_path": f"{tokens}.txt"}, lines_of(tokens, f"short{tokens}"))
     loop.read_until_edit()
     assert ["| masked" in shown for shown in loop.seen[:4]] == [False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("ttl", "said", "system_tokens", "call"), [("5m", 1200, 0, 18), ("1h", 1200, 0, 28), ("1h", 900, 15_000, 15)]
+)
+def test_a_batch_waits_while_caching_the_rest_again_costs_more_than_it_saves(config, ttl, said, system_tokens, call):
+    """A longer TTL makes the rewrite dearer. The system prompt stays cached, so it is no part of the rewrite."""
+    loop = Loop(config.replace(budget=80_000, ttl=ttl, spare=0))
+    loop.system += lines_of(system_tokens, "rule")
+    while not loop.edits:
+        n = len(loop.reports)
+        reply = loop.reply([Call("Read", {"file_path": f"{n}.py"})], lines_of(said, f"said{n}"))
+        loop.ask(reply, [lines_of(1500, f"file{n}")])
+    assert len(loop.reports) == call
+
+
+def test_the_last_marker_goes_ahead_of_a_reminder_that_the_host_takes_off_again(config):
+    host = Host(config, reminder="message")
+    for _ in range(4):
+        host.read()
+    assert len(host.prepared.request["messages"]) == 8
+    assert [marker.index for marker in host.reports[-1].markers if marker.reason == "tail"] == [6]
+
+
+@pytest.mark.parametrize(("callers_marker", "ttls"), [(None, {"1h"}), ({"type": "ephemeral"}, {"5m"})])
+def test_markers_follow_the_ttl_that_the_caller_has_on_the_end_of_the_prompt(config, callers_marker, ttls):
+    loop = Loop(config, **({"cache_control": callers_marker} if callers_marker else {}))
+    loop.system += lines_of(5000, "rule")
+    loop.ask()
+    assert {marker.ttl for marker in loop.reports[-1].markers if marker.reason != "caller"} == ttls

@@ -266,3 +266,58 @@ def test_the_pointers_of_a_resumed_history_are_one_decision():
     resumed = Conversation("resumed", Config())
     resumed.prepare(host.request())
     assert [(event.kind, len(event.replacements)) for event in resumed.log()] == [("offload", 3)]
+
+
+def test_a_trim_that_takes_a_source_masks_what_points_at_it():
+    host = Host(Config(budget=20_000, keep=50), "anthropic")
+    host.use("Write", {"file_path": "north", "content": "\n".join(source_code("north"))}, "Written.")
+    for _ in range(5):
+        host.chat(2600)
+    [ref] = refs_in(shown_for(host, "north", printed(source_code("north"))))
+    while not host.edits:
+        host.chat(600)
+    assert [(edit.kind, edit.refs == (ref,)) for edit in host.edits] == [("trim", False), ("mask", True)]
+    assert f"[Read: 'north', lines 1-40 | masked, ref={ref}]" in host.seen
+
+
+@pytest.mark.parametrize(("feed_back", "is_whole"), [(False, True), (True, False)])
+def test_a_pointer_does_not_outlast_a_source_that_the_host_drops(feed_back, is_whole):
+    host = Host(Config(), "anthropic", feed_back=feed_back)
+    original = printed(source_code("north"))
+    read(host, "north", original)
+    [ref] = refs_in(shown_for(host, "copy", original))
+    host.rewrite_history([host.history[0], *host.history[3:]])
+    host.ask()
+    assert host.seen[0] == (original if is_whole else f"[Read: 'copy', lines 1-40 | masked, ref={ref}]")
+
+
+@pytest.mark.parametrize(("lines", "is_whole"), [(40, True), (420, False)])
+def test_a_new_result_whose_source_goes_at_once_is_shown_whole_if_it_fits(lines, is_whole):
+    host = Host(Config(budget=20_000, spare=0, keep=1, offload_over=20_000, clear_at_least=0.99), "anthropic")
+    original = printed(source_code("north", lines))
+    read(host, "north", original)
+    while host.reports[-1].tokens < 14_000:
+        host.use("Bash", {"command": f"make {len(host.reports)}"}, lines_of(900, f"log{len(host.reports)}"))
+    host.ask(host.reply([Call("Read", {"file_path": "copy"})], lines_of(8000, "said")), [original])
+    host.ask()
+    assert "| repeated" not in host.seen[-1]
+    assert (host.seen[-1] == original, "| offloaded" in host.seen[-1]) == (is_whole, not is_whole)
+
+
+@pytest.mark.parametrize(("width", "has_pointer"), [(24, False), (25, True)])
+def test_a_pointer_stands_for_250_characters_or_more(host, width, has_pointer):
+    text = "\n".join(letter * width for letter in "abcdefghij")
+    read(host, "letters", text)
+    assert ("| repeated" in shown_for(host, "copy", text)) == has_pointer
+
+
+def test_a_result_that_is_offloaded_all_the_same_gets_no_pointers(host):
+    shown_for(host, "longer", printed([*source_code("north"), *source_code("south", 600)]))
+    assert [event.reason for event in host.conversation.log()] == ["over 8,000 tokens"]
+
+
+def test_nothing_points_at_a_result_that_is_offloaded_in_the_same_call(host):
+    calls = [Call("Read", {"file_path": "whole"}), Call("Read", {"file_path": "start"})]
+    host.parallel(calls, [printed(source_code("south", 600)), printed(source_code("south"))])
+    host.ask()
+    assert [event.reason for event in host.conversation.log()] == ["over 8,000 tokens"]
