@@ -89,3 +89,8 @@ def test_markers_follow_the_ttl_that_the_caller_has_on_the_end_of_the_prompt(con
     loop.system += lines_of(5000, "rule")
     loop.ask()
     assert {marker.ttl for marker in loop.reports[-1].markers if marker.reason != "caller"} == ttls
+
+
+def test_a_trim_stops_short_of_its_target_to_spare_the_last_results(config):
+    loop = work(Loop(config.replace(budget=30_000, keep=5, recap=0)), 10, said=3000, read=20)
+    assert edits_of(loop) == [(9, "trim", 17_069)]
