@@ -19,6 +19,7 @@ from offload.errors import StorageError
 _LOCK_TIMEOUT_SECONDS = 30
 # An agent takes turns with its sub-agents and side requests. Windows cannot delete a file that is open.
 _OPEN_PER_THREAD = 0 if os.name == "nt" else 3
+_JOURNAL_BYTES_KEPT = 2**17
 _PARTIAL_FILE = ".partial"
 _DAMAGED_SCHEMA = re.compile("no such|no column|syntax error|unrecognized token|not decode|unsupported file format")
 
@@ -89,7 +90,8 @@ class FolderBackend:
 
     def stamp(self) -> bytes | None:
         try:
-            return self._stamp.read_bytes() or None
+            with self._stamp.open("rb", buffering=0) as file:
+                return file.read() or None
         except OSError:
             return None
 
@@ -140,7 +142,7 @@ class FolderBackend:
 
     def _renew_stamp(self) -> None:
         # Written in place: truncating a file makes some file systems flush it.
-        with open(self._stamp, "r+b" if self._stamp.exists() else "wb", opener=open_private) as file:
+        with open(self._stamp, "r+b" if self._stamp.exists() else "wb", buffering=0, opener=open_private) as file:
             file.write(os.urandom(16))
 
     def _index_size(self) -> int:
@@ -161,7 +163,9 @@ class FolderBackend:
                 disk_min_file_size=2**31,
                 eviction_policy="none",
                 cull_limit=0,  # Nothing expires, so no write need look for what has.
-                sqlite_journal_mode="truncate",
+                # Reusing the journal's blocks is quicker than truncating it after each transaction.
+                sqlite_journal_mode="persist",
+                sqlite_journal_size_limit=_JOURNAL_BYTES_KEPT,
                 sqlite_mmap_size=0,
                 # The journal survives a killed process. Temporary data need not survive a power cut.
                 sqlite_synchronous=0,

@@ -18,6 +18,7 @@ from stubble.report import Prepared
 
 # A shorter result, such as "ok", may well repeat an earlier one by chance.
 _SHORTEST_REPEAT = 200
+_OPENING_CHARS = 40
 
 
 def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
@@ -84,7 +85,12 @@ def _is_read_back(draft: Draft, result: ToolResult) -> bool:
     text = result.block.text
     if len(text) < _SHORTEST_REPEAT or draft.prompt.decisions.replacement(result):
         return False
-    return any(text in hidden for hidden in draft.opening.view.hidden_texts())
+    # Searching for a long text is slow to start, so its opening is looked for first, and only where all of it would fit.
+    opening, rest = text[:_OPENING_CHARS], len(text) - _OPENING_CHARS
+    for hidden in draft.opening.view.hidden_texts():
+        if hidden.find(opening, 0, -rest) >= 0 and text in hidden:
+            return True
+    return False
 
 
 def _units_with_calls(prompt: Prompt, latest: Collection[ToolResult]) -> int:

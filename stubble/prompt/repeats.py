@@ -83,6 +83,13 @@ class Sources:
             for message in remaining:
                 self.add(message)
 
+    def index_before(self, result: ToolResult, is_shown: Callable[[ToolResult], bool]) -> None:
+        """One that has left the prompt by now is passed over, since nothing may point at it."""
+        while self._unindexed and self._unindexed[0].place < result.place:
+            source = self._unindexed.popleft()
+            if is_shown(source):
+                self._index(source, Lines.of(source.block.text))
+
     def repeats(
         self, result: ToolResult, lines: Lines, visible_lines: Callable[[ToolResult], Lines | None]
     ) -> Iterator[Repeat]:
@@ -90,9 +97,6 @@ class Sources:
 
         `visible_lines` gives None for a source that must not be used.
         """
-        while self._unindexed and self._unindexed[0].place < result.place:
-            source = self._unindexed.popleft()
-            self._index(source, Lines.of(source.block.text))
         free_from = 0
         for index, group in enumerate(lines.groups()):
             if index < free_from or group not in self._places:

@@ -37,6 +37,9 @@ def point_at_repeats(draft: Draft) -> None:
     # A server that holds or clears the history may take a source away unseen.
     if prompt.envelope.server_history or prompt.envelope.server_edits or clears_on_the_server(prompt):
         return
+    # A resumed history that is over its budget is about to be masked, sources and all.
+    if prompt.state.sent is None and prompt.view.last_reply > 0 and prompt.room.tokens > prompt.room.limits.budget:
+        return
     search = _Search(draft)
     for message in new_messages(prompt):
         for result in message.results:
@@ -103,7 +106,9 @@ class _Search:
                 visible[source] = self._visible_lines(source, result)
             return visible[source]
 
-        repeats = list(filter(_is_worth_a_pointer, self._prompt.history.sources.repeats(result, lines, visible_lines)))
+        sources = self._prompt.history.sources
+        sources.index_before(result, self._prompt.decisions.is_shown_whole)
+        repeats = list(filter(_is_worth_a_pointer, sources.repeats(result, lines, visible_lines)))
         if not repeats or self._draft.replacer.stays_inline(result.value) or self._asks_again(result):
             return
         share_left = 1 - sum(repeat.chars for repeat in repeats) / len(result.block.text)

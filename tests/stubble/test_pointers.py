@@ -321,3 +321,12 @@ def test_nothing_points_at_a_result_that_is_offloaded_in_the_same_call(host):
     host.parallel(calls, [printed(source_code("south", 600)), printed(source_code("south"))])
     host.ask()
     assert [event.reason for event in host.conversation.log()] == ["over 8,000 tokens"]
+
+
+def test_a_resumed_history_that_is_over_its_budget_is_masked_without_getting_pointers_first():
+    host = Host(Config(mode="off"), "anthropic")
+    for n in range(30):
+        read(host, f"copy {n}", printed(source_code("north")))
+    resumed = Conversation("resumed", Config(budget=20_000))
+    resumed.prepare(host.request())
+    assert [event.kind for event in resumed.log()] == ["mask"]
