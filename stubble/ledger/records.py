@@ -187,7 +187,7 @@ class State(BaseModel, frozen=True):
     notices: list[str] = []
 
     def with_input(self, usage: Usage) -> "State":
-        if not usage.billed_tokens:
+        if not usage.billed_tokens and not usage.cache_read:
             return self
         tokens, cache_read = self.input_tokens + usage.billed_tokens, self.cache_read_tokens + usage.cache_read
         return self.model_copy(update={"input_tokens": tokens, "cache_read_tokens": cache_read})

@@ -85,12 +85,9 @@ def _is_read_back(draft: Draft, result: ToolResult) -> bool:
     text = result.block.text
     if len(text) < _SHORTEST_REPEAT or draft.prompt.decisions.replacement(result):
         return False
-    # Searching for a long text is slow to start, so its opening is looked for first, and only where all of it would fit.
+    # A search for a long text is slow to start, so its opening is looked for first, where all of it would fit.
     opening, rest = text[:_OPENING_CHARS], len(text) - _OPENING_CHARS
-    for hidden in draft.opening.view.hidden_texts():
-        if hidden.find(opening, 0, -rest) >= 0 and text in hidden:
-            return True
-    return False
+    return any(hidden.find(opening, 0, -rest) >= 0 and text in hidden for hidden in draft.opening.view.hidden_texts())
 
 
 def _units_with_calls(prompt: Prompt, latest: Collection[ToolResult]) -> int:
