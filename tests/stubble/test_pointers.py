@@ -263,7 +263,7 @@ def test_the_pointers_of_a_resumed_history_are_one_decision():
     for name in ("north", "south", "east"):
         read(host, name, printed(source_code(name)))
         read(host, f"{name} again", printed(source_code(name)))
-    resumed = Conversation("resumed", Config())
+    resumed = Conversation("resumed", Config(), backend=host.backend)
     resumed.prepare(host.request())
     assert [(event.kind, len(event.replacements)) for event in resumed.log()] == [("offload", 3)]
 
@@ -327,6 +327,6 @@ def test_a_resumed_history_that_is_over_its_budget_is_masked_without_getting_poi
     host = Host(Config(mode="off"), "anthropic")
     for n in range(30):
         read(host, f"copy {n}", printed(source_code("north")))
-    resumed = Conversation("resumed", Config(budget=20_000))
+    resumed = Conversation("resumed", Config(budget=20_000), backend=host.backend)
     resumed.prepare(host.request())
     assert [event.kind for event in resumed.log()] == ["mask"]
