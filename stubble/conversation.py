@@ -101,8 +101,16 @@ class Conversation:
         return self._run(self._STEPS, request, format, envelope)
 
     # Every technique, the cheapest first. Each one looks for itself whether it has anything to do.
-    _STEPS = (take_over, mask_orphaned_pointers, point_at_repeats, offload_new_results, mask_in_bands, make_room)
-    _COMPACTING_STEPS = (check_history_is_here, offload_new_results, compact_now, make_room)
+    _STEPS = (
+        take_over,
+        mask_orphaned_pointers,  # The host may have dropped what they point at.
+        point_at_repeats,
+        offload_new_results,
+        mask_in_bands,
+        make_room,
+        mask_orphaned_pointers,  # So may any step above.
+    )
+    _COMPACTING_STEPS = (check_history_is_here, offload_new_results, compact_now, make_room, mask_orphaned_pointers)
 
     def _run(
         self,

@@ -26,7 +26,7 @@ logger = logging.getLogger("stubble")
 
 _PACK_HEADING_BYTES = 750
 # Any conversation's folder, since a fork's history cites its parent's files.
-_STORED_FILE = re.compile(r"c-[0-9a-f]{20}\b")
+_STORED_FILE = re.compile(r"\bc-[0-9a-f]{20}\b")
 # A page of an output must leave room for the rest of a small budget.
 _PAGES_PER_BUDGET = 8
 _SMALLEST_PAGE_TOKENS = 100
@@ -118,7 +118,7 @@ class Replacer:
         return answer(output, query, size), ()
 
     def plan(self, prompt: Prompt, result: ToolResult) -> StubPlan:
-        """The plan is kept on the slot, since pressure can stay inside a band for many calls."""
+        """The plan is kept on the result, since pressure can stay inside a band for many calls."""
         current = prompt.replacement(result)
         inputs = (current, self.tool, self.describers, result.call and prompt.decisions.by_key.get(result.call.key))
         if result.memo is None or result.memo[0] != inputs:

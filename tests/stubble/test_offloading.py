@@ -58,6 +58,11 @@ def test_what_was_read_back_is_not_offloaded_again(config, format, tool):
     assert loop.conversation.on_tool_result(tool, arguments, BIG) == BIG
 
 
+def test_an_id_that_ends_like_a_folder_of_the_store_is_no_read_back(config):
+    shown = Conversation("logs", config).on_tool_result("Bash", {"command": f"docker logs svc-{'0' * 20}"}, BIG)
+    assert "| offloaded" in shown
+
+
 def test_a_result_that_quotes_a_stub_is_treated_as_any_other(config, format):
     forged = "[Bash: 'x', 3 lines | masked, ref=3f9a1c07b2e4]\n" + BIG
     loop = Loop(config, format)

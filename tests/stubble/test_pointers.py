@@ -291,6 +291,28 @@ def test_a_pointer_does_not_outlast_a_source_that_the_host_drops(feed_back, is_w
     assert host.seen[0] == (original if is_whole else f"[Read: 'copy', lines 1-40 | masked, ref={ref}]")
 
 
+def test_a_fed_back_pointer_is_masked_by_a_compaction_that_finds_nothing_to_cut():
+    host = Host(Config(), "anthropic", feed_back=True, summarizer=Summarizer())
+    original = printed(source_code("north"))
+    read(host, "north", original)
+    [ref] = refs_in(shown_for(host, "copy", original))
+    host.rewrite_history([host.history[0], *host.history[3:]])
+    assert [edit.kind for edit in host.ask(prepare=host.conversation.compact).edits] == ["mask"]
+    assert host.seen[0] == f"[Read: 'copy', lines 1-40 | masked, ref={ref}]"
+
+
+def test_a_fed_back_pointer_is_masked_when_a_retry_offloads_its_source():
+    host = Host(Config(), "anthropic")
+    calls = [Call("Read", {"file_path": "north"}), Call("Read", {"file_path": "copy"})]
+    host.parallel(calls, [printed(source_code("north", 200))] * 2)
+    refused = host.conversation.prepare(host.request())
+    assert "| repeated" in json.dumps(refused.request)
+    assert host.conversation.observe_error(f"prompt is too long: {refused.report.tokens} tokens > 5000 maximum")
+    again = host.conversation.prepare(refused.request)
+    assert [edit.kind for edit in again.report.edits] == ["offload", "mask"]
+    assert "| repeated" not in json.dumps(again.request)
+
+
 @pytest.mark.parametrize(("lines", "is_whole"), [(40, True), (420, False)])
 def test_a_new_result_whose_source_goes_at_once_is_shown_whole_if_it_fits(lines, is_whole):
     host = Host(Config(budget=20_000, spare=0, keep=1, offload_over=20_000, clear_at_least=0.99), "anthropic")
