@@ -109,9 +109,7 @@ def untouched(request: Mapping[str, Any], config: Config, *warnings: str) -> Pre
 def _unedited_request(prompt: Prompt) -> Json | None:
     """The caller's request, asking for invalid thinking to be dropped if need be. None if it would be refused."""
     request, rules = dict(prompt.request), prompt.rules
-    is_replaced = prompt.decisions.cut or any(
-        not message.original or message.parsed is not message.original.parsed for message in prompt.messages
-    )
+    is_replaced = prompt.decisions.cut or any(message.is_rewritten for message in prompt.messages)
     if not is_replaced and not prompt.state.edited:
         return request
     if not _whole_history_fits(prompt):

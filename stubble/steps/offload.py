@@ -8,9 +8,9 @@ from typing import NamedTuple
 from masking import Result
 from offload import StorageError
 from offload.tool_name import TOOL_NAME
-from stubble.config import Config
 from stubble.draft import Draft
 from stubble.ledger.records import Event, State
+from stubble.presets import OFFLOAD_OVER
 from stubble.prompt.messages import PromptMessage, ToolResult
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.names import NameKeeper
@@ -77,7 +77,7 @@ def threshold_for(draft: Draft, result: ToolResult) -> int:
     prompt, threshold = draft.prompt, draft.replacer.threshold(result.value)
     if not prompt.room.is_small or result.exchange != prompt.history.exchanges:
         return threshold
-    if prompt.config.offload_over > Config.model_fields["offload_over"].default:
+    if prompt.config.offload_over > OFFLOAD_OVER:
         return threshold
     return min(threshold, max(_LOWEST_THRESHOLD, round(prompt.room.for_one_result())))
 
