@@ -27,9 +27,8 @@ class Span:
     freed: float = 0
 
 
-def pinned(prompt: Prompt) -> set[int]:
+def _pinned(prompt: Prompt, ends: Sequence[int]) -> set[int]:
     """What no cut takes: the opening instructions, the first and latest human message, state, and what is frozen."""
-    ends = _ends(prompt)
     return {*_frozen(prompt, ends), *_instructions(prompt), *_state(prompt.messages, ends), *_first_and_latest(prompt)}
 
 
@@ -82,20 +81,22 @@ def _state(messages: Sequence[PromptMessage], ends: Sequence[int]) -> set[int]:
 
 
 def units_after_deepest_cut(prompt: Prompt) -> float:
-    kept, end = pinned(prompt), max(_ends(prompt), default=0)
+    ends = _ends(prompt)
+    kept, end = _pinned(prompt, ends), max(ends, default=0)
     going = sum(prompt.messages[index].units for index in range(prompt.view.start, end) if index not in kept)
     return prompt.room.units - max(0, going - NOTE_UNITS)
 
 
 def choose_span(prompt: Prompt, target: float) -> Span | None:
     """The shortest span that brings the prompt to `target` tokens, or else the longest. The user's words go last."""
-    messages, room, kept = prompt.messages, prompt.room, pinned(prompt)
+    messages, room, all_ends = prompt.messages, prompt.room, _ends(prompt)
+    kept = _pinned(prompt, all_ends)
     tokens_of = room.calibration.tokens
     first_free = next(index for index in range(len(messages) + 1) if index not in kept)
-    ends = [end for end in _ends(prompt) if end > first_free]
+    ends = [end for end in all_ends if end > first_free]
     if not ends:
         return None
-    whole = _staying_whole(prompt, kept)
+    whole = _staying_whole(prompt, kept, all_ends)
     staying: dict[int, int] = {}  # The units that are left of each message that stays.
     units_after = [room.units + NOTE_UNITS] * (first_free + 1)  # By the end of the span.
     for index, message in enumerate(messages[first_free:], first_free):
@@ -121,9 +122,9 @@ def choose_span(prompt: Prompt, target: float) -> Span | None:
     return Span(end, frozenset([*range(first_free), *staying]) - words, words, room.tokens - tokens_of(units))
 
 
-def _staying_whole(prompt: Prompt, kept: set[int]) -> set[int]:
+def _staying_whole(prompt: Prompt, kept: set[int], ends: Sequence[int]) -> set[int]:
     """State, and the pinned messages with text that a catalog added, which the model is still working from."""
-    whole = _state(prompt.messages, _ends(prompt))
+    whole = _state(prompt.messages, ends)
     for index in kept:
         message = prompt.messages[index]
         if added_text(message.parsed.neutral) and not message.results:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from stubble.ledger.records import Cut, Event, Replacement
 from stubble.prompt.history import History
@@ -19,11 +20,12 @@ class Decisions:
         self._events, self._revision = tuple(events), history.revision
         self.by_key: dict[str, Replacement] = {}
         self._awaited: set[str] = set()  # What a decision names, but the history does not hold.
-        holding = [event for event in events if self._holds(event)]
+        holds = [self._holds(event) for event in events]
+        holding = list(compress(events, holds))
         # The numbers of the events that were decided on another history.
-        self.lapsed = tuple(number for number, event in enumerate(events) if not self._holds(event))
-        for event in events:
-            self._take_in(event)
+        self.lapsed = tuple(number for number in range(len(events)) if not holds[number])
+        for number, event in enumerate(events):
+            self._take_in(event, holds=holds[number])
         cuts = [event.cut for event in holding if event.cut]
         self.cut = self._latest_found(cuts)
         self._has_unplaced_cut = bool(cuts) and (self.cut is None or self.cut.ref != cuts[-1].ref)
@@ -75,8 +77,7 @@ class Decisions:
         # A host that drops old messages changes every trail, but keeps the reply.
         return bool(event.last_reply) and event.last_reply in self.history.replies
 
-    def _take_in(self, event: Event) -> None:
-        holds = self._holds(event)
+    def _take_in(self, event: Event, *, holds: bool) -> None:
         # A rewind makes dropped thinking valid again. What was stripped must never come back, and a history
         # that is fed back has the event's edits without its trail.
         if holds or self.stripping or self.history.is_fed_back:
