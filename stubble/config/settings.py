@@ -106,6 +106,7 @@ class Config(BaseSettings):
 
     preset: Choice[Literal["default", "thrifty", "careful"]] = "default"
     budget: OptionalSize = None
+    compacts_at: OptionalSize = None
     tokenizer: Choice[_Tokenizer] = "estimate"
     models: Annotated[ModelTables, AfterValidator(check_overrides)] = {}
 
