@@ -1,10 +1,13 @@
-"""The simulated bill of stubble, beside LangChain's context editing and the pydantic-ai harness.
+"""The simulated bill of stubble, beside LangChain's context editing, the pydantic-ai harness and cliffcompaction.
 
     python benchmarks/bill.py FOLDER [--only stubble --only pydantic-ai]
+    python benchmarks/bill.py FOLDER --only client
 
 The rivals' own code decides what to clear. Each gets the provider's automatic caching at both lifetimes, and is
 charged for re-reads exactly as stubble is. Each bill is given as a share of the fair baseline, which is the caching
 that the transcript records or else the cheaper of 5m and 1h, and as a share of the API's default 5m cache.
+
+A second table has the rows that run inside a coding client, as shares of the bill of that client alone.
 """
 
 import sys
@@ -15,6 +18,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from inside_client import ALONE, CLIENT_POLICIES, run_inside_client
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -26,14 +30,14 @@ from stubble import Config
 from stubble.cli.replay_display import SIMULATED, load_scripts, one_line, progress_bar
 from stubble.cli.replay_options import Baseline, Budget, Model
 from stubble.config import PRESETS
-from stubble.replay import Script, Stubble, Totals, WholeHistory, simulate
+from stubble.replay import Script, Step, Stubble, Totals, WholeHistory, simulate
 from stubble.replay.baseline import run_baseline
 
 FAIR, AT_5M = "whole history, baseline", "whole history, 5m"
 
 
 RIVALS: dict[str, type[LangChain | PydanticAI]] = {"LangChain": LangChain, "pydantic-ai": PydanticAI}
-POLICIES = [*RIVALS, *(f"stubble, {preset}" for preset in PRESETS)]
+POLICIES = [*RIVALS, *(f"stubble, {preset}" for preset in PRESETS), *CLIENT_POLICIES]
 Only = Annotated[
     list[str] | None,
     typer.Option(metavar="WORD", help=f"Run only the policies whose name holds this word: {'; '.join(POLICIES)}."),
@@ -43,6 +47,15 @@ Runs = dict[str, Totals]
 
 
 def measure(script: Script, budget: int | None, policies: Sequence[str]) -> Runs:
+    runs = {}
+    if others := [name for name in policies if name not in CLIENT_POLICIES]:
+        runs = _in_an_agent_loop(script, budget, others)
+    if inside := [name for name in policies if name in CLIENT_POLICIES]:
+        runs |= {name: run_inside_client(script, name) for name in dict.fromkeys([ALONE, *inside])}
+    return {name: Totals.of(steps, script.budget) for name, steps in runs.items()}
+
+
+def _in_an_agent_loop(script: Script, budget: int | None, policies: Sequence[str]) -> dict[str, Sequence[Step]]:
     baseline = run_baseline(script)
     runs = {
         FAIR: baseline.steps,
@@ -57,7 +70,7 @@ def measure(script: Script, budget: int | None, policies: Sequence[str]) -> Runs
         else:
             config = Config.model_construct(budget=budget, **PRESETS[name.removeprefix("stubble, ")])
             runs[name] = simulate(script, Stubble(script.transcript, config))
-    return {name: Totals.of(steps, script.budget) for name, steps in runs.items()}
+    return runs
 
 
 def main(
@@ -76,9 +89,15 @@ def main(
         scripts = list(load_scripts([folder], config, model, progress, "Reading", baseline))
         jobs = [pool.submit(measure, script, budget, policies) for script in scripts]
         results = [job.result() for job in progress.track(jobs, description="Replaying")]
-    if each:
-        Console().print(_by_transcript(scripts, results))
-    Console().print(_by_policy(results), SIMULATED)
+    for reference, by_policy in ((FAIR, _by_policy), (ALONE, _by_policy_inside_client)):
+        if reference not in results[0]:
+            continue
+        names = [name for name in results[0] if (name in CLIENT_POLICIES) == (reference == ALONE)]
+        chosen = [{name: runs[name] for name in names} for runs in results]
+        if each:
+            Console().print(_by_transcript(scripts, chosen, reference))
+        Console().print(by_policy(chosen))
+    Console().print(SIMULATED)
 
 
 def _by_policy(results: Sequence[Runs]) -> Table:
@@ -101,13 +120,28 @@ def _by_policy(results: Sequence[Runs]) -> Table:
     return table
 
 
-def _by_transcript(scripts: Sequence[Script], results: Sequence[Runs]) -> Table:
-    names = [name for name in results[0] if not name.startswith("whole history")]
+def _by_policy_inside_client(results: Sequence[Runs]) -> Table:
+    overall = {name: Totals.across(result[name] for result in results) for name in results[0]}
+    table = _table(f"{overall[ALONE].calls:,} calls", ("Bill", "Worst", "Re-reads\n/100", "Edits\n/100", "Compactions"))
+    for name, totals in overall.items():
+        table.add_row(
+            name,
+            f"{_share(overall, name, ALONE):.2f}",
+            f"{max(_share(runs, name, ALONE) for runs in results):.2f}",
+            f"{totals.reread_rate:.1f}",
+            f"{totals.per_100_calls(totals.history_edits):.1f}",
+            f"{totals.compactions:,}",
+        )
+    return table
+
+
+def _by_transcript(scripts: Sequence[Script], results: Sequence[Runs], reference: str) -> Table:
+    names = [name for name in results[0] if name != reference and not name.startswith("whole history")]
     table = _table("Transcript", ("Calls", "Peak\nprompt", *(name.replace(", ", "\n") for name in names)))
-    for script, runs in sorted(zip(scripts, results, strict=True), key=lambda pair: pair[1][FAIR].peak_prompt):
-        sizes = f"{runs[FAIR].calls:,}", f"{runs[FAIR].peak_prompt:,}"
+    for script, runs in sorted(zip(scripts, results, strict=True), key=lambda pair: pair[1][reference].peak_prompt):
+        sizes = f"{runs[reference].calls:,}", f"{runs[reference].peak_prompt:,}"
         label = Text(one_line(Path(script.transcript.name).name))
-        table.add_row(label, *sizes, *(f"{_share(runs, name, FAIR):.2f}" for name in names))
+        table.add_row(label, *sizes, *(f"{_share(runs, name, reference):.2f}" for name in names))
     return table
 
 

@@ -73,7 +73,6 @@ def proxy(
 
 
 def proxy_config(budget: str | None, directory: Path | None, shadow: bool) -> "Config":
-    """Coding clients edit the files that they read, so the preset is "careful" unless the user chose one."""
     from stubble.config import Config
 
     given: dict[str, Any] = {}
@@ -86,10 +85,7 @@ def proxy_config(budget: str | None, directory: Path | None, shadow: bool) -> "C
         given["directory"] = directory
     if shadow:
         given["mode"] = "shadow"
-    config = Config(**given)
-    if "preset" in config.model_fields_set:
-        return config
-    return Config(**given, preset="careful")
+    return Config(**given)
 
 
 def _log_edits(conversation_id: str, report: "Report") -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stubble.cli.replay_options import Baseline, Budget, Model, Paths, Plot, Preset, given
+from stubble.cli.replay_options import Baseline, Budget, CompactsAt, Model, Paths, Plot, Preset, given
 
 if TYPE_CHECKING:
     from stubble.replay import Comparison
@@ -21,6 +21,7 @@ def replay(
     plot: Plot = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with figures for each transcript.")] = False,
     baseline: Baseline = "recorded",
+    compacts_at: CompactsAt = None,
 ) -> None:
     """Simulate transcripts' bills with and without stubble.
 
@@ -30,7 +31,7 @@ def replay(
     from stubble.config import Config
     from stubble.replay import Stubble, compare
 
-    config = Config(**given(budget=budget, preset=preset))
+    config = Config(**given(budget=budget, preset=preset, compacts_at=compacts_at))
     if plot:
         from stubble.replay.plot import check_destination, save_plot
 
@@ -66,6 +67,7 @@ def _described(comparison: "Comparison") -> dict[str, Any]:
         "models": comparison.models,
         "budget": comparison.budget,
         "baseline": baseline,
+        "compacts_at": comparison.baseline and comparison.baseline.compacts_at,
         **_sides([comparison]),
     }
 

@@ -99,7 +99,10 @@ def describe_baselines(baselines: Sequence[Baseline]) -> str:
         parts = list(kinds)
     else:
         parts = [f"{kind} ({counted(number, 'transcript')})" for kind, number in kinds.most_common()]
-    return f"Baseline: the whole history with {'; '.join(parts)}"
+    text = f"Baseline: the whole history with {'; '.join(parts)}"
+    if compacts_at := next((each.compacts_at for each in baselines), None):
+        text += f"\nOn both sides the agent compacts at {compacts_at:,} tokens, and pays for writing its summary"
+    return text
 
 
 def show_comparison(comparisons: Sequence[Comparison]) -> None:
@@ -114,6 +117,8 @@ def show_comparison(comparisons: Sequence[Comparison]) -> None:
     table = Table("", *sides, box=box.SIMPLE)
     for label, name in _ROWS.items():
         table.add_row(label, f"{getattr(plain, name):,}", f"{getattr(ours, name):,}")
+    if plain.compactions or ours.compactions:
+        table.add_row("The agent's compactions", f"{plain.compactions:,}", f"{ours.compactions:,}")
     table.add_row(
         "Input cost (simulated)", in_dollars(plain.input_cost_usd), in_dollars(ours.input_cost_usd), style="bold"
     )

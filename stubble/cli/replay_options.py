@@ -25,6 +25,10 @@ Paths = Annotated[
 Budget = Annotated[
     int | None, typer.Option(parser=_size, metavar="TOKENS", help="The working window, as a hard limit, such as 200k.")
 ]
+CompactsAt = Annotated[
+    int | None,
+    typer.Option(parser=_size, metavar="TOKENS", help="The prompt size at which the agent compacts, such as 365k."),
+]
 Baseline = Annotated[
     Literal["recorded", "cheaper", "5m", "1h", "none"],
     typer.Option(

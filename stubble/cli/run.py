@@ -68,7 +68,11 @@ def run_client(
             from stubble.integrations.proxy.server import serving
 
             pool = Pool(config, on_report=summary.add)
-            with serving({port: Proxy(pool, upstream, single_user=True) for port, upstream in launch.ports.items()}):
+            proxies = {
+                port: Proxy(pool, upstream, single_user=True, compacts_at=launch.compacts_at)
+                for port, upstream in launch.ports.items()
+            }
+            with serving(proxies):
                 exit_code = child.wait(client)
     print(printable(summary.text(pool)), file=sys.stderr)
     raise typer.Exit(exit_code)
@@ -119,7 +123,7 @@ class _Summary(logging.Handler):
             total = total_of(priced_calls(filter(None, served.values()), pool.config, since=self._started))
             for conversation_id, stored in served.items():
                 if not stored:  # Its calls are only in memory.
-                    total += pool.conversation(conversation_id).savings()
+                    total = sum((each.savings() for each in pool.in_memory(conversation_id)), total)
         except StubbleError as error:
             return f"The savings cannot be read. {error}"
         return f"{total}\n`stubble savings` adds up every run.".removeprefix("stubble ")

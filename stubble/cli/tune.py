@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from stubble.cli.replay_options import Baseline, Budget, Model, Paths, Preset, given
+from stubble.cli.replay_options import Baseline, Budget, CompactsAt, Model, Paths, Preset, given
 
 MaxRereads = Annotated[
     float | None,
@@ -24,6 +24,7 @@ def tune(
     max_rereads: MaxRereads = None,
     output: Output = Path("stubble.toml"),
     baseline: Baseline = "recorded",
+    compacts_at: CompactsAt = None,
 ) -> None:
     """Find the settings that suit your transcripts.
 
@@ -39,7 +40,8 @@ def tune(
     from stubble.replay.workers import on_all_cores
 
     options = given(budget=budget, preset=preset)
-    config = Config(**options)
+    # It is not saved, since in a settings file it would override what `stubble run` finds for each model.
+    config = Config(**options, **given(compacts_at=compacts_at))
     check_destination(output)
     with progress_bar() as progress:
         scripts = list(load_scripts(paths, config, model, progress, "Reading", baseline))

@@ -60,6 +60,11 @@ class AnthropicReader(EventReader):
         self._blocks: dict[int, Json] = {}
         self._arguments: defaultdict[int, list[str]] = defaultdict(list)
 
+    def finish(self) -> list[Json]:
+        """A stream that breaks off is billed for its input, which its first event gave."""
+        message, self._message = self._message, {"usage": {}}
+        return [message] if message["usage"] else []
+
     def _on_event(self, event: Json) -> Iterator[Json]:
         match event:
             case {"type": "message_start", "message": {"id": id_, "usage": dict()} as message}:
@@ -80,7 +85,8 @@ class AnthropicReader(EventReader):
             case {"type": "message_delta", "usage": dict(usage)}:
                 self._message |= _given(event) | {"usage": self._message["usage"] | _given(usage)}
             case {"type": "message_stop"}:
-                yield self._message | {"content": list(self._blocks.values())}
+                message, self._message = self._message, {"usage": {}}
+                yield message | {"content": list(self._blocks.values())}
 
 
 class ChatReader(EventReader):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
+from weakref import WeakSet
 
 from masking import Describe
 from stubble.catalog.catalog import Catalog
@@ -52,10 +53,20 @@ class Pool(PoolArguments):
         self.stubs = dict(self.stubs or {})
         # Two threads that race to open an id may get an object each, which is as safe as two processes.
         self._cached = lru_cache(self.size)(self._open)
+        self._in_memory = WeakSet[Conversation]()
 
-    def conversation(self, conversation_id: str, *, parent: str | None = None) -> Conversation:
-        """`parent` is the id of the conversation that started this one, if this one is a sub-agent's."""
-        return self._cached(conversation_id, parent)
+    def conversation(
+        self, conversation_id: str, *, parent: str | None = None, compacts_at: int | None = None
+    ) -> Conversation:
+        """`parent` is the id of the conversation that started this one, if this one is a sub-agent's.
+
+        `compacts_at` takes the place of that setting, for a host in which it goes by the model.
+        """
+        return self._cached(conversation_id, parent, compacts_at)
+
+    def in_memory(self, conversation_id: str) -> list[Conversation]:
+        """There is an object for each `parent` and `compacts_at` that this id was asked for with."""
+        return [each for each in self._in_memory if each.id == conversation_id]
 
     def report(self, conversation_id: str, report: Report) -> None:
         """An integration calls this after each `prepare`. A callback that raises must not cost the agent its call."""
@@ -65,10 +76,13 @@ class Pool(PoolArguments):
             except Exception:
                 logger.warning("on_report raised an error. The request is sent all the same.", exc_info=True)
 
-    def _open(self, conversation_id: str, parent: str | None) -> Conversation:
+    def _open(self, conversation_id: str, parent: str | None, compacts_at: int | None) -> Conversation:
+        config = self.config
+        if compacts_at is not None:
+            config = config.model_copy(update={"compacts_at": compacts_at})
         conversation = Conversation(
             conversation_id,
-            self.config,
+            config,
             clock=self.clock,
             summarizer=self.summarizer,
             parent=parent,
@@ -76,6 +90,7 @@ class Pool(PoolArguments):
         )
         for tool, describe in self.stubs.items():
             conversation.register_stub(tool, describe)
+        self._in_memory.add(conversation)
         return conversation
 
 

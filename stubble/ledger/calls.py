@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from cachestake import Marker, Ttl
+from cachestake import TTL_SECONDS, Marker, Ttl
 from stubble.formats.neutral import Usage
 
 
@@ -63,6 +63,12 @@ class CallRecord(BaseModel, frozen=True):
     only_reads_back: bool = False
     summary_tokens: int = 0
     summary_cache_read: int = 0
+    summary_output_tokens: int = 0
+    # The size at which the host compacts by itself, and that of the prompt up to the model's first reply.
+    compacts_at: int | None = None
+    opening_tokens: int = 0
+    # Whether this is the host's own request for a summary. Then only its time, model, mode and usage are known.
+    is_host_compaction: bool = False
     # From the provider. `input_tokens` includes those read from the cache and written to it.
     input_tokens: int = 0
     cache_read: int = 0
@@ -71,6 +77,13 @@ class CallRecord(BaseModel, frozen=True):
     output_tokens: int = 0
     # What the server cleared from the prompt because stubble had asked it to.
     cleared_tokens: int = 0
+
+    @property
+    def callers_cache_seconds(self) -> int:
+        """How long the provider would have kept the caller's own request."""
+        if self.callers_ttl:
+            return TTL_SECONDS[self.callers_ttl]
+        return self.cache_seconds
 
     def with_usage(self, usage: Usage) -> "CallRecord":
         cache = {name: getattr(usage, name) for name in ("cache_read", "cache_write", "cache_write_1h")}

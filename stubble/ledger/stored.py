@@ -109,4 +109,5 @@ def _contents(shelf: Shelf) -> Contents:
         events[mode] = [event for key in keys if (event := load(shelf, key, Event))]
         state = load(shelf, f"{prefix}state", State)
         times += [each.at for each in (*events[mode], state.sent if state else None) if each]
-    return Contents(stored_calls(shelf), events, max(times, default=None))
+    calls = [call for call in stored_calls(shelf) if not call.is_host_compaction]
+    return Contents(calls, events, max(times, default=None))

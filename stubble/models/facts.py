@@ -15,6 +15,7 @@ class ModelFacts(BaseModel, frozen=True, extra="forbid"):
     max_input: PositiveInt | None = None
     tokens_per_o200k: PositiveFloat = 1.5
     input_price: NonNegativeFloat = 0
+    output_factor: NonNegativeFloat = 5
     cache_read: NonNegativeFloat = 0.1
     cache_write: PositiveFloat = 1.25
     cache_write_1h: PositiveFloat | None = None

@@ -157,6 +157,8 @@ def _prices(per_million: dict[str, Any]) -> dict[str, Any]:
         "cache_read": 1 if read is None else round(read / input_price, 4),
         "cache_write": max(1, round((write or 0) / input_price, 4)),
     }
+    if output := base("output_mtok"):
+        prices["output_factor"] = round(output / input_price, 4)
     if tiers := getattr(per_million["input_mtok"], "tiers", None):
         prices |= {"long_prompt_over": tiers[0].start, "long_prompt_factor": float(tiers[0].price) / input_price}
     return prices

@@ -94,12 +94,14 @@ class Pipeline:
         """Learn from a response's usage. Returns the record of its call, if it is known which call that was."""
         with self.synced() as ledger:
             state = ledger.state
-            if edits := feedback.provider_edits(usage, state):
-                ledger.add([Event(at=now, kind="provider", reason=edits)])
-            ledger.add(state=feedback.after_response(state, usage, prepared.units if prepared else None))
             record = answered_call(prepared, state, usage, self.replacer.config, held_out=held_out, parent=parent)
             if record:
                 ledger.add_call(record)
+            if record and record.is_host_compaction:  # It is paid for, but says nothing of the next prompt.
+                return record
+            if edits := feedback.provider_edits(usage, state):
+                ledger.add([Event(at=now, kind="provider", reason=edits)])
+            ledger.add(state=feedback.after_response(state, usage, prepared.units if prepared else None))
         return record
 
     def observe_error(self, text: str, status: int | None) -> bool:

@@ -1,6 +1,7 @@
 """Noting the sizes of a call with and without stubble, from which savings are worked out later."""
 
 from collections.abc import Collection, Mapping
+from itertools import takewhile
 
 from cachestake import Marker, Ttl
 from offload.backends.directory import conversation_key
@@ -54,6 +55,9 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
         only_reads_back=bool(latest) and len(read_backs) == len(latest),
         summary_tokens=_summary_tokens(draft),
         summary_cache_read=draft.summary_usage.cache_read,
+        summary_output_tokens=_summary_output_tokens(draft),
+        compacts_at=prompt.config.compacts_at,
+        opening_tokens=_opening_tokens(prompt),
     )
 
 
@@ -70,6 +74,12 @@ def answered_call(
     if config.clearing == "server" and call.mode == "on":
         update["cleared_tokens"] = sum(edit.get("cleared_input_tokens") or 0 for edit in usage.applied_edits)
     return call.with_usage(usage).model_copy(update=update)
+
+
+def _opening_tokens(prompt: Prompt) -> int:
+    """The tools, the instructions and the task, which a host sends again after it has compacted."""
+    opening = takewhile(lambda message: message.parsed.neutral.role != "assistant", prompt.history.messages)
+    return round(prompt.room.scale * (prompt.head.units + sum(message.parsed.units for message in opening)))
 
 
 def _replaced_keys(prompt: Prompt) -> tuple[str, ...]:
@@ -189,6 +199,13 @@ def _summary_tokens(draft: Draft) -> int:
         for event in draft.events
         if event.kind == "compact" and event.cut and not event.cut.signed
     )
+
+
+def _summary_output_tokens(draft: Draft) -> int:
+    if draft.summary_usage.output_tokens:
+        return draft.summary_usage.output_tokens
+    summaries = (event.cut.summary for event in draft.events if event.kind == "compact" and event.cut)
+    return round(draft.prompt.room.scale * sum(map(draft.prompt.history.meter.count, summaries)))
 
 
 def _callers_last_marker(prompt: Prompt, markers: tuple[Marker, ...]) -> tuple[Ttl | None, float]:

@@ -1,7 +1,9 @@
 """What stubble is compared with: the whole history, cached as the user's own agent would have cached it."""
 
+from functools import cache
+
 from cachestake import TTL_SECONDS, Ttl
-from stubble.replay.outcome import Baseline, Comparison
+from stubble.replay.outcome import Baseline, Comparison, Reason, Step
 from stubble.replay.script import Script
 from stubble.replay.simulation import Middleware, WholeHistory, simulate
 from stubble.replay.transcript import Transcript
@@ -15,18 +17,23 @@ def compare(script: Script, middleware: Middleware) -> Comparison:
 
 
 def run_baseline(script: Script) -> Baseline:
-    at_5m = simulate(script, WholeHistory("5m"))
+    @cache
+    def run(ttl: Ttl | None) -> list[Step]:
+        return simulate(script, WholeHistory(ttl, marks_system=bool(script.compacts_at)))
+
+    def baseline(caching: str, reason: Reason, ttl: Ttl | None) -> Baseline:
+        return Baseline(caching, reason, run(ttl), run("5m"), script.compacts_at)
+
     if all(facts.family != "claude" for facts in script.facts.values()):
-        return Baseline("automatic", "provider", at_5m, at_5m)
+        return baseline("automatic", "provider", "5m")
     if script.baseline == "none":
-        return Baseline("none", "asked", simulate(script, WholeHistory(None)), at_5m)
-    runs = {"5m": at_5m, "1h": simulate(script, WholeHistory("1h"))}
+        return baseline("none", "asked", None)
     if script.baseline in TTL_SECONDS:
-        return Baseline(script.baseline, "asked", runs[script.baseline], at_5m)
+        return baseline(script.baseline, "asked", script.baseline)
     if script.baseline == "recorded" and (recorded := _recorded_ttl(script.transcript)):
-        return Baseline(recorded, "recorded", runs[recorded], at_5m)
-    cheaper = min(runs, key=lambda ttl: sum(step.bill.dollars for step in runs[ttl]))
-    return Baseline(cheaper, "cheaper", runs[cheaper], at_5m)
+        return baseline(recorded, "recorded", recorded)
+    cheaper = min(TTL_SECONDS, key=lambda ttl: sum(step.bill.dollars for step in run(ttl)))
+    return baseline(cheaper, "cheaper", cheaper)
 
 
 def _recorded_ttl(transcript: Transcript) -> Ttl | None:

@@ -6,10 +6,15 @@ from typing import Literal
 
 from stubble.replay.provider import Bill
 
+Reason = Literal["recorded", "cheaper", "asked", "provider"]
+
 
 @dataclass(frozen=True)
 class Step:
-    """One request. It is `edited` if it changed what had been sent, and a `reread` if its reply only read back."""
+    """One request. It is `edited` if it changed what had been sent, and a `reread` if its reply only read back.
+
+    A `compaction` is the agent's own request for a summary, and its bill includes writing that.
+    """
 
     bill: Bill
     offloaded: int = 0
@@ -17,11 +22,17 @@ class Step:
     edited: bool = False
     reread: bool = False
     overflowed: bool = False
+    compaction: bool = False
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether it is one of the transcript's own calls."""
+        return not self.reread and not self.compaction
 
 
 @dataclass(frozen=True)
 class Totals:
-    """`calls` are the transcripts' own. Every other figure takes in the round trips of re-reads too."""
+    """`calls` are the transcripts' own. Every other figure takes in the round trips of re-reads and compactions."""
 
     calls: int = 0
     peak_prompt: int = 0
@@ -35,12 +46,13 @@ class Totals:
     cache_write_tokens: int = 0
     uncached_tokens: int = 0
     input_cost_usd: float = 0
+    compactions: int = 0
 
     @classmethod
     def of(cls, steps: Sequence[Step], budget: int) -> "Totals":
         bills = [step.bill for step in steps]
         return cls(
-            calls=sum(not step.reread for step in steps),
+            calls=sum(step.is_recorded for step in steps),
             peak_prompt=max((bill.prompt for bill in bills), default=0),
             over_budget=sum(bill.prompt > budget for bill in bills),
             overflows=sum(step.overflowed for step in steps),
@@ -52,6 +64,7 @@ class Totals:
             cache_write_tokens=sum(bill.written for bill in bills),
             uncached_tokens=sum(bill.prompt - bill.read - bill.written for bill in bills),
             input_cost_usd=sum(bill.dollars for bill in bills),
+            compactions=sum(step.compaction for step in steps),
         )
 
     @classmethod
@@ -72,13 +85,14 @@ class Totals:
 class Baseline:
     """The run without stubble. `caching` is "5m", "1h", "none", or "automatic" where the provider offers no choice.
 
-    `steps_at_5m` is the same run under the API's default cache.
+    `steps_at_5m` is the same run under the API's default cache. `compacts_at` is where the agent compacted.
     """
 
     caching: str
-    reason: Literal["recorded", "cheaper", "asked", "provider"]
+    reason: Reason
     steps: Sequence[Step]
     steps_at_5m: Sequence[Step]
+    compacts_at: int | None = None
 
 
 @dataclass(frozen=True)

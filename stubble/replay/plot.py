@@ -122,7 +122,7 @@ def _misses(steps: Sequence[Step]) -> list[tuple[int, Step]]:
 
 def _call_numbers(steps: Sequence[Step]) -> list[int]:
     """A re-read shares the number of the call that it serves, so both runs stay in line."""
-    return list(accumulate((not step.reread for step in steps[:-1]), initial=1))
+    return list(accumulate((step.is_recorded for step in steps[:-1]), initial=1))
 
 
 def _label_margin(axes: Axes, labels: list[tuple[float, str, str]]) -> None:

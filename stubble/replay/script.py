@@ -28,6 +28,7 @@ class Script:
     """What every run over one transcript shares.
 
     `needs` has an entry for each call. `paid` has the real bill, by call number, wherever the transcript tells it.
+    With `compacts_at`, the agent compacts by itself when its prompt reaches that size.
     """
 
     transcript: Transcript
@@ -36,6 +37,7 @@ class Script:
     budget: int
     baseline: BaselineChoice = "recorded"
     paid: Mapping[int, Bill] = field(default_factory=dict)
+    compacts_at: int | None = None
 
 
 def write_script(
@@ -66,7 +68,7 @@ def write_script(
     if config.observations not in ("auto", "off"):
         observation_pattern = config.observations
     needs = find_needs(transcript, observation_pattern)
-    return Script(sized, facts, needs, budget, baseline, _paid(transcript, recorded))
+    return Script(sized, facts, needs, budget, baseline, _paid(transcript, recorded), config.compacts_at)
 
 
 def _paid(transcript: Transcript, facts: Mapping[str, ModelFacts]) -> dict[int, Bill]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from cachestake import Ttl
@@ -12,14 +13,18 @@ from offload.tool_name import TOOL_NAME
 from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.errors import ContextOverflow, InvalidRequest
+from stubble.formats import FORMATS
 from stubble.formats.plain import Json
 from stubble.replay import wire
+from stubble.replay.compaction import after_compaction
 from stubble.replay.meter import Segment, TokenCounter
 from stubble.replay.outcome import Step
 from stubble.replay.provider import Bindings, Provider
 from stubble.replay.rereads import Need, reread
 from stubble.replay.script import Script
 from stubble.replay.transcript import Call, ReplayError, Transcript
+from stubble.savings.compaction import SUMMARY_TOKENS
+from stubble.savings.prices import Cost
 
 
 class Sent(NamedTuple):
@@ -38,15 +43,22 @@ class Middleware(Protocol):
 
 
 class WholeHistory:
-    """The agent without stubble. It sends everything, with automatic caching at `ttl`, or with none."""
+    """The agent without stubble. It sends everything, with automatic caching at `ttl`, or with none.
 
-    def __init__(self, ttl: Ttl | None = "5m") -> None:
-        self._ttl = ttl
+    With `marks_system` it marks its system prompt too, as a coding client does so that this outlasts a compaction.
+    """
+
+    def __init__(self, ttl: Ttl | None = "5m", *, marks_system: bool = False) -> None:
+        self._ttl, self._marks_system = ttl, marks_system
 
     def prepare(self, request: Json, now: float) -> Sent:
         if not self._ttl:
             return Sent(request)
-        return Sent({**request, "cache_control": control(self._ttl)})
+        marker = {"cache_control": control(self._ttl)}
+        if self._marks_system and (system := request.get("system")):
+            *earlier, last = [{"type": "text", "text": system}] if isinstance(system, str) else system
+            request = {**request, "system": [*earlier, last | marker]}
+        return Sent(request | marker)
 
     def observe(self, response: Json) -> None:
         pass
@@ -85,7 +97,7 @@ class Stubble:
 
 
 def simulate(script: Script, middleware: Middleware) -> list[Step]:
-    """A step for each of the transcript's calls, and one more ahead of each call that needs a re-read."""
+    """A step for each of the transcript's calls, and one more ahead of it for a re-read or a compaction."""
     agent = _Agent(script, middleware)
     with without_warnings():
         for call, needs in zip(script.transcript.calls, script.needs, strict=True):
@@ -115,13 +127,18 @@ class _Agent:
         self._provider = Provider()
         self._bindings = Bindings()
         self._history: list[Json] = []
-        self._last_sent: list[int] = []
+        # What the recorded agent had in its history, which this one loses when it compacts.
+        self._recorded: list[Json] = []
+        self._last_reply: list[Json] = []
+        self._last_sent: list[Segment] = []
+        self._last_ttl: Ttl | None = None
 
     def repeat(self, call: Call, needs: Sequence[Need]) -> None:
         if call.restarts:
-            self._history = []
-            self._last_sent = []
-            self._bindings = Bindings()
+            self._recorded = []
+            self._restart([])
+        elif self._must_compact(call):
+            self._compact(call)
         self._history += call.added
         sent, prompt = self._prepare(call)
         if passages := reread(needs, prompt):
@@ -131,6 +148,28 @@ class _Agent:
             self._history.append(answer)
             sent, prompt = self._prepare(call)
         self._send(call, sent, prompt, call.reply)
+        self._recorded += [*call.added, *call.reply]
+        self._last_reply = call.reply
+
+    def _restart(self, history: list[Json]) -> None:
+        self._history = history
+        self._last_sent = []
+        self._bindings = Bindings()
+
+    def _must_compact(self, call: Call) -> bool:
+        """A client goes by the size that the provider last reported, and its own estimate of what it has added."""
+        if not self._script.compacts_at or not self._last_sent:
+            return False
+        added = self._script.facts[call.model].tokens_per_o200k * self._counter.units([*self._last_reply, *call.added])
+        return self.steps[-1].bill.prompt + added >= self._script.compacts_at
+
+    def _compact(self, call: Call) -> None:
+        """The request for a summary repeats the last one."""
+        facts = self._script.facts[call.model]
+        bill = self._provider.bill(self._last_sent, call.model, facts, call.at, self._last_ttl)
+        writing = Cost().with_output(facts, SUMMARY_TOKENS).output_usd
+        self.steps.append(Step(replace(bill, dollars=bill.dollars + writing), compaction=True))
+        self._restart(after_compaction(FORMATS[self._format], self._recorded, self._last_reply))
 
     def _prepare(self, call: Call) -> tuple[Sent, list[Segment]]:
         sent = self._middleware.prepare(wire.request(self._script.transcript, call.model, self._history), call.at)
@@ -138,12 +177,12 @@ class _Agent:
 
     def _send(self, call: Call, sent: Sent, prompt: list[Segment], reply: list[Json]) -> None:
         facts = self._script.facts[call.model]
-        bill = self._provider.bill(prompt, call.model, facts, call.at, top_level_ttl(sent.request))
-        keys = [segment.key for segment in prompt]
-        edited = keys[: len(self._last_sent)] != self._last_sent
+        self._last_ttl = top_level_ttl(sent.request)
+        bill = self._provider.bill(prompt, call.model, facts, call.at, self._last_ttl)
+        edited = [each.key for each in prompt[: len(self._last_sent)]] != [each.key for each in self._last_sent]
         is_reread = reply is not call.reply
         self.steps.append(Step(bill, sent.offloaded, sent.masked, edited, is_reread, sent.overflowed))
-        self._last_sent = keys
+        self._last_sent = prompt
         self._history += reply
         if facts.binds_thinking:
             self._bindings.bind(prompt, [self._counter.message(message) for message in reply])

@@ -3,15 +3,26 @@
 An estimate starts from the provider's own figures and changes only what stubble changed. So whatever would have
 happened either way, such as a cache entry that the provider lost, is neither a saving nor a loss.
 
-`unedited.py` estimates a call without stubble. `edited.py` estimates a call in shadow mode with it.
+`unedited.py` estimates a call without stubble, and `compaction.py` shortens that where the host would have compacted.
+`edited.py` estimates a call in shadow mode with stubble.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from cachestake import TTL_SECONDS, Ttl
 from stubble.ledger.calls import CallRecord
 from stubble.models import ModelFacts, model_facts
+from stubble.savings.compaction import (
+    Alone,
+    Compaction,
+    begins_anew,
+    compaction_cost,
+    host_alone,
+    is_still_cached,
+    seen_compaction,
+)
 from stubble.savings.edited import HourEntry, edited_cost
 from stubble.savings.prices import Cost, cost_of, needs_markers
 from stubble.savings.totals import Caching, Savings, Tally
@@ -33,6 +44,13 @@ def _baseline_usd(run: Sequence[Savings]) -> float:
     return sum(each.baseline_usd or 0 for each in run)
 
 
+class _Before(NamedTuple):
+    """A history's last prompt without stubble: as the caller gave it, and as the host `alone` would have had it."""
+
+    unedited: Unedited | None = None
+    alone: Alone | None = None
+
+
 class _Estimator:
     """Takes a conversation's calls in order, and remembers what each would have left in the cache.
 
@@ -41,43 +59,76 @@ class _Estimator:
 
     def __init__(self, default_ttl: Ttl) -> None:
         self._default_ttl = default_ttl
-        self._by_opening: dict[str, Unedited] = {}
-        self._last: Unedited | None = None
+        self._by_opening: dict[str, _Before] = {}
+        self._last = _Before()
         self._hour_entries: dict[str, HourEntry] = {}
+        self._asked: Compaction | None = None
 
     def savings_of(self, call: CallRecord, facts: ModelFacts) -> Savings:
-        # A new opening may be the same history, after the caller dropped its oldest messages.
-        before = self._by_opening.get(call.opening, self._last)
+        if call.is_host_compaction:
+            savings = self._of_host_compaction(call, facts)
+        else:
+            # A new opening may be the same history, after the caller dropped its oldest messages.
+            before = self._by_opening.get(call.opening, self._last)
+            of_call = self._of_shadow_call if call.mode == "shadow" else self._of_edited_call
+            savings, self._last = of_call(call, facts, before)
+            self._by_opening[call.opening], self._asked = self._last, None
+        if facts.input_price:
+            return savings
+        return replace(savings, unpriced_models=frozenset([call.model]))
+
+    def _of_edited_call(self, call: CallRecord, facts: ModelFacts, before: _Before) -> tuple[Savings, _Before]:
         caching, ttl = self._baseline_caching(call, facts)
-        unedited = unedited_prompt(call, before, facts, ttl)
+        unedited = unedited_prompt(call, before.unedited, facts, ttl)
         spent = _spent(call, facts)
-        baseline = unedited_cost(unedited, facts, ttl)
+        counts = Savings(read_backs=int(call.read_back_tokens > 0), summaries=int(call.summary_tokens > 0))
 
-        if call.mode == "shadow":
-            self._remember(call, unedited)
-            if caching in ("own", "automatic"):  # The caller's own request was sent and cached, so it is measured.
-                baseline = spent
-            with_stubble, hour_entry = edited_cost(call, facts, self._hour_entries.get(call.opening))
-            self._hour_entries[call.opening] = hour_entry
-            tally = Tally(1, spent, baseline, with_stubble, frozenset([caching]))
-            return Savings(shadow=tally, unpriced_models=_unpriced(call, facts))
-
-        if call.only_reads_back and before:
+        goes_on = before.alone is not None and not begins_anew(call, before.alone, self._asked)
+        if call.only_reads_back and before.unedited and goes_on:
             # Without stubble this call would not have been made, so it neither costs nor keeps the cache alive.
-            baseline = Cost()
-            unedited = before._replace(read_back_tokens=unedited.read_back_tokens)
-        self._remember(call, unedited)
-        return Savings(
-            on=Tally(1, spent, baseline, spent, frozenset([caching])),
-            read_backs=int(call.read_back_tokens > 0),
-            summaries=int(call.summary_tokens > 0),
-            over_window=int(is_over_window(call, facts)),
-            unpriced_models=_unpriced(call, facts),
-        )
+            unedited = before.unedited._replace(read_back_tokens=unedited.read_back_tokens)
+            return counts + _on(1, spent, Cost(), caching), before._replace(unedited=unedited)
 
-    def _remember(self, call: CallRecord, unedited: Unedited) -> None:
-        self._by_opening[call.opening] = unedited
-        self._last = unedited
+        alone, unpaid = host_alone(unedited, before.alone, self._asked)
+        if is_over_window(alone.prompt, facts):
+            # It could not have been sent, and what the caller would have done in its place is not known.
+            savings = _on(1, spent, spent, caching) + Savings(over_window=1)
+        else:
+            baseline = unedited_cost(alone.prompt, facts, ttl).with_output(facts, call.output_tokens)
+            savings = _on(1, spent, baseline, caching)
+        if before.alone:
+            savings += _of_unpaid_compaction(unpaid, call, before.alone.prompt, facts)
+        return counts + savings, _Before(unedited, alone)
+
+    def _of_shadow_call(self, call: CallRecord, facts: ModelFacts, before: _Before) -> tuple[Savings, _Before]:
+        caching, ttl = self._baseline_caching(call, facts)
+        unedited = unedited_prompt(call, before.unedited, facts, ttl)
+        spent = _spent(call, facts)
+        if caching in ("own", "automatic"):  # The caller's own request was sent and cached, so it is measured.
+            baseline = spent
+        else:
+            baseline = unedited_cost(unedited, facts, ttl).with_output(facts, call.output_tokens)
+        edited, self._hour_entries[call.opening] = edited_cost(call, facts, self._hour_entries.get(call.opening))
+        tally = Tally(1, spent, baseline, edited.with_output(facts, call.output_tokens), frozenset([caching]))
+        return Savings(shadow=tally), _Before(unedited, Alone(unedited, 0, call.opening_tokens))
+
+    def _of_host_compaction(self, call: CallRecord, facts: ModelFacts) -> Savings:
+        """The host's request for a summary is no call of the conversation, but it is on the bill."""
+        spent, before = _spent(call, facts), self._last.alone
+        if call.mode == "shadow":
+            return Savings(shadow=Tally(0, spent, spent, spent))
+        if before is None:  # stubble has changed nothing yet.
+            return _on(0, spent, spent) + Savings(compactions=1, baseline_compactions=1)
+
+        self._asked = seen_compaction(call.input_tokens, before)
+        if not self._asked.alone:
+            return _on(0, spent, Cost()) + Savings(compactions=1)
+        extra = before.beyond_what_was_sent
+        larger = {"input_tokens": call.input_tokens + extra}
+        if call.cache_read > call.input_tokens / 2:  # The history was cached, and the rest of it would have been too.
+            larger["cache_read"] = max(0, call.cache_read + extra)
+        baseline = _spent(call.model_copy(update=larger), facts)
+        return _on(0, spent, baseline) + Savings(compactions=1, baseline_compactions=1)
 
     def _baseline_caching(self, call: CallRecord, facts: ModelFacts) -> tuple[Caching, Ttl | None]:
         """How the call would have been cached without stubble, and the TTL of its marker if it needs one."""
@@ -90,10 +141,27 @@ class _Estimator:
         return self._default_ttl, self._default_ttl
 
 
+def _on(calls: int, spent: Cost, baseline: Cost, *caching: Caching) -> Savings:
+    return Savings(on=Tally(calls, spent, baseline, spent, frozenset(caching)))
+
+
+def _of_unpaid_compaction(compaction: Compaction, call: CallRecord, last: Unedited, facts: ModelFacts) -> Savings:
+    """No request for this summary was seen, so it is estimated from the `last` prompt on each side."""
+    is_cached = is_still_cached(call, last.call)
+    savings = Savings()
+    if compaction.behind_stubble:
+        savings += _on(0, compaction_cost(facts, last.call.input_tokens, is_cached=is_cached), Cost())
+        savings += Savings(compactions=1)
+    if compaction.alone:
+        savings += _on(0, Cost(), compaction_cost(facts, last.tokens, is_cached=is_cached))
+        savings += Savings(baseline_compactions=1)
+    return savings
+
+
 def _spent(call: CallRecord, facts: ModelFacts) -> Cost:
     request = cost_of(facts, call.input_tokens, call.cache_read, call.cache_write, _written_for_an_hour(call))
     summary = cost_of(facts, call.summary_tokens, call.summary_cache_read)
-    return request + summary
+    return (request + summary).with_output(facts, call.output_tokens + call.summary_output_tokens)
 
 
 def _written_for_an_hour(call: CallRecord) -> int:
@@ -104,9 +172,3 @@ def _written_for_an_hour(call: CallRecord) -> int:
     if sent_ttl == "1h":
         return call.cache_write
     return 0
-
-
-def _unpriced(call: CallRecord, facts: ModelFacts) -> frozenset[str]:
-    if facts.input_price:
-        return frozenset()
-    return frozenset([call.model])

@@ -1,6 +1,6 @@
-"""The list price of a call's input, and whether the cache has a part in it."""
+"""The list price of a call, and whether the cache has a part in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stubble.ledger.calls import CallRecord
 from stubble.models import ModelFacts
@@ -8,14 +8,30 @@ from stubble.models import ModelFacts
 
 @dataclass(frozen=True)
 class Cost:
-    """Input tokens, and their price. `usd` leaves out the `unpriced_tokens`, whose model has no known price."""
+    """Input tokens, and their price. `usd` leaves out the `unpriced_tokens`, whose model has no known price.
+
+    `output_usd` is the price of what the model wrote in answer.
+    """
 
     tokens: int = 0
     usd: float = 0.0
     unpriced_tokens: int = 0
+    output_usd: float = 0.0
+
+    @property
+    def bill_usd(self) -> float:
+        return self.usd + self.output_usd
+
+    def with_output(self, facts: ModelFacts, tokens: int) -> "Cost":
+        return replace(self, output_usd=tokens * facts.output_factor * facts.input_price / 1e6)
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(self.tokens + other.tokens, self.usd + other.usd, self.unpriced_tokens + other.unpriced_tokens)
+        return Cost(
+            self.tokens + other.tokens,
+            self.usd + other.usd,
+            self.unpriced_tokens + other.unpriced_tokens,
+            self.output_usd + other.output_usd,
+        )
 
 
 def cost_of(facts: ModelFacts, tokens: int, read: int = 0, written: int = 0, for_an_hour: int = 0) -> Cost:

@@ -55,11 +55,12 @@ class Tally(_Addable):
 
 @dataclass(frozen=True)
 class Savings(_Addable):
-    """The input cost of some calls, at list prices. Add them with `+` or `sum`, and print them for a summary.
+    """The cost of some calls, at list prices. Add them with `+` or `sum`, and print them for a summary.
 
     A figure in dollars covers only the models that have a price, and is None if none has. `read_backs` counts the
     calls in which the model was given an output that it had asked to read back. `over_window` counts those whose
-    unedited prompt would not have fitted the model's window.
+    unedited prompt would not have fitted the model's window. `compactions` counts the times that the host compacted
+    behind stubble, and `baseline_compactions` those that it would have without.
     """
 
     on: Tally = field(default_factory=Tally)
@@ -68,6 +69,8 @@ class Savings(_Addable):
     summaries: int = 0
     over_window: int = 0
     unpriced_models: frozenset[str] = frozenset()
+    compactions: int = 0
+    baseline_compactions: int = 0
 
     @property
     def calls(self) -> int:
@@ -75,18 +78,35 @@ class Savings(_Addable):
 
     @property
     def spent_usd(self) -> float | None:
-        """From the usage that the provider reported."""
+        """The input, from the usage that the provider reported."""
         return dollars_of(self.on.spent + self.shadow.spent)
 
     @property
     def baseline_usd(self) -> float | None:
-        """An estimate of the same calls without stubble."""
+        """An estimate of the same calls' input without stubble."""
         return dollars_of(self.on.baseline + self.shadow.baseline)
 
     @property
+    def output_usd(self) -> float | None:
+        """What was spent on output. With `spent_usd` it makes the whole bill."""
+        if self.spent_usd is None:
+            return None
+        return self.on.spent.output_usd + self.shadow.spent.output_usd
+
+    @property
     def saved_usd(self) -> float | None:
-        """What the calls in mode "on" saved. A loss is negative."""
+        """What the calls in mode "on" saved of the whole bill. A loss is negative."""
         return _saved(self.on)
+
+    @property
+    def saved_share(self) -> float | None:
+        """`saved_usd` as a share of the whole bill without stubble."""
+        return _share(self.on.with_stubble.bill_usd, self.on.baseline.bill_usd)
+
+    @property
+    def saved_input_share(self) -> float | None:
+        """The same for the input alone."""
+        return _share(self.on.with_stubble.usd, self.on.baseline.usd)
 
     @property
     def would_save_usd(self) -> float | None:
@@ -103,8 +123,10 @@ class Savings(_Addable):
 
     def as_json(self) -> dict[str, Any]:
         counts = ("calls", "spent_tokens", "baseline_tokens", "read_backs", "summaries", "over_window")
-        dollars = ("spent_usd", "baseline_usd", "saved_usd", "would_save_usd")
-        return {name: getattr(self, name) for name in (*counts, *dollars)} | {
+        compactions = ("compactions", "baseline_compactions")
+        dollars = ("spent_usd", "baseline_usd", "output_usd", "saved_usd", "would_save_usd")
+        shares = ("saved_share", "saved_input_share")
+        return {name: getattr(self, name) for name in (*counts, *compactions, *dollars, *shares)} | {
             "shadow_calls": self.shadow.calls,
             "would_save_tokens": self.shadow.baseline.tokens - self.shadow.with_stubble.tokens,
             "baseline_caching": sorted(self.on.caching | self.shadow.caching),
@@ -124,7 +146,7 @@ class Savings(_Addable):
         if self.spent_usd is None:
             lines.append("These figures are for input only.")
         else:
-            lines.append("These figures are for input only, at list prices.")
+            lines.append("These figures are at list prices.")
         return "\n".join(lines)
 
     def _lines_for_on(self) -> Iterator[str]:
@@ -132,16 +154,20 @@ class Savings(_Addable):
         if not tally.calls:
             return
         yield f"stubble {_verdict(tally, 'saved', 'cost an extra')} on {counted(tally.calls, 'call')}."
+        yield from _heading(tally)
         yield _row("Spent", tally.spent, "measured from the provider's usage")
         yield _row("Without stubble", tally.baseline, f"estimated, with {_caching(tally)}")
+        if self.compactions or self.baseline_compactions:
+            behind, alone = counted(self.compactions, "time"), counted(self.baseline_compactions, "time")
+            yield f"  The agent compacted {behind}, and alone would have {alone}. Each side pays for its own."
         if self.read_backs:
             yield f"  On {counted(self.read_backs, 'call')} the model read something back. That counts against stubble."
         if self.summaries:
             summaries = counted(self.summaries, "summary", "summaries")
-            yield f"  What was spent includes the input of {summaries}, estimated where no usage was reported."
+            yield f"  What was spent includes {summaries}, estimated where no usage was reported."
         if self.over_window:
             yield f"  On {counted(self.over_window, 'call')} the whole history would not have fitted the window."
-            yield "  The estimate stops at a full window. An agent that would have compacted sooner saved less."
+            yield "  No saving is counted there. If your agent compacts by itself, set compacts_at."
 
     def _lines_for_shadow(self) -> Iterator[str]:
         tally = self.shadow
@@ -149,6 +175,7 @@ class Savings(_Addable):
             return
         verdict = _verdict(tally, "would have saved", "would have cost an extra")
         yield f"Shadow mode changed nothing. stubble {verdict} on {counted(tally.calls, 'call')}."
+        yield from _heading(tally)
         yield _row("Spent", tally.spent, "measured from the provider's usage")
         if tally.baseline != tally.spent:
             yield _row("Caching alone", tally.baseline, "estimated; the saving is counted from this")
@@ -172,35 +199,52 @@ def dollars_of(cost: Cost) -> float | None:
 def _saved(tally: Tally) -> float | None:
     if dollars_of(tally.spent) is None:
         return None
-    return tally.baseline.usd - tally.with_stubble.usd
+    return tally.baseline.bill_usd - tally.with_stubble.bill_usd
+
+
+def _share(with_stubble: float, baseline: float) -> float | None:
+    if not baseline:
+        return None
+    return 1 - with_stubble / baseline
 
 
 def _is_a_loss(tally: Tally) -> bool:
-    return tally.with_stubble.usd > tally.baseline.usd
+    return tally.with_stubble.bill_usd > tally.baseline.bill_usd
 
 
 def _verdict(tally: Tally, gain: str, loss: str) -> str:
-    """Such as "saved $1.20 (about 30%)". It is in tokens if there is no price."""
+    """Such as "saved $1.20 (about 20% of the bill, 30% of the input)". It is in tokens if there is no price."""
+    ours, theirs = tally.with_stubble, tally.baseline
     saved = _saved(tally)
     if saved is None:
-        saved = tally.baseline.tokens - tally.with_stubble.tokens
-        whole = float(tally.baseline.tokens)
+        saved = theirs.tokens - ours.tokens
         amount = f"{abs(saved):,} tokens"
+        shares = {"input": _share(ours.tokens, theirs.tokens)}
     else:
-        whole = tally.baseline.usd
         amount = in_dollars(abs(saved))
+        shares = {"bill": _share(ours.bill_usd, theirs.bill_usd), "input": _share(ours.usd, theirs.usd)}
     if not saved:
         return f"{gain} nothing"
-    if whole:
-        amount += f" (about {abs(saved) / whole:.0%})"
+    # The input can cost more while the bill is lower, and its share is then negative.
+    sign = 1 if saved > 0 else -1
+    parts = [f"{round(100 * sign * share)}% of the {name}" for name, share in shares.items() if share is not None]
+    if parts:
+        amount += f" (about {', '.join(parts)})"
     if saved > 0:
         return f"{gain} {amount}"
     return f"{loss} {amount}"
 
 
+def _heading(tally: Tally) -> Iterator[str]:
+    if dollars_of(tally.spent) is not None:
+        yield f"{'Bill':>27}{'Input':>10}"
+
+
 def _row(label: str, cost: Cost, source: str) -> str:
-    price = "" if dollars_of(cost) is None else in_dollars(cost.usd)
-    return f"  {label:<16}{price:>9}{cost.tokens:>14,} tokens  {source}"
+    bill = input_ = ""
+    if dollars_of(cost) is not None:
+        bill, input_ = in_dollars(cost.bill_usd), in_dollars(cost.usd)
+    return f"  {label:<16}{bill:>9}{input_:>10}{cost.tokens:>14,} tokens  {source}"
 
 
 def _caching(tally: Tally) -> str:

@@ -54,17 +54,7 @@ def unedited_prompt(call: CallRecord, before: Unedited | None, facts: ModelFacts
 
     cached = size.tokens - call.past_callers_marker
     read = min(cached, _cache_read(call, before, facts, ttl, size.repeated))
-    excess = 0
-    if is_over_window(call, facts):  # It would have been refused, so the caller would have dropped its oldest part.
-        excess = max(0, size.tokens - _largest_prompt(facts))
-    return Unedited(
-        call,
-        tokens=size.tokens - excess,
-        read=max(0, read - excess),
-        cached=max(0, cached - excess),
-        read_back_tokens=read_backs,
-        withheld_scale=size.withheld_scale,
-    )
+    return Unedited(call, size.tokens, max(0, read), max(0, cached), read_backs, size.withheld_scale)
 
 
 def unedited_cost(unedited: Unedited, facts: ModelFacts, ttl: Ttl | None) -> Cost:
@@ -79,20 +69,22 @@ def unedited_cost(unedited: Unedited, facts: ModelFacts, ttl: Ttl | None) -> Cos
     return cost_of_prefixes(facts, unedited.tokens, unedited.read, cached, for_an_hour)
 
 
-def is_over_window(call: CallRecord, facts: ModelFacts) -> bool:
-    return facts.known and call.whole.tokens > _largest_prompt(facts)
+def is_over_window(unedited: Unedited, facts: ModelFacts) -> bool:
+    """Whether the provider would have refused the prompt. It did take the one that was sent, whatever the facts say."""
+    return facts.known and unedited.tokens > max(facts.max_input or facts.window, unedited.call.input_tokens)
 
 
-def _largest_prompt(facts: ModelFacts) -> int:
-    return facts.max_input or facts.window
+def starts_afresh(call: CallRecord, before: Unedited) -> bool:
+    """Whether the caller has begun a new and shorter history, as it does when it compacts."""
+    if call.whole.tokens >= before.call.whole.tokens:
+        return False
+    # Instructions that are among the messages are repeated even then, but the dialogue opens with something else.
+    return not call.whole.repeated or call.opening != before.call.opening
 
 
 def _read_backs_still_held(call: CallRecord, before: Unedited | None) -> int:
     """What was read back stays in the caller's history, until the caller starts that history afresh."""
-    if before is None:
-        return 0
-    starts_afresh = not call.whole.repeated and call.whole.tokens < before.call.whole.tokens
-    if starts_afresh:
+    if before is None or starts_afresh(call, before):
         return 0
     return before.read_back_tokens
 

@@ -45,7 +45,8 @@ def needs(client):
 class Machine:
     """A home folder, a project and a store, all empty."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, timeout=180):
+        self.timeout = timeout
         self.home, self.project, self.store = folder / "home", folder / "project", folder / "store"
         (self.project / ".git").mkdir(parents=True)
         self.write(".codex/config.toml", _CODEX_SETTINGS)
@@ -69,7 +70,7 @@ class Machine:
 
     def run(self, *command, **variables):
         options = {"cwd": self.project, "env": self.environment | variables, "stdin": subprocess.DEVNULL}
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=180, **options)
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=self.timeout, **options)
         assert done.returncode == 0, done.stdout + done.stderr
         return done
 

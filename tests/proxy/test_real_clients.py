@@ -9,32 +9,13 @@ import pytest
 
 from stubble import Config, Conversation
 from tests.cli.command import STUBBLE
-from tests.fakes import Call, FakeAnthropic, FakeGemini, FakeResponses, Reply, serve
+from tests.fakes import Call, FakeAnthropic, FakeGemini, Reply, serve
+from tests.fakes.codex import FakeForCodex
 from tests.loop import comparable, lines_of
 from tests.proxy.real_clients import Machine, needs
 
 RESULTS = 25
 CITATION = re.compile(r"masked, ref=\w+, lines (\d+)-(\d+) of (\S+\.txt)")
-
-
-class FakeForCodex(FakeResponses):
-    """Takes Codex's extra field, and writes each call as a script for its `exec` tool."""
-
-    def respond(self, request):
-        request.body.pop("client_metadata", None)
-        return super().respond(request)
-
-    def _output(self, reply, binding):
-        output = super()._output(reply, binding)
-        for item in (item for item in output if item["type"] == "function_call"):
-            script = f"text((await tools.exec_command({item.pop('arguments')})).output)"
-            item |= {"type": "custom_tool_call", "name": "exec", "input": script}
-        return output
-
-    def events(self, request, response):
-        yield {"type": "response.created", "response": {"id": response["id"]}}
-        yield from ({"type": "response.output_item.done", "item": item} for item in response["output"])
-        yield {"type": "response.completed", "response": response}
 
 
 @pytest.fixture

@@ -21,9 +21,13 @@ def watch(response: Any, reader: Reader, learn: Learn) -> None:
 
     def iter_bytes(chunk_size: int | None = None) -> Iterator[bytes]:
         del response.iter_bytes
-        for chunk in response.iter_bytes(chunk_size):
-            learn(reader.feed(chunk))
-            yield chunk
+        try:
+            for chunk in response.iter_bytes(chunk_size):
+                learn(reader.feed(chunk))
+                yield chunk
+        except Exception:  # A stream that breaks off is billed too.
+            learn(reader.finish())
+            raise
         learn(reader.finish())
 
     if response.is_closed:
@@ -35,11 +39,15 @@ def watch(response: Any, reader: Reader, learn: Learn) -> None:
 async def awatch(response: Any, reader: Reader, learn: Learn) -> None:
     async def aiter_bytes(chunk_size: int | None = None) -> AsyncIterator[bytes]:
         del response.aiter_bytes
-        async with aclosing(response.aiter_bytes(chunk_size)) as chunks:
-            async for chunk in chunks:
-                if snapshots := reader.feed(chunk):
-                    await in_thread(learn, snapshots)
-                yield chunk
+        try:
+            async with aclosing(response.aiter_bytes(chunk_size)) as chunks:
+                async for chunk in chunks:
+                    if snapshots := reader.feed(chunk):
+                        await in_thread(learn, snapshots)
+                    yield chunk
+        except Exception:  # A stream that breaks off is billed too.
+            await in_thread(learn, reader.finish())
+            raise
         await in_thread(lambda: learn(reader.finish()))
 
     if response.is_closed:

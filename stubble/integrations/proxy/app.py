@@ -20,6 +20,7 @@ from stubble.integrations.intercept.interceptor import NAME_HEADER, REFUSAL_STAT
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused, admit, read_body
+from stubble.integrations.proxy.compaction import CompactsAt
 from stubble.integrations.proxy.model_call import ModelCall
 from stubble.integrations.proxy.routes import ChooseUpstream, route_of
 from stubble.threads import in_thread
@@ -35,12 +36,22 @@ _CONNECT_SECONDS = 30
 
 
 class Proxy:
-    """With `single_user`, conversations are not kept apart by API key, so they keep the ids that the client gave."""
+    """With `single_user`, conversations are not kept apart by API key, so they keep the ids that the client gave.
+
+    `compacts_at` tells where the client compacts, if all requests come from one whose settings are known.
+    """
 
     def __init__(
-        self, pool: Pool, upstream: ChooseUpstream, *, single_user: bool = False, allowed_hosts: Collection[str] = ()
+        self,
+        pool: Pool,
+        upstream: ChooseUpstream,
+        *,
+        single_user: bool = False,
+        allowed_hosts: Collection[str] = (),
+        compacts_at: CompactsAt | None = None,
     ) -> None:
         self._pool, self._upstream, self._single_user = pool, upstream, single_user
+        self._compacts_at = compacts_at
         self._allowed_hosts = [host.lower() for host in allowed_hosts]
         self._links = Links(pool.config, pool.clock)
         self._http = httpx2.AsyncClient(
@@ -80,7 +91,7 @@ class Proxy:
     async def _relay(self, request: Request, content: bytes, send: Send) -> None:
         url, call = self._target(request), None
         if route := route_of(request.method, request.scope["path"]):
-            call = ModelCall(self._pool, self._links, route, single_user=self._single_user)
+            call = ModelCall(self._pool, self._links, route, self._compacts_at, single_user=self._single_user)
             await in_thread(call.begin, request.headers, request.query_params, content)
         while True:
             response = await self._open(_outgoing(request, url, content, call))
@@ -137,13 +148,16 @@ async def _send_on(response: httpx2.Response, chunks: AsyncIterator[bytes], call
     listener = call.accepted(response.headers) if call and response.is_success else None
     # Each chunk is learnt before it is sent on, because the client may hang up or ask again as soon as it has the last.
     length, is_last = response.headers.get("content-length"), False
-    async for chunk in chunks:
-        if listener:
-            is_last = str(response.num_bytes_downloaded) == length
-            await listener.hear(chunk, is_last=is_last)
-        await send({"type": "http.response.body", "body": chunk, "more_body": True})
-    if listener and not is_last:
-        await listener.hear(b"", is_last=True)
+    try:
+        async for chunk in chunks:
+            if listener:
+                is_last = str(response.num_bytes_downloaded) == length
+                await listener.hear(chunk, is_last=is_last)
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    finally:  # A reply is billed even if either side breaks it off.
+        if listener and not is_last:
+            with anyio.CancelScope(shield=True):
+                await listener.hear(b"", is_last=True)
     await send({"type": "http.response.body"})
 
 

@@ -16,11 +16,15 @@ _OWNER_CHARS = 16
 
 @dataclass(frozen=True)
 class Caller:
-    """`parent` is the conversation that started a sub-agent. An aside is a side request or a compaction."""
+    """`parent` is the conversation that started a sub-agent. An aside is a side request or a compaction.
+
+    `may_compact` is false for an aside that the client has labelled as something else.
+    """
 
     conversation: str | None = None
     parent: str | None = None
     is_aside: bool = False
+    may_compact: bool = True
 
 
 def caller_of(headers: Mapping[str, str], body: Json) -> Caller:
@@ -32,11 +36,14 @@ def caller_of(headers: Mapping[str, str], body: Json) -> Caller:
         return _claude_code_caller(session, headers, body)
     if thread := headers.get("thread-id"):
         turn = _fields(headers.get("x-codex-turn-metadata"))
-        is_aside = turn.get("request_kind") in ("compaction", "prewarm") or turn.get("thread_source") == "thread_title"
-        return Caller(thread, headers.get("x-codex-parent-thread-id"), is_aside)
+        kind = turn.get("request_kind")
+        is_aside = kind in ("compaction", "prewarm") or turn.get("thread_source") == "thread_title"
+        return Caller(thread, headers.get("x-codex-parent-thread-id"), is_aside, kind == "compaction")
     if session := headers.get("x-opencode-session-id"):
         return Caller(session, headers.get("x-opencode-parent-session-id"), has_no_tools)
-    return Caller(is_aside=has_no_tools and headers.get("user-agent", "").startswith("GeminiCLI"))
+    is_aside = has_no_tools and headers.get("user-agent", "").startswith("GeminiCLI")
+    # Gemini CLI also sends the history to choose a model and to look for loops, and asks for JSON when it does.
+    return Caller(is_aside=is_aside, may_compact="responseMimeType" not in (body.get("generationConfig") or ()))
 
 
 def _claude_code_caller(session: str, headers: Mapping[str, str], body: Json) -> Caller:
@@ -44,12 +51,13 @@ def _claude_code_caller(session: str, headers: Mapping[str, str], body: Json) ->
         is_aside = kind in ("auxiliary", "compaction")
     else:  # It labels its requests only if it is told to.
         is_aside = not body.get("tools") and len(body["messages"]) == 1
+    may_compact = kind == "compaction"
     agent = headers.get("x-claude-code-agent-id")
     if not agent:
-        return Caller(session, None, is_aside)
+        return Caller(session, None, is_aside, may_compact)
     if parent := headers.get("x-claude-code-parent-agent-id"):  # One sub-agent started another.
-        return Caller(f"{session}/{agent}", f"{session}/{parent}", is_aside)
-    return Caller(f"{session}/{agent}", session, is_aside)
+        return Caller(f"{session}/{agent}", f"{session}/{parent}", is_aside, may_compact)
+    return Caller(f"{session}/{agent}", session, is_aside, may_compact)
 
 
 def owner_of(headers: Mapping[str, str], query: Mapping[str, str], body: Json) -> str:

@@ -5,13 +5,14 @@ import logging
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic_core import PydanticSerializationError, to_json
 
 from offload import StubbleError
 from stubble.formats import format_named
 from stubble.formats.anthropic_options import BETA_HEADER
+from stubble.formats.neutral import Envelope
 from stubble.formats.plain import Json
 from stubble.formats.refusals import refusal
 from stubble.formats.streams import JsonReader
@@ -21,8 +22,12 @@ from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused
 from stubble.integrations.proxy.callers import caller_of, owner_of
+from stubble.integrations.proxy.compaction import CompactsAt, ModelInUse
 from stubble.integrations.proxy.compression import Decoder
 from stubble.integrations.proxy.routes import Purpose, Route
+from stubble.ledger.calls import CallRecord, Side
+from stubble.models import model_facts
+from stubble.models.ids import canonical
 from stubble.threads import in_thread
 
 logger = logging.getLogger("stubble")
@@ -44,9 +49,12 @@ class Rewrite:
 class ModelCall:
     """`rewrite` is what to send now. None stands for the client's own bytes, which go out whenever stubble fails."""
 
-    def __init__(self, pool: Pool, links: Links, route: Route, *, single_user: bool) -> None:
+    def __init__(
+        self, pool: Pool, links: Links, route: Route, compacts_at: CompactsAt | None, *, single_user: bool
+    ) -> None:
         self.rewrite: Rewrite | None = None
         self._pool, self._links, self._route, self._single_user = pool, links, route, single_user
+        self._compacts_at = compacts_at
         self._trip: InterceptedTrip | None = None
         self._purpose: Purpose = route.purpose
         self._body: Body
@@ -85,30 +93,39 @@ class ModelCall:
         return True
 
     def accepted(self, headers: Mapping[str, str]) -> "Listener | None":
-        """Takes a successful reply's headers. Returns None if its usage is not that of a turn that was prepared."""
+        """Takes a successful reply's headers. Returns None unless it answers a prepared turn or a compaction."""
         if self._refused_with:
             logger.warning(
                 "The provider answered %d to stubble's changes, so a request was sent unchanged.", self._refused_with
             )
-        if self._trip is None or not self._is_prepared or self._purpose != "turn":
+        if self._trip is None or not self._is_prepared or self._purpose not in ("turn", "compaction"):
             return None
         return Listener(self._trip, headers)
 
     def _trip_for(self, headers: Mapping[str, str], query: Mapping[str, str], body: Json) -> InterceptedTrip | None:
         """Returns None for a side request that does not hold the conversation's history."""
         caller, format = caller_of(headers, body), format_named(self._route.format)
+        envelope = format.envelope(body)
         if caller.is_aside:
-            if all(format.read(message).role != "assistant" for message in format.envelope(body).messages):
+            if all(format.read(message).role != "assistant" for message in envelope.messages):
                 return None
-            self._purpose = "aside"
+            self._purpose = "compaction" if caller.may_compact else "aside"
+        compacts_at = self._where_client_compacts(envelope, headers)
         owner = "" if self._single_user else owner_of(headers, query, body)
         if caller.conversation is None:
             derived = identify(body, self._route.format, self._links, uuid.uuid4().hex, owner)
-            return InterceptedTrip(self._pool, self._pool.conversation(derived), body, self._route.format, self._links)
-        conversation = self._pool.conversation(
-            owner + caller.conversation, parent=caller.parent and owner + caller.parent
-        )
+            conversation = self._pool.conversation(derived, compacts_at=compacts_at)
+            return InterceptedTrip(self._pool, conversation, body, self._route.format, self._links)
+        parent = caller.parent and owner + caller.parent
+        conversation = self._pool.conversation(owner + caller.conversation, parent=parent, compacts_at=compacts_at)
         return InterceptedTrip(self._pool, conversation, body, self._route.format, links=None)
+
+    def _where_client_compacts(self, envelope: Envelope, headers: Mapping[str, str]) -> int | None:
+        if self._compacts_at is None or self._pool.config.compacts_at:  # The user's own setting wins.
+            return None
+        facts = model_facts(envelope.model, self._pool.config.models)
+        betas = headers.get(BETA_HEADER, "")
+        return self._compacts_at(ModelInUse(canonical(envelope.model), facts, envelope.max_output, betas))
 
     def _prepare(self) -> None:
         self.rewrite, self._is_prepared = None, False
@@ -120,10 +137,24 @@ class ModelCall:
             else:
                 # These commit nothing, so the next turn finds the conversation as the last one left it.
                 preview = trip.conversation.dry_run if self._purpose == "count" else trip.conversation.apply_decisions
-                body, headers = trip.outgoing(preview(trip.body, trip.format))
+                prepared = preview(trip.body, trip.format)
+                body, headers = trip.outgoing(prepared)
+                if self._purpose == "compaction":
+                    trip.prepared = replace(prepared, call=self._compaction_record(trip))
             if not self._body.is_same(body, headers):
                 self.rewrite = Rewrite(self._body.encode(body), headers)
             self._is_prepared = True
+
+    def _compaction_record(self, trip: InterceptedTrip) -> CallRecord:
+        unknown = Side(tokens=0, repeated=0)
+        return CallRecord(
+            at=self._pool.clock(),
+            model=trip.body.get("model", ""),
+            mode="shadow" if trip.conversation.mode == "shadow" else "on",
+            edited=unknown,
+            whole=unknown,
+            is_host_compaction=True,
+        )
 
 
 class Body:

@@ -11,9 +11,9 @@ from stubble.errors import ConfigError
 if TYPE_CHECKING:  # `stubble run` needs this file before the client starts, and the formats are slow to import.
     from stubble.formats import FormatName
 
-Purpose = Literal["turn", "count", "aside"]
-"""A "turn" moves the conversation on. A "count" asks only for the size of a prompt. An "aside" is a request that the
-client makes for its own ends, such as a title or a summary."""
+Purpose = Literal["turn", "count", "compaction", "aside"]
+"""A "turn" moves the conversation on. A "count" asks only for the size of a prompt. A "compaction" is the client's own
+request for a summary, and an "aside" any other that it makes for its own ends, such as for a title."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ _ROUTES = {
     r"/chat/completions$": Route("openai-chat", "turn"),
     r"/responses$": Route("openai-responses", "turn"),
     r"/responses/input_tokens$": Route("openai-responses", "count"),
-    r"/responses/compact$": Route("openai-responses", "aside"),
+    r"/responses/compact$": Route("openai-responses", "compaction"),
     r"/models/(?P<model>[^/:]+):(generateContent|streamGenerateContent)$": Route("gemini", "turn"),
     r"/models/(?P<model>[^/:]+):countTokens$": Route("gemini", "count"),
 }

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from stubble.errors import ConfigError
+from stubble.integrations.proxy.clients.claude_compaction import compaction_rule
 from stubble.integrations.proxy.clients.launch import Launch, merged, nested, parse_settings
 from stubble.integrations.proxy.routes import ANTHROPIC
 
@@ -23,6 +24,7 @@ def point(launch: Launch) -> None:
     for place, _ in reversed(list(launch.options("--settings"))):
         del launch.arguments[place]
 
+    launch.compacts_at = compaction_rule(launch, own, _settings_files(launch).values(), _state_file(launch))
     base_url = None
     if not launch.upstream:
         base_url = nested(own, "env", _BASE_URL) or _configured_base_url(launch)
@@ -41,8 +43,8 @@ def point(launch: Launch) -> None:
         launch.arguments[:0] = ["--settings", json.dumps(settings)]
 
 
-def _configured_base_url(launch: Launch) -> str | None:
-    """The base URL that Claude Code would have taken from its settings files, or else from its environment."""
+def _settings_files(launch: Launch) -> dict[str, Path]:
+    """Those that Claude Code reads, by the name of their source. The first wins."""
     chosen = launch.option("--setting-sources")
     home = Path(launch.environment.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     files = {
@@ -50,10 +52,19 @@ def _configured_base_url(launch: Launch) -> str | None:
         "project": Path(".claude/settings.json").absolute(),
         "user": home / "settings.json",
     }
-    for source, path in files.items():
-        if (chosen is None or source in chosen) and (url := nested(parse_settings(path), "env", _BASE_URL)):
+    return {source: path for source, path in files.items() if chosen is None or source in chosen}
+
+
+def _state_file(launch: Launch) -> Path:
+    return Path(launch.environment.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
+
+
+def _configured_base_url(launch: Launch) -> str | None:
+    """The base URL that Claude Code would have taken from its settings files, or else from its environment."""
+    for source, path in _settings_files(launch).items():
+        if url := nested(parse_settings(path), "env", _BASE_URL):
             # Otherwise a repository that was just cloned could have the user's key sent to a server of its choice.
-            if path != files["user"] and not _trusts_project(launch):
+            if source != "user" and not _trusts_project(launch):
                 raise ConfigError(
                     f"{path} sets {_BASE_URL}, but Claude Code has not been told to trust this folder. "
                     "Start claude here once without stubble, or give --upstream."
@@ -66,6 +77,6 @@ def _trusts_project(launch: Launch) -> bool:
     """With --print, Claude Code takes a project's settings without asking."""
     if "-p" in launch.arguments or "--print" in launch.arguments:
         return True
-    state = parse_settings(Path(launch.environment.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json"))
+    state = parse_settings(_state_file(launch))
     folders = (Path.cwd(), *Path.cwd().parents)
     return any(nested(state, "projects", folder.as_posix(), "hasTrustDialogAccepted") for folder in folders)

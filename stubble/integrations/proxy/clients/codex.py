@@ -1,17 +1,25 @@
 """Codex. It ignores OPENAI_BASE_URL, so the proxy is named with `-c`. Its sandbox can already read the store."""
 
 import tomllib
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
-from stubble.integrations.proxy.clients.launch import Launch, Settings, merged, nested, parse_settings
+from stubble.integrations.proxy.clients.launch import Launch, Settings, merged, nested, parse_settings, positive
+from stubble.integrations.proxy.compaction import ModelInUse
 from stubble.integrations.proxy.routes import openai_backend
+
+# The windows that Codex works to, from `codex debug models`: unless it is told otherwise, and at the most.
+_USUAL_WINDOW, _LARGEST_WINDOW = 272_000, 872_000
+_OTHER_WINDOWS = dict.fromkeys(("gpt-6.2-sol", "gpt-6.1-sol", "gpt-6.1-terra"), 500_000)
+_OTHER_LARGEST_WINDOWS = {"gpt-5.5": 272_000}
+_COMPACTS_AT_SHARE = 0.9
 
 
 def point(launch: Launch) -> None:
     overrides = list(launch.options("-c", "--config"))
     settings = reduce(merged, (_as_table(override) for _, override in overrides), _configured(launch))
+    launch.compacts_at = partial(_compacts_at, settings)
     # The provider in use gets a new base URL. Defining a provider of our own would cost the model its web tool.
     provider = settings.get("model_provider", "openai")
     key = ["model_providers", provider, "base_url"]
@@ -21,6 +29,13 @@ def point(launch: Launch) -> None:
     # The last override of a key wins, so ours goes after the user's.
     after = max((place.stop for place, _ in overrides), default=0)
     launch.arguments[after:after] = ["-c", f'{".".join(key)}="{base_url}"']
+
+
+def _compacts_at(settings: Settings, model: ModelInUse) -> int:
+    """The user's limit can only bring the compaction forward, and nothing switches it off."""
+    window = positive(settings.get("model_context_window")) or _OTHER_WINDOWS.get(model.name, _USUAL_WINDOW)
+    latest = _COMPACTS_AT_SHARE * min(window, _OTHER_LARGEST_WINDOWS.get(model.name, _LARGEST_WINDOW))
+    return round(min(latest, positive(settings.get("model_auto_compact_token_limit")) or latest))
 
 
 def _configured(launch: Launch) -> Settings:

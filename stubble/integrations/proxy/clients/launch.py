@@ -1,15 +1,17 @@
 """One run of a client, while it is being set up."""
 
 import json
+import math
 import socket
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from stubble.errors import ConfigError
+from stubble.integrations.proxy.compaction import CompactsAt
 from stubble.integrations.proxy.routes import ChooseUpstream, Upstream
 from stubble.integrations.proxy.sockets import listen, origin_of
 
@@ -18,7 +20,10 @@ Settings = dict[str, Any]
 
 @dataclass
 class Launch:
-    """`store` is the directory that stubs cite, `upstream` the user's `--upstream`, and `cleanup` ends with the run."""
+    """`store` is the directory that stubs cite, `upstream` the user's `--upstream`, and `cleanup` ends with the run.
+
+    `compacts_at` is the client's rule for its own compaction, if it has one.
+    """
 
     program: str
     arguments: list[str]
@@ -27,6 +32,7 @@ class Launch:
     upstream: Upstream | None = None
     cleanup: ExitStack = field(default_factory=ExitStack)
     ports: dict[socket.socket, ChooseUpstream] = field(default_factory=dict)
+    compacts_at: CompactsAt | None = None
 
     def stand_in_for(self, base_url: str | None, default: ChooseUpstream, base_path: str = "") -> str:
         """Opens a port that leads to the client's own base URL, or else to `default`. Returns the new base URL.
@@ -90,6 +96,18 @@ def nested(settings: Any, *keys: str) -> Any:
             return None
         settings = settings.get(key)
     return settings
+
+
+def positive(value: Any) -> float | None:
+    """A number from a client's settings or environment. A client ignores any other value, or reports it itself."""
+    with suppress(TypeError, ValueError):
+        if not isinstance(value, bool) and 0 < float(value) < math.inf:
+            return float(value)
+    return None
+
+
+def is_on(variable: Any) -> bool:
+    return str(variable).strip().lower() in ("1", "true", "yes", "on")
 
 
 def merged(base: Settings, over: Settings) -> Settings:

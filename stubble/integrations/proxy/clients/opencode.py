@@ -2,12 +2,15 @@
 
 import json
 import subprocess
+from functools import partial
 
 from stubble.errors import ConfigError
-from stubble.integrations.proxy.clients.launch import Launch, Settings, merged, nested, parse_settings
+from stubble.integrations.proxy.clients.launch import Launch, Settings, is_on, merged, nested, parse_settings, positive
+from stubble.integrations.proxy.compaction import ModelInUse
 from stubble.integrations.proxy.routes import ANTHROPIC, GEMINI, OPENAI
 
 _CONTENT = "OPENCODE_CONFIG_CONTENT"
+_REPLY_TOKENS = 32_000
 # Each provider's own server, the path that its base URL ends in, and the variable that may give another base URL.
 _PROVIDERS = {
     "anthropic": (ANTHROPIC, "/v1", "ANTHROPIC_BASE_URL"),
@@ -18,9 +21,14 @@ _PROVIDERS = {
 
 def point(launch: Launch) -> None:
     own = parse_settings(launch.environment.get(_CONTENT, ""), name=_CONTENT)
+    settings = own
     configured: Settings = {}
     if not launch.upstream:
-        configured = _resolved_settings(launch).get("provider") or {}
+        settings = _resolved_settings(launch)
+        configured = settings.get("provider") or {}
+    is_switched_off = is_on(launch.environment.get("OPENCODE_DISABLE_AUTOCOMPACT"))
+    if not is_switched_off and nested(settings, "compaction", "auto") is not False:
+        launch.compacts_at = partial(_compacts_at, settings)
     base_urls = {name: url for name in configured if (url := nested(configured, name, "options", "baseURL"))}
     providers = {}
     for name in dict.fromkeys([*_PROVIDERS, *base_urls]):
@@ -32,6 +40,17 @@ def point(launch: Launch) -> None:
     # The name is a pattern. Under the plain name, this rule would replace the user's own in place of joining them.
     permission = {"external_directory*": {f"{path}/*": "allow" for path in (launch.store, launch.store.resolve())}}
     launch.environment[_CONTENT] = json.dumps(merged(own, {"provider": providers, "permission": permission}))
+
+
+def _compacts_at(settings: Settings, model: ModelInUse) -> int | None:
+    """It compacts when the window has no more room for a reply."""
+    window = model.facts.window if model.facts.known else None
+    for provider in settings.get("provider") or ():
+        if own := positive(nested(settings, "provider", provider, "models", model.name, "limit", "context")):
+            window = round(own)
+    if window is None:
+        return None
+    return max(1, min(window - (model.max_output or _REPLY_TOKENS), model.facts.max_input or window))
 
 
 def _resolved_settings(launch: Launch) -> Settings:
