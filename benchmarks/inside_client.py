@@ -17,24 +17,27 @@ from stubble.replay import Script, Sent, Step, WholeHistory, simulate
 COMPACTS_AT, EARLY = 365_000, 167_000
 ALONE = f"client alone, compacts at {COMPACTS_AT:,}"
 _ALONE_EARLY = f"client alone, compacts at {EARLY:,}"
-_CLIFF = "client, cliffcompaction"
+# It counts a token for every four characters, so by Claude's count its default threshold is near the client's own.
+_CLIFF = {
+    "client, cliffcompaction": cliff.Config(),
+    "client, cliffcompaction at half": cliff.Config(threshold_tokens=cliff.Config().threshold_tokens // 2),
+}
 _WITH_STUBBLE = {f"client, stubble, {preset}": preset for preset in ("default", "careful")}
-CLIENT_POLICIES = [ALONE, _ALONE_EARLY, _CLIFF, *_WITH_STUBBLE]
+CLIENT_POLICIES = [ALONE, _ALONE_EARLY, *_CLIFF, *_WITH_STUBBLE]
 
 _PATHS = {"anthropic": "/v1/messages", "openai-chat": "/chat/completions", "openai-responses": "/responses"}
 
 
 def run_inside_client(script: Script, policy: str) -> list[Step]:
     script = replace(script, compacts_at=EARLY if policy == _ALONE_EARLY else COMPACTS_AT)
-    if policy == _CLIFF:
-        return simulate(script, Cliff(script))
+    if policy in _CLIFF:
+        return simulate(script, Cliff(script, _CLIFF[policy]))
     if policy not in _WITH_STUBBLE:
         return simulate(script, Client())
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"directory": Path(folder), "compacts_at": COMPACTS_AT, "preset": _WITH_STUBBLE[policy]}
-        return simulate(
-            script, StubbleRun(script, Config.model_construct(**settings, **PRESETS[_WITH_STUBBLE[policy]]))
-        )
+        preset = PRESETS[_WITH_STUBBLE[policy]]
+        config = Config.model_construct(directory=Path(folder), compacts_at=COMPACTS_AT, **preset)
+        return simulate(script, StubbleRun(script, config))
 
 
 class Client(WholeHistory):
@@ -62,11 +65,11 @@ class StubbleRun(Client):
 
 
 class Cliff(Client):
-    """cliffcompaction's own engine, at its defaults. As its proxy does, it passes on a format that it does not know."""
+    """cliffcompaction's own engine. As its proxy does, it passes on a format that it does not know."""
 
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, config: cliff.Config) -> None:
         super().__init__()
-        self._engine = Engine(cliff.Config())
+        self._engine = Engine(config)
         self._dialect = detect(_PATHS.get(script.transcript.format, ""))
 
     def prepare(self, request: Json, now: float) -> Sent:

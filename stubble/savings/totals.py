@@ -20,11 +20,11 @@ _CACHING = {
 class _Addable:
     """Adds two dataclasses field by field. A set is joined."""
 
-    def __add__(self: Any, other: Any) -> Any:
+    def __add__(self, other: Self) -> Self:
         if type(other) is not type(self):
             return NotImplemented
         sums = []
-        for each in fields(self):
+        for each in fields(self):  # type: ignore[arg-type]
             ours, theirs = getattr(self, each.name), getattr(other, each.name)
             if isinstance(ours, frozenset):
                 sums.append(ours | theirs)
@@ -141,7 +141,8 @@ class Savings(_Addable):
             models = ", ".join(quote(model) for model in sorted(self.unpriced_models))
             lines.append(f"No price is known for {models}, so those calls count only in the tokens.")
             lines.append('To give one, set input_price under [models."<id>"] in stubble.toml.')
-        if any(_is_a_loss(tally) for tally in (self.on, self.shadow)):
+        # A run in which the agent would have compacted is not a short one.
+        if not self.baseline_compactions and any(_is_a_loss(tally) for tally in (self.on, self.shadow)):
             lines.append("A short run can lose: edits and one-hour caching cost at once, and pay back later.")
         if self.spent_usd is None:
             lines.append("These figures are for input only.")
@@ -158,8 +159,8 @@ class Savings(_Addable):
         yield _row("Spent", tally.spent, "measured from the provider's usage")
         yield _row("Without stubble", tally.baseline, f"estimated, with {_caching(tally)}")
         if self.compactions or self.baseline_compactions:
-            behind, alone = counted(self.compactions, "time"), counted(self.baseline_compactions, "time")
-            yield f"  The agent compacted {behind}, and alone would have {alone}. Each side pays for its own."
+            yield f"  Compactions by the agent: {self.compactions}, and {self.baseline_compactions} without stubble."
+            yield "  Each side pays for its own, estimated where no usage was reported."
         if self.read_backs:
             yield f"  On {counted(self.read_backs, 'call')} the model read something back. That counts against stubble."
         if self.summaries:

@@ -45,6 +45,20 @@ def test_each_transcript_names_its_baseline_beside_the_real_bill_and_the_5m_one(
     assert all(words in table for words in ("with no cache, as asked", "Really paid: $0.0081", "default 5m cache"))
 
 
+def test_an_agent_that_compacts_does_so_on_both_sides_and_pays_for_it(folder):
+    def replayed(*options):
+        return json.loads(run_stubble("replay", "long.json.gz", "--json", *options, cwd=folder).stdout)
+
+    whole, compacting = replayed()["without_stubble"], replayed("--compacts-at", "40k")
+    assert compacting["transcripts"][0]["compacts_at"] == 40_000
+    for side in (compacting["without_stubble"], compacting["with_stubble"]):
+        assert side["peak_prompt"] < 40_000 < whole["peak_prompt"]
+        assert side["calls"] == whole["calls"]
+    alone = compacting["without_stubble"]
+    assert (whole["compactions"], whole["rereads"], alone["history_edits"], alone["rereads"]) == (0, 0, 0, 1)
+    assert alone["input_cost_usd"] > alone["compactions"] * 6000 * 20 / 1e6 > 0
+
+
 def replay_at_home(home, *options, **variables):
     inherited = {name: value for name, value in os.environ.items() if name not in ("CLAUDE_CONFIG_DIR", "CODEX_HOME")}
     environment = inherited | {"HOME": str(home), "USERPROFILE": str(home)} | variables

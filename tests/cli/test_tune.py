@@ -14,9 +14,11 @@ def test_the_settings_written_lower_the_bill_and_keep_what_the_user_had(tmp_path
         return json.loads(run_stubble("replay", ".", "--json", cwd=tmp_path).stdout)["with_stubble"]["input_cost_usd"]
 
     before = bill()
-    run = run_stubble("tune", ".", "--budget", "90000", cwd=tmp_path)
+    run = run_stubble("tune", ".", "--budget", "90000", "--compacts-at", "365k", cwd=tmp_path)
     assert "Checked on 1 transcript (8 calls)" in run.stdout
     assert "It held up" in run.stdout
     written = tomllib.loads((tmp_path / "stubble.toml").read_text())
     assert (written["keep"], written["budget"], (tmp_path / "stubble.toml.1.bak").read_text()) == (2, 90_000, original)
+    assert "compacts at 365,000" in run.stdout
+    assert "compacts_at" not in written
     assert bill() < before

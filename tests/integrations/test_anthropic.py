@@ -13,6 +13,7 @@ from tests.fakes import FakeAnthropic, Request
 from tests.integrations.contract import Contract, Run
 from tests.integrations.framework_plays import SYSTEM, run_tool
 from tests.integrations.sdk_scripts import Reports, keeps_testing, log
+from tests.proxy.wire import MESSAGE, upstream
 
 TOOLS = [{"name": name, "input_schema": {"type": "object"}} for name in ("read_file", "write_file", "run_tests")]
 HELLO = {"model": "claude-opus-5-6", "max_tokens": 1000, "messages": [{"role": "user", "content": "Hello."}]}
@@ -247,3 +248,18 @@ def test_the_agent_goes_on_when_nothing_can_be_stored(anthropic_api, config, rep
     assert loop(connect(anthropic_api, stubble).messages.create, stubble).answer == "Done."
     assert anthropic_api.requests[-1].results[0] == log("0/", 250)
     assert reports.last.warnings
+
+
+def test_a_stream_that_breaks_off_is_spent(config):
+    def answer(handler):
+        handler.begin_stream()
+        event = {"type": "message_start", "message": MESSAGE}
+        handler.chunk(b"event: message_start\ndata: %b\n\n" % json.dumps(event).encode())
+        handler.close_connection = True
+
+    stubble = StubbleMiddleware(config)
+    with upstream(answer) as server:
+        client = anthropic.Anthropic(base_url=server.origin, api_key="unused").with_middleware(stubble)
+        with pytest.raises((httpx2.RemoteProtocolError, anthropic.APIConnectionError)):
+            list(client.messages.create(**HELLO, stream=True, extra_headers=named("ticket")))
+    assert stubble.pool.conversation("ticket").savings().spent_tokens == 10

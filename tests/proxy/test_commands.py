@@ -129,12 +129,12 @@ def test_a_wrong_command_line_is_named(arguments, code, message):
     assert message in done.stderr
 
 
-def test_the_preset_is_careful_unless_the_user_chose_one(monkeypatch, tmp_path):
+def test_the_preset_is_the_default_unless_the_user_chose_one(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     config = proxy_config("200k", None, shadow=False)
-    assert (config.preset, config.budget, config.mode) == ("careful", 200_000, "on")
-    monkeypatch.setenv("STUBBLE_PRESET", "default")
-    assert proxy_config(None, None, shadow=False).preset == "default"
+    assert (config.preset, config.budget, config.mode) == ("default", 200_000, "on")
+    monkeypatch.setenv("STUBBLE_PRESET", "careful")
+    assert proxy_config(None, None, shadow=False).preset == "careful"
 
 
 def test_two_proxies_serve_one_conversation_through_redis(server, redis_url):  # noqa: F811

@@ -8,9 +8,10 @@ from dataclasses import replace
 import pytest
 
 from stubble import Config, Conversation
+from stubble.ledger.stored import conversation_with_id
 from tests.cli.command import STUBBLE
 from tests.fakes import Call, FakeAnthropic, FakeGemini, Reply, serve
-from tests.fakes.codex import FakeForCodex
+from tests.fakes.codex import FakeForCodex, asks_to_compact
 from tests.loop import comparable, lines_of
 from tests.proxy.real_clients import Machine, needs
 
@@ -143,6 +144,46 @@ def test_codex_finishes_a_long_task_and_resumes_it_with_and_without_the_proxy(ma
         machine.run_through_stubble(fake, *codex, "resume", "--last", "And now?", STUBBLE_MODE="off")
         assert fake.requests[-1].dropped_thinking
         assert not fake.rejections
+
+
+def until_it_compacts(shell, is_compaction):
+    """A script that prints the logs until the client has asked for a summary."""
+    printed, summaries = itertools.count(), []
+
+    def reply(request):
+        if is_compaction(request):
+            summaries.append(request)
+            return "<summary>Some logs were read.</summary>"
+        return "Done." if summaries else Reply(calls=[shell(f"cat {next(printed)}.log")])
+
+    return reply
+
+
+def check_compaction(fake, machine, conversation_id, compacts_at):
+    """Shadow mode leaves the prompts whole, so the client compacts where it would alone."""
+    config = Config(directory=machine.store)
+    calls = conversation_with_id(conversation_id, config).calls()
+    *_, before, summary, _ = calls
+    assert (before.compacts_at, summary.is_host_compaction) == (compacts_at, True)
+    assert before.input_tokens == pytest.approx(compacts_at, abs=6000)
+    assert Conversation(conversation_id, config).savings().spent_tokens == sum(each.tokens for each in fake.requests)
+
+
+@needs("claude")
+def test_claude_code_compacts_where_stubble_expects_and_that_is_spent(machine):
+    script = until_it_compacts(bash, lambda request: request.headers["x-claude-code-request-class"] == "compaction")
+    with serve(FakeAnthropic(script)) as fake:
+        machine.run_through_stubble(fake, "--shadow", *CLAUDE, "--autocompact", "100k", "Read the logs.")
+    check_compaction(fake, machine, fake.requests[-1].headers["x-claude-code-session-id"], 67_000)
+
+
+@needs("codex")
+def test_codex_compacts_where_stubble_expects_and_that_is_spent(machine):
+    script = until_it_compacts(lambda command: Call("exec", {"cmd": command, "login": False}), asks_to_compact)
+    codex = ["codex", "-c", "model_context_window=60000", "exec", "--skip-git-repo-check"]
+    with serve(FakeForCodex(script)) as fake:
+        machine.run_through_stubble(fake, "--shadow", *codex, "Read the logs.")
+    check_compaction(fake, machine, fake.requests[-1].headers["thread-id"], 54_000)
 
 
 @needs("opencode")

@@ -147,10 +147,10 @@ def test_automatic_caching_lasts_as_long_as_the_provider_says(pause, read):
     assert last("baseline", call(0, (10_000, 0), **gpt), masks) == (11_000, pytest.approx(dollars))
 
 
-def test_a_prompt_over_the_window_loses_its_oldest_part():
+def test_no_saving_is_claimed_for_a_prompt_over_the_window():
     second = call(5, (15_000, 10_000), (11_000, 10_000))
-    assert last("baseline", FIRST, second, models={OPUS: {"window": 12_000}}) == billed(read=7000, written=5000)
-    assert last("baseline", FIRST, second, models={OPUS: {"max_input": 12_000}}) == billed(read=7000, written=5000)
+    assert last("baseline", FIRST, second, models={OPUS: {"window": 12_000}}) == last("spent", FIRST, second)
+    assert last("baseline", FIRST, second, models={OPUS: {"max_input": 12_000}}) == last("spent", FIRST, second)
 
 
 def test_the_window_of_an_unknown_model_is_only_a_guess_and_cuts_nothing():
