@@ -2,13 +2,14 @@
 
 from masking.kinds import Kind, classify, is_excluded, is_instructions, matches
 from masking.names import name_set, names, names_line
+from masking.passages import Passage, recap_text
 from masking.planning import is_due, plan_batch, plan_forced_batch, settled_prefix
 from masking.policy import Bands, Batch, Cache, Item, Policy, Prompt
 from masking.process import process_text
-from masking.recap import choose_names, choose_work, recap_text
+from masking.recap import choose_names, choose_work
 from masking.result import Result
 from masking.stubs import Describe, fragments, origin, stub, stub_arguments, title, without_fragments
-from masking.work import Passage, work_after
+from masking.work import work_after
 
 __all__ = [
     "Bands",

@@ -3,10 +3,12 @@
 import difflib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from masking.files import edited_paths, patch_in, patched_files
 from masking.kinds import Kind
+from masking.outcome import Outcome, first_line, may_have_changed_files, outcome
 from masking.process import status
 from masking.result import COMMAND, Result
 from masking.search_counts import search_counts
@@ -16,13 +18,11 @@ REPLACED_TEXT = ("old_string", "old_str", "oldString", "oldText")
 WRITTEN_TEXT = ("content", "file_text", "insert_text")
 
 _SEARCHED_FOR = ("pattern", "regex", "query")
+_SUBJECT_CHARS = 80
 _PATH_CHARS = 200
+_PATHS_NAMED = 20
 _MAX_DIFFED_LINES = 2000
-_APPLY_PATCH_HEADER = r"\*\*\* (?:Add|Update|Delete) File: "
-_PATCH = re.compile(rf"^(?:@@|{_APPLY_PATCH_HEADER})", re.MULTILINE)
-_EDIT_FAILURE = re.compile(r"apply_patch verification failed|<tool_use_error>|error(?::| \w)|failed to ", re.IGNORECASE)
 _DIFF_HEADER = re.compile(r"^--- .*\n\+\+\+ .*$", re.MULTILINE)
-_PATCHED_FILE = re.compile(rf"^(?:{_APPLY_PATCH_HEADER}|\+\+\+ b/)(.+)$", re.MULTILINE)
 
 
 class Edit(NamedTuple):
@@ -47,67 +47,68 @@ def edits_in(result: Result) -> list[Edit]:
     return edits
 
 
-def edited_paths(result: Result) -> list[str]:
-    if path := result.path:
-        return [path]
-    return _PATCHED_FILE.findall(_patch(result))
+def fields(result: Result, kind: Kind, subject_chars: int = _SUBJECT_CHARS) -> list[str]:
+    about = named_paths(edited_paths(result)) if kind == "edit" else subject(result, subject_chars)
+    came = outcome(result, kind)
+    if came == "refused by the user":
+        return [*about, came]
+    if kind == "edit":
+        return [*about, *_edit(result, came)]
+    if came == "failed" or kind not in ("search", "read"):
+        return [*about, *_general(result, came)]
+    if kind == "search":
+        return [*about, *(_search(result) or _general(result, came))]
+    return [*about, *_read(result)]
 
 
-def edit_failed(result: Result) -> bool:
-    """Some formats have no flag for a failure, so the start of the result is read too."""
-    return bool(result.failed or status(result).exit_code or _EDIT_FAILURE.match(result.text))
-
-
-def fields(result: Result, kind: Kind) -> list[str]:
-    return list(_FIELDS.get(kind, _general)(result))
-
-
-def subject(result: Result) -> list[str]:
+def subject(result: Result, chars: int = _SUBJECT_CHARS) -> list[str]:
     """What the call was about, without anything of its result."""
     if (path := result.path) and not result.argument(*_SEARCHED_FOR):
         return [quote(path, _PATH_CHARS)]
+    if paths := patched_files(patch_in(result)):
+        return named_paths(paths)
     named = result.argument(*COMMAND, *_SEARCHED_FOR, "url", "description", "ref")
     if isinstance(named, list):
-        return [quote(" ".join(map(str, named)))]
+        return [quote(" ".join(map(str, named)), chars)]
     named = named or result.arguments
     if not named:
         return []
     if isinstance(named, str):
-        return [quote(named)]
-    return [quote(json.dumps(named, ensure_ascii=False, default=str))]
+        return [quote(named, chars)]
+    return [quote(json.dumps(named, ensure_ascii=False, default=str), chars)]
 
 
-def _general(result: Result) -> Iterator[str]:
+def named_paths(paths: Sequence[str]) -> list[str]:
+    named = [quote(path, _PATH_CHARS) for path in paths[:_PATHS_NAMED]]
+    if len(paths) > _PATHS_NAMED:
+        named.append(counted(len(paths) - _PATHS_NAMED, "more file"))
+    return named
+
+
+def _general(result: Result, came: Outcome) -> Iterator[str]:
     """Any tool may have run a command, so any result may give a status."""
     exit_code, stderr = status(result)
-    yield from subject(result)
     if exit_code is not None:
         yield f"exit={exit_code}"
-    elif result.failed:
+    elif came == "failed":
         yield "failed"
     yield counted(count_lines(result.text), "line")
     if stderr is not None:
         yield f"stderr: {quote(stderr) if stderr.strip() else 'none'}"
 
 
-def _search(result: Result) -> Iterator[str]:
+def _search(result: Result) -> list[str]:
     may_list_files = result.argument("output_mode") != "content"
     matches, files = search_counts(split_lines(result.text), may_list_files=may_list_files)
-    if result.failed or (matches is None and files is None):
-        yield from _general(result)
-        return
-    yield from subject(result)
+    counts = []
     if matches is not None:
-        yield counted(matches, "match", "matches")
+        counts.append(counted(matches, "match", "matches"))
     if files is not None:
-        yield counted(files, "file")
+        counts.append(counted(files, "file"))
+    return counts
 
 
 def _read(result: Result) -> Iterator[str]:
-    if result.failed:
-        yield from _general(result)
-        return
-    yield from subject(result)
     lines = split_lines(result.text)
     if span := _numbered_span(lines) or _requested_span(result, len(lines)):
         yield f"lines {span[0]}-{span[1]}"
@@ -145,14 +146,15 @@ def _requested_span(result: Result, lines: int) -> tuple[int, int] | None:
     return None
 
 
-def _edit(result: Result) -> Iterator[str]:
-    paths = edited_paths(result)
-    yield from (quote(path, _PATH_CHARS) for path in paths[:3])
-    if len(paths) > 3:
-        yield counted(len(paths) - 3, "more file")
-    if edit_failed(result):
-        yield "failed"
-    elif patch := _patch(result):
+def _edit(result: Result, came: Outcome) -> Iterator[str]:
+    """A count of changed lines says that they were changed, so it is given only if that is known."""
+    if came == "failed":
+        yield came
+    elif came != "done":
+        yield f"answered {quote(first_line(result), _PATH_CHARS)}"
+    elif not may_have_changed_files(result):
+        yield "dry run"
+    elif patch := patch_in(result):
         signs = [line[:1] for line in split_lines(_DIFF_HEADER.sub("", patch))]
         # A patch that deletes a file does not say how many lines that had.
         if "*** Delete File: " not in patch:
@@ -161,15 +163,6 @@ def _edit(result: Result) -> Iterator[str]:
         yield f"+{counted(count_lines(written), 'line')}"
     elif change := _lines_changed(result):
         yield f"+{change[0]} -{change[1]} lines"
-
-
-def _patch(result: Result) -> str:
-    given = result.arguments
-    if not isinstance(given, str):
-        given = result.argument("patch", "diff", "input")
-    if isinstance(given, str) and _PATCH.search(given):
-        return given
-    return ""
 
 
 def _lines_changed(result: Result) -> tuple[int, int] | None:
@@ -185,6 +178,3 @@ def _lines_changed(result: Result) -> tuple[int, int] | None:
         added += len(after) - same
         removed += len(before) - same
     return added, removed
-
-
-_FIELDS: dict[Kind, Callable[[Result], Iterator[str]]] = {"search": _search, "read": _read, "edit": _edit}

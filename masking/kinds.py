@@ -21,7 +21,7 @@ _NAMES: dict[Kind, str] = {
     "run_shell_command run_terminal_cmd shell_command local_shell write_stdin bashoutput monitor "
     "code_execution bash_code_execution python",
     "edit": "edit write multiedit notebookedit apply_patch edit_file write_file create_file str_replace replace",
-    # Besides sub-agents' reports, these hold the user's answers and instructions, which are as costly to lose.
+    # Besides sub-agents' reports, these hold the agent's plans and memory, which are as costly to lose.
     "agent": "agent task taskoutput subagent spawn_agent wait_agent send_input askuserquestion request_user_input "
     "enterplanmode exitplanmode todowrite update_plan memory",
 }
@@ -49,9 +49,14 @@ def classify(tool: str, arguments: Any = None, overrides: Mapping[str, Kind] | N
 
     A script has the kind of the tool that it calls. If it calls several, it has the kind that is kept longest.
     """
-    calls = _calls(Result(tool, arguments, ""))
+    calls = calls_in(Result(tool, arguments, ""))
     kinds = [_kind_of(call, tool, overrides or {}) for call in calls]
     return max(kinds, key=_BY_WORTH.index)
+
+
+def edits_files(tool: str, overrides: Mapping[str, Kind]) -> bool:
+    """In its code mode, Codex declares only `exec`, and patches files through that."""
+    return _plain_name(tool) == "exec" or classify(tool, None, overrides) == "edit"
 
 
 def is_excluded(result: Result, patterns: Iterable[str]) -> bool:
@@ -62,7 +67,7 @@ def is_excluded(result: Result, patterns: Iterable[str]) -> bool:
 
 def is_instructions(result: Result) -> bool:
     """Whether the result holds a skill's instructions, from a skill tool or from any read of a SKILL.md."""
-    return not result.failed and any(_loads_skill(call, _kind_by_name(call)) for call in _calls(result))
+    return not result.failed and any(_loads_skill(call, kind_by_name(call)) for call in calls_in(result))
 
 
 def matches(tool: str, patterns: Iterable[str]) -> bool:
@@ -70,7 +75,8 @@ def matches(tool: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, p.lower()) for p in patterns for name in (tool.lower(), _unprefixed(tool).lower()))
 
 
-def _calls(result: Result) -> list[Result]:
+def calls_in(result: Result) -> list[Result]:
+    """The calls of a script, or else the call itself."""
     return inner_calls(result) or [result]
 
 
@@ -78,13 +84,13 @@ def _kind_of(call: Result, outer_tool: str, overrides: Mapping[str, Kind]) -> Ki
     for pattern, kind in overrides.items():
         if matches(call.tool, [pattern]) or matches(outer_tool, [pattern]):
             return kind
-    kind = _kind_by_name(call)
+    kind = kind_by_name(call)
     if _loads_skill(call, kind):  # Instructions are as costly to lose as a sub-agent's report.
         return "agent"
     return kind
 
 
-def _kind_by_name(call: Result) -> Kind:
+def kind_by_name(call: Result) -> Kind:
     name = _plain_name(call.tool)
     if name in _KIND_OF_NAME:
         return _KIND_OF_NAME[name]
@@ -95,10 +101,10 @@ def _kind_by_name(call: Result) -> Kind:
     return "other"
 
 
-def _loads_skill(call: Result, kind_by_name: Kind) -> bool:
-    if kind_by_name == "shell":
+def _loads_skill(call: Result, named_kind: Kind) -> bool:
+    if named_kind == "shell":
         return _prints_skill_file(call.argument(*COMMAND) or call.arguments)
-    if kind_by_name in ("read", "lookup") and _SKILL_FILE.search(call.path or str(call.argument("uri", "url"))):
+    if named_kind in ("read", "lookup") and _SKILL_FILE.search(call.path or str(call.argument("uri", "url"))):
         return True
     return bool(_SKILL_TOOL.fullmatch(_plain_name(call.tool)))
 

@@ -9,6 +9,8 @@ from masking.policy import Batch, Cache, Item, Part, Policy, Prompt
 
 # A batch must earn back its rewrite, in cheaper cache reads, within this many calls.
 _PAYBACK_CALLS = 50
+# A cut takes more from the model, so it must do that sooner.
+_CUT_PAYBACK_CALLS = 25
 # How much earlier the bands open when the cache has expired, and the rewrite is free.
 _EARLY_BY = 0.55
 # Even a cheap rewrite loses thinking and detail, so it has to free this share of the prompt.
@@ -16,7 +18,7 @@ _SMALLEST_BATCH = 0.15
 # What was too little to mask once is worth this many calls' reads before it is worth a rewrite.
 _SETTLED_CALLS = 200
 # A file is in use if a call named it within this many exchanges.
-_RECENT_EXCHANGES = 25
+_RECENT_EXCHANGES = 50
 # A result with less than this share of an earlier one's size is taken for a notice about it, such as "unchanged".
 _NOTICE_SHARE = 0.2
 
@@ -50,7 +52,7 @@ def plan_batch(prompt: Prompt, policy: Policy) -> Batch | None:
     if freed < _least(prompt, policy):
         return None
     # A user who sets `clear_at_least` has said what a rewrite is worth, so the prices are not asked.
-    if policy.clear_at_least is None and _gain(prompt, chosen) < 0:
+    if policy.clear_at_least is None and not _batch_pays(prompt, chosen):
         return None
     band = max(policy.band_of(items[i].kind) for i in chosen)
     return Batch(f"pressure {pressure:.0%} is past the {band:.0%} band", freed, frozenset(chosen))
@@ -166,17 +168,24 @@ def _freed(items: Sequence[Item], chosen: Iterable[int]) -> float:
     return sum(items[i].saving for i in chosen)
 
 
-def _gain(prompt: Prompt, chosen: Sequence[int]) -> float:
-    """What the batch saves in reads over the payback period, less what it costs in rewriting."""
-    cache = prompt.cache
-    freed = _freed(prompt.items, chosen)
-    saved = freed * cache.read_price * _PAYBACK_CALLS
-    if cache.cold:  # The prompt is written whole, with or without the batch.
-        return saved
-    first_change = prompt.items[chosen[0]].start
-    still_cached = max((entry for entry in cache.entries if entry <= first_change), default=0)
-    rewritten = prompt.tokens - freed - still_cached
-    return saved - rewritten * (cache.write_price - cache.read_price)
+def is_worth_a_cut(tokens: float, freed: float, cache: Cache, policy: Policy) -> bool:
+    """A cut changes the start of the history, so only the first of the cache's entries outlasts it."""
+    if policy.clear_at_least is not None:  # The user has said what a rewrite is worth.
+        return freed >= _least(Prompt((), tokens, tokens, cache=cache), policy)
+    return _pays(cache, freed, tokens - freed - min(cache.entries, default=0), _CUT_PAYBACK_CALLS)
+
+
+def _batch_pays(prompt: Prompt, chosen: Sequence[int]) -> bool:
+    freed, first_change = _freed(prompt.items, chosen), prompt.items[chosen[0]].start
+    still_cached = max((entry for entry in prompt.cache.entries if entry <= first_change), default=0)
+    return _pays(prompt.cache, freed, prompt.tokens - freed - still_cached, _PAYBACK_CALLS)
+
+
+def _pays(cache: Cache, freed: float, rewritten: float, calls: int) -> bool:
+    """Whether the cheaper reads of so many calls repay the rewrite."""
+    if cache.cold:  # The prompt is written whole, with or without the edit.
+        return True
+    return freed * cache.read_price * calls >= rewritten * (cache.write_price - cache.read_price)
 
 
 def worth_sparing(items: Sequence[Item]) -> list[int]:

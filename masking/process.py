@@ -1,8 +1,9 @@
 """A command's exit code and stderr, in the forms that hosts write them into a result."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from masking import wordings
 from masking.result import Result
 from offload.errors import LimitExceeded
 from offload.json_shape import parse_document
@@ -15,7 +16,8 @@ _HOST_STATUS = re.compile(
     r"|(?:(?:Command|Chunk ID|Wall time): .*\n){1,3}Process exited with code (-?\d{1,10})$",
     re.MULTILINE,
 )
-_OUTPUT_FIELDS = ("stdout", "stderr", "output")
+_CLOSING_CHARS = 300
+_OUTPUT_FIELDS = ("stdout", "output", "stderr")
 _EXIT_CODE_FIELDS = ("exit_code", "exitCode", "returncode", "return_code")
 
 
@@ -47,33 +49,39 @@ def status(result: Result) -> Status:
         return Status(int(match[1]), "\n".join(stderr_lines))
     if match := _HOST_STATUS.match(result.text):
         return Status(int(match[1] or match[2]), None)
-    return _json_status(result.text)
-
-
-def _json_status(text: str) -> Status:
-    """A script prints one object for each command that it ran. The first command that failed speaks for them all."""
-    from_script = text.startswith("Script ")
-    if not (from_script or text.startswith("{")) or not any(f'"{name}"' in text for name in _OUTPUT_FIELDS):
-        return _NOT_SAID
-    try:
-        value = parse_document(text)
-    except (ValueError, LimitExceeded):
-        return _NOT_SAID
-    if not (from_script and isinstance(value, list)):
-        return _object_status(value)
-    statuses = [_object_status(each) for each in value]
+    if match := wordings.CLOSING_EXIT_CODE.search(result.text[-_CLOSING_CHARS:]):
+        return Status(int(match[match.lastindex or 1]), None)
+    # A script may run several commands. The first that failed speaks for them all.
+    statuses = [_object_status(each) for each in _command_objects(result.text)]
     failed = [each for each in statuses if each.exit_code]
     succeeded = [each for each in statuses if each.exit_code == 0]
     return (failed or succeeded or statuses or [_NOT_SAID])[0]
 
 
-def _object_status(value: object) -> Status:
+def printed(result: Result) -> str:
+    """What the last command printed, where a host gives that inside JSON. Otherwise the result's text."""
+    for command in reversed(_command_objects(result.text)):
+        return next((text for name in _OUTPUT_FIELDS if isinstance(text := command.get(name), str) and text), "")
+    return result.text
+
+
+def _command_objects(text: str) -> list[dict[str, Any]]:
+    """A script prints one object for each command that it ran."""
+    from_script = text.startswith("Script ")
+    if not (from_script or text.startswith("{")) or not any(f'"{name}"' in text for name in _OUTPUT_FIELDS):
+        return []
+    try:
+        value = parse_document(text)
+    except (ValueError, LimitExceeded):
+        return []
+    values = value if from_script and isinstance(value, list) else [value]
     # Without a command's output beside it, an exit code is data that the tool fetched, such as a CI job's.
-    if not isinstance(value, dict) or not any(name in value for name in _OUTPUT_FIELDS):
-        return _NOT_SAID
-    fields = value
-    if isinstance(value.get("metadata"), dict):
-        fields = {**value["metadata"], **value}
+    return [each for each in values if isinstance(each, dict) and any(name in each for name in _OUTPUT_FIELDS)]
+
+
+def _object_status(fields: dict[str, Any]) -> Status:
+    if isinstance(fields.get("metadata"), dict):
+        fields = {**fields["metadata"], **fields}
     codes = [fields[name] for name in _EXIT_CODE_FIELDS if type(fields.get(name)) is int]
     stderr = fields.get("stderr")
     return Status(codes[0] if codes else None, stderr if isinstance(stderr, str) else None)

@@ -1,18 +1,72 @@
-"""A recap keeps some of an agent's work when its old messages go, since that is the text that later calls repeat."""
+"""Fitting the passages of a recap into its room."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from masking.work import Passage
-from offload.references import defuse_in_code
-from offload.text import fragment, quote
+from masking.passages import Passage, Sort, heading, recap_text, shown
+from offload.text import shortened
 
 # Short calls and names are cheap and often needed, so each has a share of the room that long texts cannot take.
 _SHORT_CALL_CHARS = 400
 _SHARE_FOR_SHORT_CALLS = 0.15
 _SHARE_FOR_NAMES = 0.15
-_HEADING_CHARS = 200
-_BACKTICKS = re.compile(r"`{3,}")
+_FILE_TEXTS = ("file", "read")
+# What must stay and does not fit is shortened to these lengths in turn, before any of it is left out.
+_SHORTER_CHARS = (8000, 2000, 600)
+
+Cost = Callable[[Passage], float]
+
+
+class Choice:
+    """The passages of a record that are chosen so far, starting with those at `indices`."""
+
+    def __init__(self, record: Sequence[Passage], indices: Iterable[int], cost: Cost) -> None:
+        self._record, self._chosen, self._cost = record, set(indices), cost
+
+    @property
+    def passages(self) -> list[Passage]:
+        return [self._record[index] for index in sorted(self._chosen)]
+
+    def take(self, sorts: Sequence[Sort], room: float) -> float:
+        """Of each sort in turn, choose the newest that fit. Returns the room that they took."""
+        taken = 0.0
+        for sort in sorts:
+            for index, passage in reversed(list(enumerate(self._record))):
+                if passage.of == sort and index not in self._chosen and taken + self._cost(passage) <= room:
+                    self._chosen.add(index)
+                    taken += self._cost(passage)
+        return taken
+
+    def has_all(self, sorts: Collection[Sort]) -> bool:
+        return all(index in self._chosen for index, passage in enumerate(self._record) if passage.of in sorts)
+
+
+def squeezed(record: Sequence[Passage], indices: Collection[int], cost: Cost, room: float) -> list[Passage]:
+    """The record, with the passages at `indices` made to fit. A paste loses its middle before a short rule goes."""
+    fitted = dict(enumerate(record))
+    excess = sum(cost(record[index]) for index in indices) - room
+    for chars in _SHORTER_CHARS:
+        for index in sorted(indices):
+            if excess > 0:
+                excess -= cost(fitted[index])
+                fitted[index] = replace(record[index], text=shortened(record[index].text, chars))
+                excess += cost(fitted[index])
+    for oldest in sorted(indices):
+        if excess > 0:
+            excess -= cost(fitted.pop(oldest))
+    return list(fitted.values())
+
+
+def choose_written(
+    written: Sequence[Passage], paths_in_use: Collection[str], count: Callable[[str], float], room: float
+) -> list[Passage]:
+    """The files that were touched last come first. Short texts are spared longer, since many fit for one long one."""
+    written = list(dict.fromkeys(written))
+    paths = dict.fromkeys(each.about for each in reversed(written))
+    age = {path: 0 if path in paths_in_use else number for number, path in enumerate(paths)}
+    ranked = sorted(written, key=lambda each: len(shown(each)) * (age[each.about] + 1))
+    chosen = set(_fitting(ranked, count, room))
+    return [each for each in written if each in chosen]
 
 
 def choose_work(
@@ -20,8 +74,8 @@ def choose_work(
 ) -> list[Passage]:
     """The newest that fits, in its order, with some room left for names. Files that are still in use come first."""
     work = list(dict.fromkeys(work))
-    newest = sorted(work, key=lambda each: each.of == "file" and each.about in paths_in_use)[::-1]
-    short = [each for each in newest if each.of != "file" and len(each.text) <= _SHORT_CALL_CHARS]
+    newest = sorted(work, key=lambda each: each.of in _FILE_TEXTS and each.about in paths_in_use)[::-1]
+    short = [each for each in newest if each.of not in _FILE_TEXTS and len(each.text) <= _SHORT_CALL_CHARS]
     chosen = set(_fitting(short, count, _SHARE_FOR_SHORT_CALLS * room))
     room = (1 - _SHARE_FOR_NAMES) * room - count(recap_text([each for each in work if each in chosen]))
     chosen.update(_fitting((each for each in newest if each not in chosen), count, room))
@@ -32,38 +86,14 @@ def choose_names(names: Iterable[str], count: Callable[[str], float], room: floa
     return list(_fitting((Passage("name", name) for name in names), count, room))
 
 
-def recap_text(passages: Iterable[Passage]) -> str:
-    """Each text is fenced, so that it can be copied as it is and cannot pass for the words around it."""
-    sections: dict[str, list[str]] = {}
-    for passage in passages:
-        sections.setdefault(_heading(passage), []).append(_shown(passage))
-    return "\n".join(heading + "".join(texts) for heading, texts in sections.items())
-
-
 def _fitting(passages: Iterable[Passage], count: Callable[[str], float], room: float) -> Iterator[Passage]:
     headings: set[str] = set()
     for passage in passages:
-        heading = _heading(passage)
-        cost = count(_shown(passage))
-        if heading not in headings:  # The first passage under a heading pays for it.
-            cost += count(f"\n{heading}")
+        title = heading(passage)
+        cost = count(shown(passage))
+        if title not in headings:  # The first passage under a heading pays for it.
+            cost += count(f"\n{title}")
         if cost <= room:
             room -= cost
-            headings.add(heading)
+            headings.add(title)
             yield passage
-
-
-def _heading(passage: Passage) -> str:
-    match passage.of:
-        case "file":
-            return f"Text that it wrote to {quote(passage.about, _HEADING_CHARS)}:"
-        case "name":
-            return "Other names in them:"
-    return f"Its {passage.of}s to {quote(passage.about, _HEADING_CHARS)}:"
-
-
-def _shown(passage: Passage) -> str:
-    if passage.of == "name":
-        return f" {fragment(passage.text, _HEADING_CHARS)}"
-    fence = max(_BACKTICKS.findall(passage.text), default="``") + "`"
-    return f"\n{fence}\n{defuse_in_code(passage.text)}\n{fence}"

@@ -10,7 +10,10 @@ _PATH_ARGUMENTS = ("file_path", "filePath", "path", "notebook_path", "filename",
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """`exit_code` and `stderr` are for hosts that give them apart from the text."""
+    """`exit_code`, `stderr` and `refused` are for hosts that give them apart from the text.
+
+    `failure_is_flagged` says that the host sets `failed` when a call fails. Some formats have no such flag.
+    """
 
     tool: str
     arguments: Any
@@ -19,6 +22,8 @@ class Result:
     exit_code: int | None = None
     stderr: str | None = None
     images: int = 0
+    failure_is_flagged: bool = True
+    refused: bool = False
 
     def argument(self, *names: str) -> Any:
         """The first of `names` that the call gave."""
@@ -32,3 +37,13 @@ class Result:
     def path(self) -> str:
         path = self.argument(*_PATH_ARGUMENTS)
         return path if isinstance(path, str) else ""
+
+    @property
+    def command(self) -> str:
+        """Empty if the call gave none. Of a command that starts a shell, such as `bash -lc ...`, only its script."""
+        match self.argument(*COMMAND):
+            case str(command) | [_, "-c" | "-lc", str(command)]:
+                return command
+            case list(words):
+                return " ".join(map(str, words))
+        return ""

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -11,7 +12,8 @@ from masking.result import Result
 
 _MOST_CALLS = 50
 _ARGUMENT_CHARS = 20_000
-_STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`(?:[^`\\]|\\.)*+`"""
+# A string that is never closed matches too, or each quote inside it would start another search to its end.
+_STRING = r""""(?:[^"\\\n]|\\.)*+"?+|'(?:[^'\\\n]|\\.)*+'?+|`(?:[^`\\]|\\.)*+`?+"""
 _VARIABLE = r"[A-Za-z_$][\w$]*+"
 # Strings and comments are matched too, so that a call which they only mention is passed over.
 _CALL = re.compile(
@@ -25,6 +27,7 @@ _VALUE = re.compile(rf"(?:String\.raw)?({_STRING}|{_VARIABLE})", re.DOTALL)
 _PROPERTY = re.compile(
     rf"""[{{,]\s*["']?({_VARIABLE})["']?\s*(?::\s*({_STRING}|{_VARIABLE})|(?=[,}}]))|{_STRING}|(\))""", re.DOTALL
 )
+_FLAT_OBJECT = re.compile(rf"""\{{(?:{_STRING}|[^{{}}"'`])*+\}}|{_STRING}|\)""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[nrt]|(.))", re.DOTALL)
 
 
@@ -33,12 +36,29 @@ def inner_calls(result: Result) -> list[Result]:
 
     The script is not run, so only the arguments that it spells out as strings are known.
     """
+    script = script_of(result)
+    if not script:
+        return []
+    return [replace(result, tool=tool, arguments=arguments) for tool, arguments in _first_calls(script)]
+
+
+def script_of(result: Result) -> str:
+    """Empty for any other tool."""
     if result.tool.rpartition(".")[2] != "exec":
-        return []
+        return ""
     script = result.arguments if isinstance(result.arguments, str) else result.argument("input", "code")
-    if not isinstance(script, str):
-        return []
-    return [Result(tool, arguments, result.text, result.failed) for tool, arguments in _first_calls(script)]
+    return script if isinstance(script, str) else ""
+
+
+def objects_in(arguments: str) -> list[dict[str, str]]:
+    """The innermost objects among a call's arguments, each with those of its properties that are strings."""
+    objects = []
+    for match in _FLAT_OBJECT.finditer(arguments[:_ARGUMENT_CHARS]):
+        if match[0] == ")":
+            break
+        if match[0].startswith("{"):
+            objects.append(_arguments(match[0], 0, {}))
+    return objects
 
 
 @lru_cache(maxsize=8)  # A result's kind, title and origin are worked out in a row, and each needs its calls.

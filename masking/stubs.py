@@ -1,28 +1,38 @@
 """The text that stands in for a masked result, or for a large argument of an old call."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from masking.fields import REPLACED_TEXT, fields, subject
+from masking.fields import REPLACED_TEXT, fields, named_paths, subject
+from masking.files import files_edited, patched_files
+from masking.kept import own_output, without_attachments
 from masking.kinds import Kind
+from masking.outcome import first_line, last_line, outcome, without_frame
 from masking.result import Result
 from masking.scripts import inner_calls
 from offload.json_text import readable
-from offload.text import count_lines, counted, fragment
+from offload.text import count_lines, counted, fragment, quote
 
 Describe = Callable[[Result], str | Sequence[str]]
 """Gives the fields of a stub's header for a tool that stubble does not know."""
 
+SHORT_FAILURE_CHARS = 400
+
 _FRAGMENT_CHARS = 72
 _FIELD_CHARS = 240
+_STEP_SUBJECT_CHARS = 160
+_ANSWER_CHARS = 90
+# The start of a long path, which would be most of each line. Its last two folders stay.
+_LONG_FOLDERS = re.compile(r"(?<![\w/:.])/[\w./@-]{20,300}/(?=[\w.@-]+/[\w.@-]+/[\w.@-]+(?![\w./@-]))")
 _HEAD_AND_TAIL_LINES: dict[Kind, tuple[int, int]] = {"shell": (3, 5), "read": (1, 1)}
 _LARGE_ARGUMENT_CHARS = 200
 
 
 def title(result: Result, kind: Kind, describe: Describe | None = None) -> str:
     """The start of a header, such as `Bash: 'npm test', exit=1, 127 lines`."""
-    call = _named_call(result)
+    call = _named_call(own_output(result))
     if describe is None:
         described = fields(call, kind)
     else:
@@ -35,15 +45,35 @@ def title(result: Result, kind: Kind, describe: Describe | None = None) -> str:
     return _titled(call, described)
 
 
+def step_line(result: Result, kind: Kind) -> str:
+    """A call and what came of it, on one line. It is a stub's header with more of the command, and its verdict."""
+    return _LONG_FOLDERS.sub("…/", _step_line(result, kind))
+
+
+def _step_line(result: Result, kind: Kind) -> str:
+    call = _named_call(own_output(result))
+    line, came = _titled(call, fields(call, kind, _STEP_SUBJECT_CHARS)), outcome(call, kind)
+    if came == "refused by the user" or not call.text.strip():
+        return line
+    # Some hosts give a person's reason for a refusal as the bare text of an error.
+    if came == "failed" and len(call.text) <= SHORT_FAILURE_CHARS:
+        return f"{line}: {quote(without_frame(call.text), SHORT_FAILURE_CHARS)}"
+    if kind == "shell":
+        return f"{line}, ending {quote(last_line(call), _ANSWER_CHARS)}"
+    if kind != "edit" or came == "failed":
+        return f"{line}, beginning {quote(first_line(call), _ANSWER_CHARS)}"
+    return line
+
+
 def origin(result: Result) -> str:
-    """Names the call, so that a model can repeat it."""
+    """Names the call, without anything of its result."""
     call = _named_call(result)
     return _titled(call, subject(call))
 
 
 def fragments(text: str, kind: Kind) -> list[str]:
     head, tail = _HEAD_AND_TAIL_LINES.get(kind, (3, 3))
-    text = readable(text).text.strip("\r\n")
+    text = readable(without_frame(without_attachments(text).output)).text.strip("\r\n")
     if not text:
         return []
     # Only the ends are split into lines, since the text may have thousands.
@@ -74,14 +104,20 @@ def stub_arguments(arguments: Any, cite: Callable[[str], str], *, only_replaced_
         if isinstance(value, list):
             return [stubbed(item, goes) for item in value]
         if goes and isinstance(value, str) and len(value) >= _LARGE_ARGUMENT_CHARS:
-            return stub(f"argument: {counted(count_lines(value), 'line')}", cite(value))
+            described = [counted(count_lines(value), "line"), *named_paths(_files_patched_by(value))]
+            return stub(f"argument: {', '.join(described)}", cite(value))
         return value
 
     return stubbed(arguments, not only_replaced_text)
 
 
 def is_argument_stub(text: str) -> bool:
-    return text.startswith("[argument: ") and " | masked, ref=" in text
+    return text.startswith("[argument: ") and " | masked" in text
+
+
+def _files_patched_by(argument: str) -> list[str]:
+    """The argument may be a patch, or a script that applies one. Its result often names no file."""
+    return files_edited(Result("exec", argument, "")) or patched_files(argument)
 
 
 def _named_call(result: Result) -> Result:

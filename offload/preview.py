@@ -38,9 +38,9 @@ def preview(
         if stored.size:
             kept = f"Only its start and end were kept, {stored.size} bytes in all"
         lines.append(f"[This output is larger than the store's cap. {kept}.]")
-    if not stored.size and not stored.whole:
-        lines.append("[Repeat the call so that it gives less output.]")
-    elif tool:
+        if not stored.size:
+            return "\n".join(lines)
+    if tool:
         lines.append(f"[Read more with {tool}: give the ref, and lines, grep, offset or a JSON query.]")
     elif stored.path:
         part = f"lines {stored.lines[0]}-{stored.lines[1]} of " if stored.lines else ""

@@ -16,7 +16,7 @@ from offload.files import File, Record, ends_file, ends_name, is_pack, pack_file
 from offload.output import Output, address, check_size
 from offload.references import cite, parse_reference
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DEFAULT_MAX_BYTES = 50_000_000
 DEFAULT_MAX_FILES = 100
 
@@ -138,7 +138,7 @@ class Store:
         changed = any(data is not None for _, data in copies)
         fate = "counts as evicted, because its file was changed" if changed else "was evicted from the store"
         origin = next((record.origin for record, _ in copies if record.origin), "an earlier call")
-        raise OutputEvicted(f"{cite(ref)} {fate}. It came from {origin}; repeat that call if it is still needed.")
+        raise OutputEvicted(f"{cite(ref)} {fate}. It came from {origin}.")
 
     def transact(self, work: Callable[[Shelf, str], T]) -> T:
         """Run `work` on a shelf of this format. It also gets the epoch, which changes if the index was lost."""

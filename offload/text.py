@@ -8,7 +8,9 @@ _TERMINAL_CODE = re.compile(
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CITATION = re.compile(r"(ref)=(?=[0-9a-z])", re.IGNORECASE)
-_LINE_NUMBER = re.compile(r" {0,8}(\d{1,9})(?:\t|→|$)")
+# A number with a leading zero is an id.
+_LINE_NUMBER = re.compile(r" {0,8}(0|[1-9]\d{0,8})(?:\t|→|$)")
+_GAP = "\n[… the middle is left out …]\n"
 
 
 def to_bytes(text: str) -> bytes:
@@ -47,6 +49,14 @@ def defuse(text: str) -> str:
 
 def clip(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def shortened(text: str, chars: int) -> str:
+    """A long text without its middle, and a line that says so. A question often follows what was pasted."""
+    if len(text) <= chars:
+        return text
+    half = max(1, (chars - len(_GAP)) // 2)
+    return text[:half] + _GAP + text[-half:]
 
 
 def fragment(line: str, width: int) -> str:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from masking import Describe, Result
 from offload import Backend, OutputEvicted, Query, StorageError, StubbleError, tool_definition
 from offload.backends.directory import conversation_key
+from offload.references import parse_reference
 from offload.text import serialisable
 from stubble.catalog.catalog import Catalog
 from stubble.catalog.injector import Injector, with_catalog_tools_excluded
@@ -31,9 +32,11 @@ from stubble.replacing.replacer import Replacer
 from stubble.report import Prepared
 from stubble.savings import Savings, savings_by_call
 from stubble.steps.cut import check_history_is_here, compact_now
+from stubble.steps.cut_by_choice import cut_at_a_break, cut_if_nearly_full
 from stubble.steps.make_room import make_room
 from stubble.steps.mask import mask_in_bands
 from stubble.steps.offload import may_need_offloading, offload_from_hook, offload_new_results
+from stubble.steps.remarks import add_remarks
 from stubble.steps.repeats import mask_orphaned_pointers, point_at_repeats
 from stubble.stores import store_of
 from stubble.summarizers import Summaries, Summarizer, summarizing
@@ -106,8 +109,11 @@ class Conversation:
         mask_orphaned_pointers,  # The host may have dropped what they point at.
         point_at_repeats,
         offload_new_results,
+        add_remarks,
+        cut_at_a_break,
         mask_in_bands,
         make_room,
+        cut_if_nearly_full,
         mask_orphaned_pointers,  # So may any step above.
     )
     _COMPACTING_STEPS = (check_history_is_here, offload_new_results, compact_now, make_room, mask_orphaned_pointers)
@@ -161,7 +167,7 @@ class Conversation:
             given = Request(request, format, self._clock(), dry_run=True)
             prompt = self._live.begin(self._injector.added_to(given, may_edit=True, chooses=False)).prompt
             replacer = self._live.replacer.for_request(prompt.state.retrieval_tool)
-            return first_message(prompt, replacer, self._live.originals, self.id)
+            return first_message(prompt, replacer, self.id)
 
     def ordinary_calls(self, response: Response) -> Response:
         """The response, or any part of it, with each call through `call_tool` written as a call to the tool itself."""
@@ -232,8 +238,12 @@ class Conversation:
         try:
             query = Query.parse(arguments)
             with self._lock:
-                output, scale = self._live.originals.get(query.ref), self._live.ledger.state.calibration.scale
-            return self._live.replacer.page(output, query, scale)
+                self._live.sync_if_stored()
+                output, state = self._live.originals.get(query.ref), self._live.ledger.state
+            page, images = self._live.replacer.page(output, query, state.calibration.scale)
+            if warning := state.edited_since.get(parse_reference(query.ref)):
+                page += f"\n{warning}"
+            return page, images
         except StubbleError as error:
             return f"[{error}]", ()
 

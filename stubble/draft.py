@@ -64,6 +64,11 @@ class Draft:
         if kind != "offload" or was_sent or lost_thinking:
             self.edits.append(Edit(kind, reason, freed, event.refs))
 
+    def remark(self, reason: str, remarks: dict[str, str]) -> None:
+        """Add a line to each of some results that have not been sent, which is no edit."""
+        self.events.append(Event(at=self.prompt.now, kind="remark", reason=reason, remarks=remarks))
+        self.prompt = self.prompt.after(self.events[-1])
+
     def give_up_thinking(self, reason: str) -> None:
         all_thinking = tuple(key for message in self.prompt.messages for key in message.thinking)
         self.events.append(Event(at=self.prompt.now, kind="provider", reason=reason, invalidated=all_thinking))

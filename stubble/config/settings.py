@@ -38,6 +38,7 @@ from stubble.config.spellings import (
     Names,
     OptionalShareOrSize,
     OptionalSize,
+    Patterns,
     Share,
     Size,
     TtlChoice,
@@ -121,6 +122,7 @@ class Config(BaseSettings):
     keep: Size = Field(Policy.keep, ge=0)
     spare: Share = Field(Policy.spare, ge=0, le=1)
     exclude_tools: Names = ()
+    pin: Patterns = ()
     tool_kinds: dict[str, Choice[Kind]] = {}
     thinking: Choice[Literal["drop", "strip", "preserve"]] = "drop"
     clearing: Choice[Literal["client", "server"]] = "client"
@@ -141,7 +143,7 @@ class Config(BaseSettings):
     skip_repeats: bool = True
     keep_names: Size = Field(200, ge=0)
     keep_files: bool = False
-    recap: Share = Field(0.25, ge=0, le=0.5)
+    recap: Share = Field(0.33, ge=0, le=0.5)
     observations: Annotated[str, AfterValidator(_check_observations)] = "auto"
 
     if not TYPE_CHECKING:  # Type checkers keep the signature that the fields give.

@@ -77,6 +77,13 @@ def _names(typed: str) -> Any:
     raise ValueError('write the names with commas between them and no quotes, or as a JSON list such as ["memory"]')
 
 
+def _patterns(typed: str) -> Any:
+    """A pattern for a command has spaces in it, so only commas part these."""
+    if typed.lstrip().startswith('["') or typed.strip() == "[]":
+        return _names(typed)
+    return [pattern.strip() for pattern in typed.split(",") if pattern.strip()]
+
+
 def _bands(typed: Any) -> Any:
     if not isinstance(typed, dict):
         return typed
@@ -115,5 +122,6 @@ Days = Annotated[float, _reads_text(_days)]
 Choice = Annotated[_T, _reads_text(plain_choice)]
 TtlChoice = Annotated[_T, _reads_text(_ttl)]
 Names = Annotated[tuple[str, ...], NoDecode, _reads_text(_names)]
+Patterns = Annotated[tuple[str, ...], NoDecode, _reads_text(_patterns)]
 BandShares = Annotated[Bands, BeforeValidator(_bands)]
 ModelTables = Annotated[dict[str, dict[str, Any]], BeforeValidator(_model_tables)]

@@ -163,7 +163,8 @@ def _block(part: Json) -> Block:
             return Block("call", "", part["id"], part["name"], part.get("input"), by_program=by_program)
         case "tool_result":
             failed = bool(part.get("is_error")) or part.get("status") == "failed"
-            return _PARTS.result(part.get("content"), call_id=part["tool_use_id"], failed=failed)
+            outcome = {"failed": failed, "failure_is_flagged": True, "refused": part.get("status") == "refused"}
+            return _PARTS.result(part.get("content"), call_id=part["tool_use_id"], **outcome)
         case "thinking" | "redacted_thinking":
             return Block("thinking", part.get("thinking") or "", opaque=part.get("signature") or part.get("data"))
         case "compaction" if part.get("content"):

@@ -19,6 +19,8 @@ class Format(Protocol):
     server_context: ServerContext | None = None
     max_request_bytes: int | None = None
     reads_input_before_compaction: bool = False  # Whether the user's messages ahead of a summary still count.
+    alternates_strictly: bool = False  # Whether even a message of results must not be followed by one of the user.
+    roles_in_any_order: tuple[Role, ...] = ()  # Messages of these roles are valid wherever they stand.
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope: ...
 

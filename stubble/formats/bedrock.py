@@ -37,6 +37,7 @@ _PARTS = Parts(_text_of, _image_of, text_part=lambda text: {"text": text})
 
 class Bedrock(Format):
     stored_name = "Bedrock"
+    alternates_strictly = True
     stream_reader = JsonReader
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
@@ -129,7 +130,8 @@ def _block(part: Json) -> Block:
     if call := part.get("toolUse"):
         return Block("call", call_id=call["toolUseId"], tool=call["name"], arguments=call["input"])
     if result := part.get("toolResult"):
-        return _PARTS.result(result["content"], call_id=result["toolUseId"], failed=result.get("status") == "error")
+        failed = result.get("status") == "error"
+        return _PARTS.result(result["content"], call_id=result["toolUseId"], failed=failed, failure_is_flagged=True)
     if reasoning := part.get("reasoningContent"):
         visible = reasoning.get("reasoningText", {})
         return Block("thinking", visible.get("text", ""), opaque=visible.get("signature") or dumps(reasoning))

@@ -92,6 +92,7 @@ def _result(result: Json) -> Block:
         images=tuple(filter(None, map(_image_of, media))),
         opaque=others or None,
         failed=bool(response.get("error")),
+        failure_is_flagged=True,
         attachments=tuple(part for part in others if "inlineData" in part),
     )
 

@@ -23,6 +23,7 @@ class Block:
     `attachments` are the documents and search results within `opaque`, which can be stored if there is no other way to
     fit. `by_program` marks a call that running code made: neither it nor its result enters the model's context.
     `called` is the tool that a result names, in a format where the result or its call may have no id.
+    `failure_is_flagged` says that the format has a flag for `failed`, so that its absence means something.
     `identity` is the block as format version 1 read it, where that differs, since stored keys are digests of that.
     """
 
@@ -39,6 +40,8 @@ class Block:
     attachments: tuple[Json, ...] = ()
     by_program: bool = False
     called: str = ""
+    failure_is_flagged: bool = False
+    refused: bool = False
     identity: "Block | None" = None
 
 

@@ -34,6 +34,7 @@ _TALK = {"text", "refusal", "image_url", "video_url", "input_audio", "file", "th
 
 class OpenAIChat(OpenAIFormat):
     stored_name = "OpenAIChat"
+    roles_in_any_order = ("system",)
     stream_reader = ChatReader
     messages_field = "messages"
 

@@ -62,6 +62,7 @@ class OpenAIResponses(OpenAIFormat):
     stream_reader = ResponsesReader
     messages_field = "input"
     reads_input_before_compaction = True
+    roles_in_any_order = ("system", "user", "assistant")
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
         items = request.get("input") or []

@@ -68,6 +68,12 @@ class Ledger:
             return list(self._unsaved_calls)
         return [*self._store.transact(lambda shelf, epoch: stored_calls(shelf)), *self._unsaved_calls]
 
+    def files(self) -> dict[str, str]:
+        """The name of the file that holds each reference, in a store that has files."""
+        files = {ref: each.file for each in self.by_shown.values() for ref in each.refs}
+        files |= {cut.ref: cut.file for cut in self.by_note.values()}
+        return {ref: file for ref, file in files.items() if file}
+
     def is_stored(self) -> bool:
         try:
             return self._store.backend.exists()

@@ -34,14 +34,20 @@ class Replacement(BaseModel, frozen=True):
     # For a result whose repeated lines became pointers: the `content` of each result that they point at.
     sources: tuple[str, ...] = ()
     lines: tuple[int, int] | None = None
+    # A command's last line, for a later stub or note. A history that is fed back no longer holds it.
+    ending: str = ""
 
 
 class Insert(BaseModel, frozen=True):
-    """A message of stubble's own, which goes ahead of the caller's message at `position`."""
+    """A message of stubble's own, which goes ahead of the caller's message at `position`.
+
+    With `joins`, its text is added to the user's message before it where there is one, so that roles still alternate.
+    """
 
     position: int
     message: dict[str, Any]
     is_filler: bool = False
+    joins: bool = False
 
 
 class Cut(BaseModel, frozen=True):
@@ -49,7 +55,9 @@ class Cut(BaseModel, frozen=True):
 
     Those in `kept` stay whole, and those in `words` lose only their results. `previous` is the last cut's reference.
     `digests` has one for each of the `upto` messages, to find them once the host has changed or removed some.
-    `recap` is what the note keeps of them, for the next cut to build on.
+    `recap` is what the note keeps of them, for the next cut to build on. It covers the first `recapped` messages of
+    the prompt that the cut leaves, and is 0 before format version 3. In a history that is fed back, the message at
+    `old_note_in` loses the note that an earlier cut added to it.
     """
 
     upto: int
@@ -65,6 +73,8 @@ class Cut(BaseModel, frozen=True):
     signed: bool = False
     digests: tuple[str, ...] = ()
     recap: tuple[Passage, ...] = ()
+    recapped: int = 0
+    old_note_in: int | None = None
 
 
 class Injection(BaseModel, frozen=True):
@@ -99,7 +109,7 @@ class Event(BaseModel, frozen=True):
     """
 
     at: float
-    kind: Literal[DecisionKind, "provider", "inject"]
+    kind: Literal[DecisionKind, "provider", "inject", "remark"]
     reason: str
     anchor: str = ""
     freed: int = 0
@@ -109,6 +119,7 @@ class Event(BaseModel, frozen=True):
     last_reply: str = ""
     injection: Injection | None = None
     tool_set: ToolSet | None = None
+    remarks: dict[str, str] = {}  # A line to follow a result, by the result's key.
 
     @property
     def is_worth_logging(self) -> bool:
@@ -185,6 +196,9 @@ class State(BaseModel, frozen=True):
     passing_blocks: int = 0
     branches: list[Branch] = []
     notices: list[str] = []
+    cut_declined_at: float = 0  # The prompt's units when a cut by choice last turned out not to pay.
+    # For each stored output that shows a file which was edited afterwards: the line that a read-back ends with.
+    edited_since: dict[str, str] = {}
 
     def with_input(self, usage: Usage) -> "State":
         if not usage.billed_tokens and not usage.cache_read:

@@ -4,6 +4,7 @@ from cachestake import TTL_SECONDS, Marker, Staked, Ttl
 from stubble.draft import Draft
 from stubble.ledger.records import Sent, State
 from stubble.pipeline.record_call import call_record
+from stubble.prompt.edited import may_be_stored, warnings_by_ref
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.write import assemble
 from stubble.report import Edit, Prepared, Report
@@ -87,7 +88,21 @@ def _next_state(draft: Draft, sent: Sent, markers: tuple[Marker, ...]) -> State:
         "joined_late": state.joined_late and not state.thinking_refused,
         "thinking_refused": False,
     }
+    if _may_have_outdated_outputs(draft):
+        update["edited_since"] = warnings_by_ref(prompt)
     return state.model_copy(update=update)
+
+
+def _may_have_outdated_outputs(draft: Draft) -> bool:
+    """Going through the whole history is slow, so it is done only if this request can have changed the answer."""
+    prompt, sent = draft.prompt, draft.prompt.state.sent
+    if not prompt.events:  # Nothing is stored.
+        return False
+    if draft.events or not sent or prompt.messages_sent < len(sent.messages):
+        return True
+    new = prompt.messages[prompt.messages_sent :]
+    edited = [path for message in new for result in message.results for path in result.files_changed]
+    return bool(edited) and may_be_stored(prompt, edited)
 
 
 def _own_markers(prompt: Prompt, markers: tuple[Marker, ...]) -> dict[str, Ttl]:

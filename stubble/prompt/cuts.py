@@ -1,250 +1,291 @@
-"""Which messages a cut takes, and which it keeps. Trimming and compaction share this."""
+"""Which messages a cut takes, and which it keeps. Trimming and compaction share this.
+
+A cut takes or keeps whole exchanges, each a reply with all the input that follows it. So the roles stay in a legal
+order, and no message has to be made up.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
-from stubble.formats.neutral import Role
+import masking
+from masking import wordings
+from offload.text import clip
 from stubble.ledger.records import Cut, Insert
 from stubble.notes import FILLER
-from stubble.prompt.fillers import fillers
-from stubble.prompt.messages import PromptMessage, added_text
+from stubble.prompt.messages import PromptMessage, added_text, joined_note
 from stubble.prompt.prompt import Prompt, policy_of
 from stubble.prompt.relocate import short_digests
+from stubble.prompt.view import takes_text
 
-NOTE_UNITS = 400
-_FILLER_UNITS = 12
+# A note's own words, without any recap.
+NOTE_UNITS = 200
+_OPENING_CHARS = 300
 
 
 @dataclass(frozen=True)
 class Span:
-    """A cut removes the messages ahead of `end`. Those in `kept` stay whole, and those in `words` only in part."""
+    """A cut removes the messages ahead of `end`, but for those in `kept`. It cannot touch the first `frozen`.
+
+    `units_left` is the size of the prompt that it leaves, without the recap.
+    """
 
     end: int
     kept: frozenset[int] = frozenset()
-    words: frozenset[int] = frozenset()
-    freed: float = 0
+    frozen: int = 0
+    units_left: float = 0
 
 
-def _pinned(prompt: Prompt, ends: Sequence[int]) -> set[int]:
-    """What no cut takes: the opening instructions, the first and latest human message, state, and what is frozen."""
-    return {*_frozen(prompt, ends), *_instructions(prompt), *_state(prompt.messages, ends), *_first_and_latest(prompt)}
+class _Exchanges:
+    """`starts` are the replies that a cut may end at. A reply that answers an earlier call is not among them."""
+
+    def __init__(self, prompt: Prompt) -> None:
+        self._prompt = prompt
+        messages = prompt.messages
+        self.starts: list[int] = []
+        earliest_call = len(prompt.history.messages)
+        for index in reversed(range(1, len(messages))):
+            message = messages[index]
+            for result in message.results:
+                if result.call and result.call.position >= 0:
+                    earliest_call = min(earliest_call, result.call.position)
+            if earliest_call < message.position or message.parsed.neutral.needs == "call":
+                continue
+            if message.role == "assistant" and messages[index - 1].role != "assistant":
+                self.starts.append(index)
+        self.starts.reverse()
+        self._bounds = [0, *self.starts, len(messages)]
+
+    def around(self, index: int) -> range:
+        number = bisect_right(self.starts, index)
+        return range(self._bounds[number], self._bounds[number + 1])
+
+    def needed_by(self, index: int) -> Sequence[int]:
+        """The message, and those that have to stay if it does."""
+        messages, exchange = self._prompt.messages, self.around(index)
+        message, neutral = messages[index], messages[index].parsed.neutral
+        if message.results or neutral.has("call") or neutral.needs == "call":
+            return exchange
+        if neutral.needs == "thinking" and any(messages[n].thinks for n in exchange):
+            return exchange
+        if exchange.start == 0 or message.role in self._prompt.format.roles_in_any_order:
+            return [index]
+        return exchange
 
 
-def _frozen(prompt: Prompt, ends: Sequence[int]) -> range:
-    """The messages that must not be edited, and the rest of the exchange in which they end."""
-    first = prompt.first_editable(forced=True)
-    if not first:
-        return range(0)
-    return range(min((end for end in ends if end >= first), default=len(prompt.messages)))
-
-
-def _instructions(prompt: Prompt) -> Iterator[int]:
-    for index, message in enumerate(prompt.messages):
-        if message.role != "system" and not message.parsed.neutral.holds_state:
-            return
-        yield index
-
-
-def _first_and_latest(prompt: Prompt) -> list[int]:
-    """The first and last messages in which the user speaks, and the last that starts a turn."""
-    messages = prompt.messages
-    # A reminder that the host adds to each request must not pass for the user's latest message.
-    if prompt.unseen_results():
-        messages = messages[: max(0, len(messages) - prompt.state.passing_messages)]
-    humans = [
-        index
-        for index, message in enumerate(messages)
-        if message.role == "user" and not message.parsed.neutral.holds_state and _has_words(prompt, message)
-    ]
-    turns = [index for index in humans if messages[index].starts_turn]
-    return [*humans[:1], *humans[-1:], *turns[-1:]]
-
-
-def _state(messages: Sequence[PromptMessage], ends: Sequence[int]) -> set[int]:
-    """The messages that hold state. One that is tied to calls, results or reasoning keeps its whole exchange."""
-    state: set[int] = set()
-    bounds = [0, *ends, len(messages)]
-    for index, message in enumerate(messages):
-        neutral = message.parsed.neutral
-        if not neutral.holds_state:
-            continue
-        number = bisect_right(ends, index)
-        exchange = range(bounds[number], bounds[number + 1])
-        needs_reasoning = neutral.needs == "thinking" and any(messages[n].thinks for n in exchange)
-        if message.results or neutral.has("call") or neutral.needs == "call" or needs_reasoning:
-            state.update(exchange)
-        else:
-            state.add(index)
-    return state
+def choose_span(prompt: Prompt, *, by_choice: bool = False) -> Span | None:
+    """All but the last few exchanges. A cut `by_choice` also leaves the results of the tools in `exclude_tools`."""
+    exchanges = _Exchanges(prompt)
+    frozen = _frozen(prompt, exchanges)
+    ends = [end for end in _ends(prompt, exchanges) if end > frozen]
+    if not ends:
+        return None
+    end = _best_end(prompt, ends, by_choice)
+    staying = [*_never_cut(prompt, exchanges), *_system_messages(prompt, exchanges, end)]
+    if by_choice:
+        staying += _with_excluded_tools(prompt)
+    return _span(prompt, exchanges, end, frozen, staying)
 
 
 def units_after_deepest_cut(prompt: Prompt) -> float:
-    ends = _ends(prompt)
-    kept, end = _pinned(prompt, ends), max(ends, default=0)
-    going = sum(prompt.messages[index].units for index in range(prompt.view.start, end) if index not in kept)
-    return prompt.room.units - max(0, going - NOTE_UNITS)
+    exchanges = _Exchanges(prompt)
+    end = max(_ends(prompt, exchanges), default=0)
+    span = _span(prompt, exchanges, end, _frozen(prompt, exchanges), list(_never_cut(prompt, exchanges)))
+    return span.units_left if span else prompt.room.units
 
 
-def choose_span(prompt: Prompt, target: float) -> Span | None:
-    """The shortest span that brings the prompt to `target` tokens, or else the longest. The user's words go last."""
-    messages, room, all_ends = prompt.messages, prompt.room, _ends(prompt)
-    kept = _pinned(prompt, all_ends)
-    tokens_of = room.calibration.tokens
-    first_free = next(index for index in range(len(messages) + 1) if index not in kept)
-    ends = [end for end in all_ends if end > first_free]
-    if not ends:
-        return None
-    whole = _staying_whole(prompt, kept, all_ends)
-    staying: dict[int, int] = {}  # The units that are left of each message that stays.
-    units_after = [room.units + NOTE_UNITS] * (first_free + 1)  # By the end of the span.
-    for index, message in enumerate(messages[first_free:], first_free):
-        if index in whole:
-            staying[index] = message.units
-        elif index in kept or _has_words(prompt, message):
-            # It loses the results in it, since their calls go, and what a catalog added to it.
-            staying[index] = _word_units(message)
-        units_after.append(units_after[-1] - message.units + staying.get(index, 0))
-    end = _best_end(prompt, {end: tokens_of(units_after[end]) for end in ends}, target)
-    units = units_after[end]
-    staying = {index: left for index, left in staying.items() if index < end}
-    # The user's older words go only if the request would not be safe with them, and instructions only after those.
-    for role, enough in (("user", target), ("system", room.safe())):
-        if tokens_of(units) <= room.safe() and room.fits(units):
-            break
-        for oldest in sorted(staying.keys() - kept):
-            if messages[oldest].role == role and tokens_of(units) > enough:
-                units -= staying.pop(oldest)
-    if units >= room.units:
-        return None
-    words = frozenset(index for index in staying.keys() - whole if _has_more_than_words(messages[index]))
-    return Span(end, frozenset([*range(first_free), *staying]) - words, words, room.tokens - tokens_of(units))
-
-
-def _staying_whole(prompt: Prompt, kept: set[int], ends: Sequence[int]) -> set[int]:
-    """State, and the pinned messages with text that a catalog added, which the model is still working from."""
-    whole = _state(prompt.messages, ends)
-    for index in kept:
-        message = prompt.messages[index]
-        if added_text(message.parsed.neutral) and not message.results:
-            whole.add(index)
-    return whole
+def reply_starts(prompt: Prompt) -> list[int]:
+    return [end for end in _ends(prompt, _Exchanges(prompt)) if prompt.messages[end].role == "assistant"]
 
 
 def cut_of(prompt: Prompt, span: Span) -> Cut:
     """The cut has no note yet, since that can be written only once the removed messages are stored."""
     earlier = prompt.decisions.cut
-    kept, words = [], []
-    for index in sorted(span.kept | span.words):
-        message = prompt.messages[index]
-        if not message.original:  # stubble's own messages stay as inserts.
+    kept, words, old_note_in = [], [], None
+    for index in sorted(span.kept):
+        original = prompt.messages[index].original
+        if not original:  # stubble's own messages stay as inserts.
             continue
         # What an earlier cut took out of a message must not come back.
-        if index in span.words or (earlier and message.position in earlier.words):
-            words.append(message.position)
+        if earlier and original.position in earlier.words:
+            words.append(original.position)
         else:
-            kept.append(message.position)
+            kept.append(original.position)
+        note = joined_note(original.parsed.neutral)
+        if note and note.text in prompt.ledger.by_note and not _still_shows_note(prompt, span, index):
+            old_note_in = original.position
     upto = prompt.messages[span.end].position
-    digests = short_digests(prompt.history.messages[:upto])
-    return Cut(upto=upto, span=prompt.history.span(upto), digests=digests, kept=tuple(kept), words=tuple(words))
+    return Cut(
+        upto=upto,
+        span=prompt.history.span(upto),
+        digests=short_digests(prompt.history.messages[:upto]),
+        kept=tuple(kept),
+        words=tuple(words),
+        old_note_in=old_note_in,
+        recapped=1,  # `with_note` gives the true count.
+    )
 
 
-def inserts_for(prompt: Prompt, span: Span, note: str) -> Iterator[Insert]:
-    """The note, stubble's earlier messages that stay, and the fillers that new neighbours need between them."""
+def with_note(prompt: Prompt, span: Span, cut: Cut, note: str) -> Cut:
+    """The note follows the last of the user's messages that stay, so that no older request comes after it."""
     messages, format = prompt.messages, prompt.format
-    staying = [*sorted(span.kept | span.words), *range(span.end, len(messages))]
-    note_before = _place_of_note(messages, span, staying)
-    last_role: Role | None = None
-    for previous, index in pairwise([-1, *staying]):
-        message = messages[index]
-        if index == note_before:
-            yield from fillers(format, last_role, "user", message.position)
-            yield Insert(position=message.position, message=format.text_message("user", note))
-            yield from fillers(format, "user", message.role, message.position)
-        elif previous != index - 1:
-            yield from fillers(format, last_role, message.role, message.position)
-        if not message.original:
-            yield Insert(position=message.position, message=message.parsed.snapshot, is_filler=_is_filler(message))
-        last_role = message.role
+    inserts = list(_own_messages_that_stay(prompt, span))
+    users = [index for index in sorted(span.kept) if messages[index].role == "user"]
+    holder = _holder_of_note(prompt, span, users)
+    if holder is None:
+        position = next(each.position for each in messages[span.frozen :] if each.role != "system")
+    else:
+        position = messages[holder].position + bool(messages[holder].original)
+    inserts.append(Insert(position=position, message=format.text_message("user", note), joins=True))
+    if opening := _opening_of_removed_reply(prompt, span):
+        inserts.append(Insert(position=cut.upto, message=format.text_message("assistant", opening)))
+    stands_alone = holder is None or not takes_text(format, messages[holder])
+    inserts.sort(key=lambda insert: insert.position)
+    return cut.model_copy(update={"note": note, "inserts": tuple(inserts), "recapped": len(users) + stands_alone})
 
 
-def reply_starts(prompt: Prompt) -> list[int]:
-    return [end for end in _ends(prompt) if prompt.messages[end].role == "assistant"]
-
-
-def _place_of_note(messages: Sequence[PromptMessage], span: Span, staying: Sequence[int]) -> int:
-    """The message that the note goes ahead of, which is the one after the first gap."""
-    opening = min(span.end - 1, next((n for n in staying if messages[n].role != "system"), span.end))
-    gap = min(set(range(span.end)) - span.kept - span.words, default=opening)
-    if messages[opening].role == "user":  # A user's message that opens the dialogue stays first.
-        gap = max(gap, opening)
-    return next(index for index in staying if index > gap)
-
-
-def _is_filler(message: PromptMessage) -> bool:
-    return [block.text for block in message.parsed.neutral.blocks] == [FILLER]
-
-
-def _best_end(prompt: Prompt, tokens_after: dict[int, float], target: float) -> int:
-    """Prefer an end that spares the last `keep` results, and that does not part a message from its reasoning."""
+def _holder_of_note(prompt: Prompt, span: Span, users: Sequence[int]) -> int | None:
+    """None if the note has to open the dialogue, since no message of the user is left to do that."""
     messages = prompt.messages
-    results = [index for index, message in enumerate(messages) for _ in message.results]
-    first_kept = min(results[max(0, len(results) - policy_of(prompt).keep) :], default=len(messages))
-    sparing = [end for end, tokens in tokens_after.items() if end < first_kept and tokens <= prompt.room.safe()]
-    ends = sparing or list(tokens_after)
-    enough = [end for end in ends if tokens_after[end] <= target]
-    if not enough:
-        return ends[-1]
-    return next((end for end in enough if messages[end].parsed.neutral.needs is None), enough[0])
+    opening = next((messages[index] for index in sorted(span.kept) if messages[index].role != "system"), None)
+    if not span.frozen and opening and opening.role == "assistant":
+        return None
+    speaking = [index for index in users if index >= span.frozen - 1 and _is_from_a_person(prompt, messages[index])]
+    return max(speaking or [index for index in users if index < span.frozen], default=None)
 
 
-def _ends(prompt: Prompt) -> list[int]:
-    """A cut can end where a reply or a turn starts, unless that would part a call from its result."""
-    messages, last_end = prompt.messages, _last_end(prompt)
-    ends, earliest_call = [], len(prompt.history.messages)
-    for index in reversed(range(1, len(messages))):
-        message = messages[index]
-        for result in message.results:
-            if result.call and result.call.position >= 0:
-                earliest_call = min(earliest_call, result.call.position)
-        if index > last_end or not message.original:
+def _span(prompt: Prompt, exchanges: _Exchanges, end: int, frozen: int, staying: Sequence[int]) -> Span | None:
+    messages = prompt.messages
+    kept = {each for index in staying for each in exchanges.needed_by(index) if each < end}
+    kept = {index for index in kept if not _is_note(prompt, messages[index])} | set(range(min(frozen, end)))
+    going = [message for index, message in enumerate(messages[:end]) if index not in kept]
+    if not going:
+        return None
+    units = sum(message.units for message in going)
+    for index in kept:  # The new note takes the place of one that was added to a message.
+        neutral, note = messages[index].parsed.neutral, joined_note(messages[index].parsed.neutral)
+        if note and index >= frozen and note.text in prompt.ledger.by_note:
+            units += messages[index].parsed.block_units[neutral.blocks.index(note)]
+    return Span(end, frozenset(kept), frozen, prompt.room.units - units + NOTE_UNITS)
+
+
+def _frozen(prompt: Prompt, exchanges: _Exchanges) -> int:
+    """How many messages must not be edited, with the rest of the exchange in which they end."""
+    first = prompt.first_editable(forced=True)
+    return exchanges.around(first - 1).stop if first else 0
+
+
+def _never_cut(prompt: Prompt, exchanges: _Exchanges) -> Iterator[int]:
+    """The opening instructions, the user's first message, state, pinned results, and what a note cannot hold."""
+    messages, pinned = prompt.messages, prompt.pinned
+    for index, message in enumerate(messages):
+        is_opening = message.role == "system" and index in exchanges.around(0)
+        if is_opening or message.parsed.neutral.holds_state or not pinned.isdisjoint(message.results):
+            yield index
+    # A reminder that the host adds to each request must not pass for the user's latest message.
+    if prompt.unseen_results():
+        messages = messages[: max(0, len(messages) - prompt.state.passing_messages)]
+    people = [index for index, message in enumerate(messages) if _is_from_a_person(prompt, message)]
+    if people and people[0] in exchanges.around(0):
+        yield people[0]
+    turns = [index for index in people if messages[index].starts_turn]
+    yield from (index for index in (*people[-1:], *turns[-1:]) if _has_more_than_words(messages[index]))
+
+
+def _system_messages(prompt: Prompt, exchanges: _Exchanges, end: int) -> Iterator[int]:
+    """The newest keep their role, each text once. The recap has the others, and a client's passing notices."""
+    units, seen = prompt.room.for_system_messages() / prompt.room.scale, set()
+    for index in reversed(range(exchanges.around(0).stop, end)):
+        message = prompt.messages[index]
+        if message.role != "system" or message.parsed.digest in seen:
             continue
-        if earliest_call < message.position or message.parsed.neutral.needs == "call":
+        if all(wordings.NOTICE_IN_MESSAGE.match(block.text) for block in message.parsed.neutral.blocks):
             continue
-        starts_reply = message.role == "assistant" and messages[index - 1].role != "assistant"
-        if starts_reply or message.starts_turn:
-            ends.append(index)
-    return ends[::-1]
+        seen.add(message.parsed.digest)
+        size = sum(prompt.messages[each].units for each in exchanges.needed_by(index))
+        if size <= units:
+            units -= size
+            yield index
 
 
-def _last_end(prompt: Prompt) -> int:
-    """The latest exchange stays, unless it is a finished reply that is too large for any request to hold."""
-    room, last_reply = prompt.room, prompt.view.last_reply
-    if last_reply < 0:
-        return len(prompt.messages)
-    if prompt.unseen_results() or room.fits(room.head_units + NOTE_UNITS + prompt.view.latest_units):
-        return last_reply
-    return len(prompt.messages)
+def _with_excluded_tools(prompt: Prompt) -> Iterator[int]:
+    for index, message in enumerate(prompt.messages):
+        if any(masking.is_excluded(result.value, prompt.config.exclude_tools) for result in message.results):
+            yield index
 
 
-def _has_words(prompt: Prompt, message: PromptMessage) -> bool:
-    """Whether the user or the system speaks in it. A note that was fed back is stubble's own."""
-    if message.role == "assistant" or (not message.original and message.role == "user"):
+def _ends(prompt: Prompt, exchanges: _Exchanges) -> list[int]:
+    """The latest exchange stays, unless its reply is finished and is too large for any request to hold."""
+    messages, room, last_reply = prompt.messages, prompt.room, prompt.view.last_reply
+    ends = [start for start in exchanges.starts if start <= last_reply and messages[start].original]
+    if last_reply >= 0 and prompt.unseen_results():
+        return ends
+    if last_reply >= 0 and room.fits(room.head_units + NOTE_UNITS + prompt.view.latest_units):
+        return ends
+    return ends + [index for index in range(max(1, last_reply), len(messages)) if messages[index].starts_turn]
+
+
+def _best_end(prompt: Prompt, ends: Sequence[int], by_choice: bool) -> int:
+    """The earliest that leaves a short tail. The last `keep` results stay too, unless they crowd a forced cut."""
+    room, view = prompt.room, prompt.view
+    results = [index for index, message in enumerate(prompt.messages) for _ in message.results]
+    first_kept = min(results[max(0, len(results) - policy_of(prompt).keep) :], default=len(prompt.messages))
+
+    def tail(end: int) -> float:
+        return room.scale * (view.units - view.ends[end - 1])
+
+    short = next((end for end in ends if tail(end) <= room.for_tail()), ends[-1])
+    sparing = max((end for end in ends if end < first_kept), default=short)
+    if not by_choice:
+        sparing = max(sparing, next((end for end in ends if tail(end) <= room.for_longest_tail()), short))
+    return min(sparing, short)
+
+
+def _own_messages_that_stay(prompt: Prompt, span: Span) -> Iterator[Insert]:
+    """Earlier inserts: those that are frozen, and the fillers of format version 2 in an exchange that stays."""
+    for index in (*sorted(span.kept), *range(span.end, len(prompt.messages))):
+        message, note = prompt.messages[index], joined_note(prompt.messages[index].parsed.neutral)
+        if not message.original:
+            yield Insert(position=message.position, message=message.parsed.snapshot)
+        elif note and index < span.frozen and note not in message.original.parsed.neutral.blocks:
+            joined = prompt.format.text_message("user", note.text)
+            yield Insert(position=message.position + 1, message=joined, joins=True)
+
+
+def _still_shows_note(prompt: Prompt, span: Span, index: int) -> bool:
+    return index < span.frozen and joined_note(prompt.messages[index].parsed.neutral) is not None
+
+
+def _opening_of_removed_reply(prompt: Prompt, span: Span) -> str:
+    """Where the cut takes the last reply, its own first words stand between the user's messages."""
+    messages = prompt.messages
+    before = messages[max(span.kept)].role if span.kept else "user"
+    if "assistant" in (before, messages[span.end].role):
+        return ""
+    replies = [each.parsed.neutral.blocks for each in reversed(messages[: span.end]) if each.role == "assistant"]
+    if not replies:
+        return ""
+    said = (block.text for blocks in replies for block in blocks if block.kind == "text" and block.text.strip())
+    return clip(next(said, "…").strip(), _OPENING_CHARS)
+
+
+def _is_note(prompt: Prompt, message: PromptMessage) -> bool:
+    blocks = message.parsed.neutral.blocks
+    return len(blocks) == 1 and blocks[0].kind == "text" and blocks[0].text in prompt.ledger.by_note
+
+
+def _is_from_a_person(prompt: Prompt, message: PromptMessage) -> bool:
+    neutral = message.parsed.neutral
+    if message.role != "user" or neutral.holds_state or not message.original or _is_note(prompt, message):
         return False
     results = {result.index for result in message.results if not result.rest}
-    said = [block for index, block in enumerate(message.parsed.neutral.blocks) if index not in results]
+    said = [block for index, block in enumerate(neutral.blocks) if index not in results]
     # What comes beside an observation, such as a screenshot, is output too unless it is text.
-    if message.results and not message.parsed.neutral.has("result"):
+    if message.results and not neutral.has("result"):
         said = [block for block in said if block.kind == "text"]
-    return any(block.text != FILLER and block.text not in prompt.ledger.by_note for block in said)
+    return any(block.text != FILLER for block in said)
 
 
 def _has_more_than_words(message: PromptMessage) -> bool:
-    return message.parsed.neutral.has("result") or added_text(message.parsed.neutral) is not None
-
-
-def _word_units(message: PromptMessage) -> int:
-    added = added_text(message.parsed.neutral)
-    blocks = zip(message.parsed.neutral.blocks, message.parsed.block_units, strict=True)
-    return _FILLER_UNITS + sum(units for block, units in blocks if block.kind != "result" and block is not added)
+    """An image or a document, or text that a catalog added and that the model is still working from."""
+    return message.parsed.neutral.has("other") or added_text(message.parsed.neutral) is not None

@@ -19,6 +19,7 @@ class Decisions:
         self.history, self.stripping = history, stripping
         self._events, self._revision = tuple(events), history.revision
         self.by_key: dict[str, Replacement] = {}
+        self.remarks = {key: remark for event in events for key, remark in event.remarks.items()}
         self._awaited: set[str] = set()  # What a decision names, but the history does not hold.
         holds = [self._holds(event) for event in events]
         holding = list(compress(events, holds))

@@ -1,4 +1,8 @@
-"""The short messages that keep the roles in a legal order where a cut has made new neighbours."""
+"""The short messages that keep the roles in a legal order where nothing else can.
+
+A model may imitate them, so a cut keeps whole exchanges instead. They are left for the cuts of format versions 1 and 2,
+and for two system messages that meet after the provider's own summary.
+"""
 
 from stubble.formats import Format
 from stubble.formats.neutral import Role

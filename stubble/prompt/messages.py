@@ -9,6 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from masking import Result
+from masking.files import files_edited, files_read
+from masking.kept import Parts, parts_of
+from masking.outcome import may_have_changed_files
+from offload.references import is_stub_or_note
 from stubble.formats.neutral import Block, Message, Role
 from stubble.formats.plain import digest, dumps
 from stubble.notes import ADDED_TEXT_OPENING, CALL_TOOL
@@ -31,7 +35,7 @@ class ToolResult:
     """A result's place in the history. `loose_key` is its content alone, for when the provider holds the history.
 
     Some agents send a result as the user's text. `rest` is what follows the result in that text, such as a new task.
-    With `argument`, it stands for that text among its call's arguments, which a later result may repeat.
+    With `argument`, it stands for that text among its call's arguments, at which format version 2 made pointers.
     """
 
     key: str
@@ -68,7 +72,25 @@ class ToolResult:
         # Stubs and settings go by the tool that ran, and not by the one that a catalog passed the call through.
         if tool == CALL_TOOL and isinstance(arguments, dict) and isinstance(arguments.get("name"), str):
             tool, arguments = arguments["name"], arguments.get("arguments")
-        return Result(tool, arguments, block.text, block.failed, block.exit_code, block.stderr, len(block.images))
+        status = block.failed, block.exit_code, block.stderr
+        return Result(tool, arguments, block.text, *status, len(block.images), block.failure_is_flagged, block.refused)
+
+    @cached_property
+    def parts(self) -> Parts:
+        """The tool's output, which may leave the prompt, and what came with it that must stay."""
+        return parts_of(self.value)
+
+    @cached_property
+    def files_read(self) -> list[str]:
+        return files_read(self.value)
+
+    @cached_property
+    def files_changed(self) -> list[str]:
+        """The files that the call has edited, or may have."""
+        paths = files_edited(self.value)
+        if paths and may_have_changed_files(self.value):
+            return paths
+        return []
 
     @property
     def with_attachments(self) -> Result:
@@ -106,7 +128,8 @@ class HistoryMessage:
             return None
         results = {result.index for result in self.results}
         blocks = [block for index, block in enumerate(message.blocks) if index not in results]
-        texts = [block.text for block in blocks if block.kind == "text" and block is not added_text(message)]
+        own = (added_text(message), joined_note(message))
+        texts = [block.text for block in blocks if block.kind == "text" and not any(block is each for each in own)]
         if texts:
             return "\n".join(texts)
         if blocks and not results:  # A person may send an image alone.
@@ -140,6 +163,12 @@ class PromptMessage:
     @property
     def starts_turn(self) -> bool:
         return self.role == "user" and not self.results
+
+
+def joined_note(message: Message) -> Block | None:
+    """The note that a cut added after the user's own words."""
+    notes = (block for block in message.blocks[:0:-1] if block.kind == "text" and is_stub_or_note(block.text))
+    return next(notes, None)
 
 
 def added_text(message: Message) -> Block | None:

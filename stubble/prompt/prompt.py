@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from masking import Policy
+from masking.kept import pinned
+from masking.kinds import edits_files
 from stubble.config import Config
 from stubble.formats import Format
 from stubble.formats.neutral import Envelope
@@ -64,6 +66,19 @@ class Prompt:
         if not compaction.original or not compaction.position:  # The caller's own request has no such block.
             return units
         return units - self.history.messages[compaction.position - 1].units_so_far + view.ends[view.start - 1]
+
+    @property
+    def can_edit(self) -> bool:
+        """Whether the agent has a tool that edits files."""
+        return any(edits_files(tool, self.config.tool_kinds) for tool in self.envelope.tools)
+
+    @property
+    def pinned(self) -> set[ToolResult]:
+        """The results that the setting `pin` names."""
+        if not self.config.pin:
+            return set()
+        results = [result for message in self.messages[self.view.start :] for result in message.results]
+        return {results[index] for index in pinned([result.value for result in results], self.config.pin)}
 
     def after(self, event: Event) -> "Prompt":
         """The prompt with one more decision applied."""

@@ -41,27 +41,34 @@ def locate(cut: Cut, history: History) -> Cut | None:
         return None
     moved = _moved_positions(cut.digests, digests[:upto])
     new = set(range(upto)).difference(moved.values())
-    # Calls and their results are valid only together.
-    changed_exchanges = {messages[position].exchange for position in new if _is_tied(messages[position])}
-    kept = new | {moved[old] for old in cut.kept if old in moved}
-    kept |= {
-        message.position for message in messages[:upto] if message.exchange in changed_exchanges and _is_tied(message)
-    }
+    kept = {moved[old] for old in cut.kept if old in moved} | _staying_with(new, messages[:upto], cut)
     words = {moved[old] for old in cut.words if old in moved} - kept
     inserts = list(_moved_inserts(cut, moved, upto))
-    if not cut.signed:
-        inserts = _with_new_fillers(inserts, sorted({*kept, *words, upto}), history)
+    staying = sorted({*kept, *words, upto})
+    if cut.recapped and not cut.signed:
+        inserts = _with_note_in_place(inserts, [messages[position] for position in staying])
+    elif not cut.signed:
+        inserts = _with_new_fillers(inserts, staying, history)
     positions = {"upto": upto, "kept": tuple(sorted(kept)), "words": tuple(sorted(words))}
     return cut.model_copy(update={**positions, "inserts": tuple(inserts)})
+
+
+def _staying_with(new: set[int], messages: Sequence[HistoryMessage], cut: Cut) -> set[int]:
+    """The new messages, and those that they need beside them."""
+
+    def is_tied(message: HistoryMessage) -> bool:
+        # Whole exchanges keep the roles in a legal order. Before format version 3, fillers did that.
+        if cut.recapped and message.exchange:
+            return True
+        return message.parsed.role == "assistant" or message.parsed.neutral.has("result")
+
+    exchanges = {messages[position].exchange for position in new if is_tied(messages[position])}
+    return new | {message.position for message in messages if message.exchange in exchanges and is_tied(message)}
 
 
 def _is_reply(message: HistoryMessage) -> bool:
     neutral = message.parsed.neutral
     return neutral.role == "assistant" and any(block.kind != "thinking" for block in neutral.blocks)
-
-
-def _is_tied(message: HistoryMessage) -> bool:
-    return message.parsed.role == "assistant" or message.parsed.neutral.has("result")
 
 
 def _end_of(old: Sequence[str], now: Sequence[str], messages: Sequence[HistoryMessage]) -> int | None:
@@ -104,6 +111,17 @@ def _moved_inserts(cut: Cut, moved: dict[int, int], upto: int) -> Iterator[Inser
         else:
             position = places[bisect_left(survivors, insert.position)]
         yield insert.model_copy(update={"position": position})
+
+
+def _with_note_in_place(inserts: Sequence[Insert], staying: Sequence[HistoryMessage]) -> list[Insert]:
+    """The message that the note followed may be gone. `staying` ends with the first message after the cut."""
+    dialogue = [message for message in staying if message.parsed.role != "system"] or staying[-1:]
+    speaking = [message for message in dialogue[:-1] if message.parsed.role == "user" and not message.results]
+    position = dialogue[0].position
+    if speaking and dialogue[0].parsed.role == "user":
+        position = speaking[-1].position + 1
+    placed = [insert.model_copy(update={"position": position}) if insert.joins else insert for insert in inserts]
+    return sorted(placed, key=lambda insert: insert.position)
 
 
 def _with_new_fillers(inserts: Sequence[Insert], staying: Sequence[int], history: History) -> list[Insert]:

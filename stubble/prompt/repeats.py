@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from masking.fields import REPLACED_TEXT
+from masking.files import first_line_asked_for, is_same_file
 from offload.text import split_line_number, split_lines
 from stubble.formats.neutral import Block
 from stubble.prompt.messages import HistoryMessage, ToolResult
@@ -60,7 +61,7 @@ class Repeat(NamedTuple):
 
 
 class Sources:
-    """The results and written texts of a history, which a later result may repeat.
+    """The results of a history, which a later result may repeat.
 
     They are indexed only when a search needs them, so a history that gets no new result costs nothing. Adding one, or
     searching for its repeats, takes time in proportion to that result alone.
@@ -72,7 +73,7 @@ class Sources:
         self._removed_since_indexing = 0
 
     def add(self, message: HistoryMessage) -> None:
-        self._unindexed += [*message.written, *filter(can_hold_repeats, message.results)]
+        self._unindexed += filter(can_hold_repeats, message.results)
 
     def truncate(self, remaining: Sequence[HistoryMessage], removed: int) -> None:
         """Removed results may stay in the index for a while, since none of them counts as shown."""
@@ -103,7 +104,10 @@ class Sources:
                 continue
             places = ((each, visible_lines(each), at) for each, at in reversed(self._places[group]))
             usable = islice(((each, theirs, at) for each, theirs, at in places if theirs), _SOURCES_TRIED)
-            runs = (_run(lines, index, free_from, *place) for place in usable)
+            runs = (
+                _run(lines, index, free_from, source, theirs, at, may_renumber=_may_renumber(result, lines, source))
+                for source, theirs, at in usable
+            )
             best = max(runs, key=lambda run: run.length, default=None)
             if best and best.length >= _SHORTEST_RUN:
                 yield best
@@ -125,7 +129,10 @@ def can_hold_repeats(result: ToolResult) -> bool:
 
 
 def written_in(message: HistoryMessage) -> list[ToolResult]:
-    """The long texts that a message's calls wrote, such as a new file, each in the shape of a result."""
+    """The long texts that a message's calls wrote, each in the shape of a result.
+
+    No new pointer goes to one, but those of format version 2 did, and they hold only while their source is found.
+    """
     written = []
     for call in message.calls:
         if call.block.by_program or not isinstance(call.block.arguments, dict):
@@ -139,12 +146,26 @@ def written_in(message: HistoryMessage) -> list[ToolResult]:
     return list(filter(can_hold_repeats, written))
 
 
-def _run(ours: Lines, index: int, free_from: int, source: ToolResult, theirs: Lines, at: int) -> Repeat:
+def _may_renumber(result: ToolResult, lines: Lines, source: ToolResult) -> bool:
+    """A number that leads a line may be an id. It is a line's number only if it agrees with what the call asked for."""
+    value = result.value
+    if not value.path or not any(
+        is_same_file(value.path, path) for path in (*source.files_read, *source.files_changed)
+    ):
+        return False
+    return lines.numbers[0] == first_line_asked_for(value)
+
+
+def _run(
+    ours: Lines, index: int, free_from: int, source: ToolResult, theirs: Lines, at: int, *, may_renumber: bool
+) -> Repeat:
     """The longest run that holds our line `index` as their line `at`."""
     shift, start, end = at - index, index, index
 
     def is_same(line: int) -> bool:
-        return 0 <= line + shift < len(theirs.texts) and ours.texts[line] == theirs.texts[line + shift]
+        if not 0 <= line + shift < len(theirs.texts) or ours.texts[line] != theirs.texts[line + shift]:
+            return False
+        return may_renumber or ours.numbers[line] in (None, theirs.numbers[line + shift])
 
     def joins(line: int) -> bool:
         return ours.runs_on(line) and theirs.runs_on(line + shift)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from masking.kept import KEPT_CHARS
 from stubble.config import Config
 from stubble.formats.neutral import Envelope
 from stubble.ledger.calibration import Calibration
@@ -11,7 +12,11 @@ from stubble.models import ModelFacts
 
 DEFAULT_BUDGET = 200_000
 NO_LIMIT = 10**12
+# Text is seldom denser than this.
+DENSE_CHARS_PER_UNIT = 2
 _SMALL_BUDGET = 16_384
+_TAIL_TOKENS = 3000
+_WHOLE_FILE_TOKENS = 25_000
 _TOOL_LOOP_RESERVE = 8000
 _REPLY_RESERVE = 32_000
 _RESERVES_ARE_FOR_A_WINDOW_OF = 128_000
@@ -30,6 +35,7 @@ class Limits(NamedTuple):
     reserve: int
     certain: int
     request_bytes: int = NO_LIMIT
+    compacts_at: int = NO_LIMIT
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +61,11 @@ class Room:
         return min(self.limits.hard, max(1, int(share * self.tokens)))
 
     @property
+    def working(self) -> int:
+        """The size that the prompt is meant to stay within. With no budget set, the hard limit is far above it."""
+        return min(self.limits.budget, self.limits.compacts_at, self.hard)
+
+    @property
     def scale(self) -> float:
         return self.calibration.scale
 
@@ -77,39 +88,64 @@ class Room:
         """A prompt that had to be shrunk must come down at least this far."""
         return self._level(0.85, limit)
 
-    def crowded(self) -> float:
-        """A prompt above this will soon need another edit. In a large budget, 36,000 free tokens are enough."""
-        return min(self.safe(), max(self._level(0.65), self.hard - 36_000))
-
-    def uncrowded(self) -> float:
-        return self.crowded() - self._share(0.05)
-
     def after_batch(self, limit: int | None = None) -> float:
-        """What a forced batch aims for. It is low so that the next edit is far off, as is `after_cut`."""
+        """What a forced batch aims for. It is low so that the next edit is far off."""
         return self._level(0.5, limit)
 
-    def after_cut(self, limit: int | None = None) -> float:
-        return self._level(0.35, limit)
+    def near_compaction(self) -> float:
+        """From here on, the next exchange may make the host compact."""
+        return self._level(0.9, self.limits.compacts_at)
 
     def large_cut(self) -> float:
-        """What a cut must free to be made before it is strictly needed."""
-        return self._share(0.2)
+        """What a cut must free to be made on top of a batch."""
+        return self._share(0.15, self.working)
+
+    def for_tail(self) -> float:
+        """What the exchanges that a cut leaves may take."""
+        return min(_TAIL_TOKENS, self.for_longest_tail() / 2)
+
+    def for_longest_tail(self) -> float:
+        return self._share(0.35, min(self.working, round(self.tokens)))
+
+    def for_oldest_words(self, units_left: float = 0) -> float:
+        """What the user's earlier messages keep of a note, even where a paste has left the prompt crowded.
+
+        The margin for a low estimate may take all that is free. It seldom is needed, so a little of it is used too.
+        """
+        margin = self.hard - self.calibration.tokens(units_left)
+        return max(0, min(self._share(0.1, self.working), max(self.free_after_cut(units_left, self.hard), margin / 6)))
+
+    def for_system_messages(self) -> float:
+        """What those from the middle of the history may take after a cut."""
+        return self._share(0.15, self.working)
+
+    def for_whole_file(self) -> float:
+        return min(_WHOLE_FILE_TOKENS, self._share(0.3, self.working))
+
+    def for_kept_chars(self, results: int = 1) -> int:
+        """The cap on the text that stays with a preview or a stub, where so many results of an exchange have some."""
+        return min(KEPT_CHARS, round(DENSE_CHARS_PER_UNIT * self.for_previews() / self.scale / max(1, results)))
+
+    def for_kept_in_note(self) -> float:
+        """The cap on all such text in a note."""
+        return self._share(1 / 3, self.working)
+
+    def free_after_cut(self, units_left: float, limit: float) -> float:
+        """What a note may take for the prompt to stay within `limit`, and to fit even if the estimate is low."""
+        error = self.at_most(units_left) - self.calibration.tokens(units_left)
+        return max(0, min(limit, self.hard - error) - self.calibration.tokens(units_left))
 
     def for_one_result(self) -> float:
         """What a new result may take of a small window, so that several calls go by between edits."""
         return self._level(0.12, self.limits.budget) - self._level(0)
 
     def for_summary(self) -> float:
-        return self._share(0.15)
+        return self._share(0.15, self.working)
 
-    def for_recap(self, share: float, freed: float) -> float:
-        """What a recap may take after a cut that frees these tokens. The prompt stays within `after_batch`."""
-        tokens = min(self._share(share), self.after_batch() - (self.tokens - freed))
-        if tokens <= 0 or self.is_small:
-            return 0
-        if not self.fits(self.units + (tokens - freed) / self.scale):
-            return 0
-        return tokens
+    def for_recap(self, share: float, units_left: float) -> float:
+        """What the rest of a note may take. The prompt stays within `after_batch`."""
+        free = self.after_batch(self.working) - self.calibration.tokens(units_left)
+        return max(0, min(self._share(share, self.working), free))
 
     def for_previews(self) -> float:
         """What the previews of one exchange may take together."""
@@ -119,8 +155,8 @@ class Room:
         head = self.head_units * self.scale
         return head + share * ((limit or self.hard) - head)
 
-    def _share(self, share: float) -> float:
-        return self._level(share) - self._level(0)
+    def _share(self, share: float, limit: int | None = None) -> float:
+        return self._level(share, limit) - self._level(0)
 
 
 def limits(
@@ -140,4 +176,5 @@ def limits(
     hard = min(certain, learned.get("max_input", NO_LIMIT))
     # Some models bill the whole of a long prompt at a higher rate.
     budget = min(hard, config.budget or min(DEFAULT_BUDGET, room, facts.long_prompt_over or NO_LIMIT))
-    return Limits(budget, hard, reserve, certain, learned.get("request_bytes", NO_LIMIT))
+    request_bytes = learned.get("request_bytes", NO_LIMIT)
+    return Limits(budget, hard, reserve, certain, request_bytes, config.compacts_at or NO_LIMIT)

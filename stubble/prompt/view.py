@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 
 from offload.text import serialisable
+from stubble.formats import Format
 from stubble.formats.neutral import REMOVAL, Change
 from stubble.formats.plain import Json, plain
-from stubble.ledger.records import Event
+from stubble.ledger.records import Event, Insert
 from stubble.prompt.decisions import Decisions
 from stubble.prompt.history import History
 from stubble.prompt.measure import ParsedMessage
-from stubble.prompt.messages import HistoryMessage, PromptMessage, ToolResult, added_text
+from stubble.prompt.messages import HistoryMessage, PromptMessage, ToolResult, added_text, joined_note
 
 
 def view_of(history: History, events: Sequence[Event], *, stripping: bool, earlier: "View | None" = None) -> "View":
@@ -39,7 +40,7 @@ class View:
         self.by_program: list[int] = []
         self._rewritten: list[tuple[int, ParsedMessage]] = []
         self._turns: list[int] = []
-        messages = list(filter(None, self._after_the_cut()))
+        messages = self._after_the_cut()
         # The provider's last compaction block. What the provider ignores before it has no size.
         self.start = max((index for index, message in enumerate(messages) if message.compacts), default=0)
         self._add(messages)
@@ -124,32 +125,49 @@ class View:
         is_input = message.role != "assistant" and not message.results
         return is_input and self._history.meter.format.reads_input_before_compaction
 
-    def _after_the_cut(self) -> Iterator[PromptMessage | None]:
-        """The messages that the cut has left, if there is one, with its note and fillers among them."""
+    def _after_the_cut(self) -> list[PromptMessage]:
+        """The messages that the cut has left, if there is one, with its note among them."""
         originals, cut = self._history.messages, self.decisions.cut
         if cut is None:
-            yield from map(self._shown, originals)
-            return
+            return list(filter(None, map(self._shown, originals)))
         words, inserts = set(cut.words), list(cut.inserts)
+        messages: list[PromptMessage] = []
         # One position past the end, since an insert may follow the last message.
         for position in [*sorted([*cut.kept, *words]), *range(cut.upto, len(originals) + 1)]:
             while inserts and inserts[0].position <= position:
-                insert = inserts.pop(0)
-                yield self._measured(self._history.meter.parse(plain(insert.message)), insert.position, None)
-            if position < len(originals):
-                yield self._shown(originals[position], words_only=position in words)
+                self._insert(inserts.pop(0), messages)
+            if position == len(originals):
+                break
+            if shown := self._shown(originals[position], position in words, position == cut.old_note_in):
+                messages.append(shown)
+        return messages
 
-    def _shown(self, original: HistoryMessage, *, words_only: bool = False) -> PromptMessage | None:
+    def _insert(self, insert: Insert, messages: list[PromptMessage]) -> None:
+        meter = self._history.meter
+        if insert.joins and messages and takes_text(meter.format, last := messages[-1]):
+            joined = meter.format.with_text(last.parsed.snapshot, meter.format.read(insert.message).blocks[0].text)
+            messages[-1] = self._measured(meter.parse(joined), last.position, last.original, last.results)
+        else:
+            messages.append(self._measured(meter.parse(plain(insert.message)), insert.position, None))
+
+    def _shown(
+        self, original: HistoryMessage, words_only: bool = False, without_note: bool = False
+    ) -> PromptMessage | None:
         """None if nothing is left of it. It is written again only when a decision about it changes."""
-        inputs = (words_only, self.decisions.stripping, *map(self.decisions.by_key.get, original.keys))
+        decisions = self.decisions
+        changes = *map(decisions.by_key.get, original.keys), *map(decisions.remarks.get, original.keys)
+        inputs = (words_only, without_note, decisions.stripping, *changes)
         if original.memo is None or original.memo[0] != inputs:
-            original.memo = inputs, self._write(original, words_only)
+            original.memo = inputs, self._write(original, words_only, without_note)
         message: PromptMessage | None = original.memo[1]
         return message
 
-    def _write(self, original: HistoryMessage, words_only: bool) -> PromptMessage | None:
+    def _write(self, original: HistoryMessage, words_only: bool, without_note: bool) -> PromptMessage | None:
         parsed, meter = original.parsed, self._history.meter
-        if changes := dict(self._changes(original, words_only)):
+        changes = dict(self._changes(original, words_only))
+        if without_note and (note := joined_note(parsed.neutral)):
+            changes[parsed.neutral.blocks.index(note)] = REMOVAL
+        if changes:
             rewritten = meter.format.rewrite(parsed.snapshot, changes)
             if rewritten is None:
                 return None
@@ -162,9 +180,11 @@ class View:
         """Each with the index of its block. Of two for one block, the later holds."""
         decisions, parsed = self.decisions, original.parsed
         for result in original.results:
+            # No request could carry a lone surrogate.
+            text = serialisable(result.block.text) + decisions.remarks.get(result.key, "")
             if replacement := decisions.replacement(result):
                 yield result.index, Change(replacement.of, replacement.shown + result.rest)
-            elif (text := serialisable(result.block.text)) != result.block.text:  # No request could carry it.
+            elif text != result.block.text:
                 yield result.index, Change("text", text + result.rest)
         for call in original.calls:
             if replacement := decisions.by_key.get(call.key):
@@ -194,6 +214,14 @@ class View:
                 message.by_program = True
                 message.units -= parsed.block_units[result.index]
         return message
+
+
+def takes_text(format: Format, message: PromptMessage) -> bool:
+    """Whether a note can be added to the message. In some formats, text beside a result would become part of it."""
+    neutral = message.parsed.neutral
+    if neutral.role != "user":
+        return False
+    return format.alternates_strictly or not (neutral.holds_state or neutral.has("result"))
 
 
 def _finished(messages: Sequence[PromptMessage]) -> int:

@@ -29,9 +29,10 @@ class Archive:
     citation: str = ""
     whole: bool = True
 
-    def note(self, summary: str = "") -> str:
+    def note(self) -> str:
         caveat = "" if self.whole else ", which is larger than the store's cap: its middle may be missing"
-        return cut_note(self.messages, self.citation + caveat, self.references, summary, recap_text(self.cut.recap))
+        recap = recap_text(self.cut.recap)
+        return cut_note(self.messages, self.citation + caveat, len(self.references), self.cut.summary, recap)
 
 
 def archive_of(view: View, cut: Cut, ledger: Ledger) -> Archive:
@@ -42,10 +43,14 @@ def archive_of(view: View, cut: Cut, ledger: Ledger) -> Archive:
         for message in view.messages
         if _is_before(message, cut) and not (message.original and message.position in kept)
     ]
-    previous = cut_noted_in(messages, ledger)
+    # From format version 3 on, the last note may have been added to a message that stays.
+    before = [message for message in view.messages if _is_before(message, cut)]
+    previous = cut_noted_in(before if cut.recapped else messages, ledger)
     references = [*_earlier_archives(previous, ledger), *_references(view, messages, ledger)]
     index = ["References in this text:", *references, ""] if references else []
     lines = [line for message in messages for block in _blocks(message) for line in _written(message.role, block)]
+    if previous and previous is not cut_noted_in(messages, ledger):
+        lines[:0] = _written("user", Block("text", previous.note))
     images = tuple(image for message in messages for block in message.parsed.neutral.blocks for image in block.images)
     origin = f"{counted(len(messages), 'earlier message')} of this conversation"
     output = Output("\n".join([*index, *lines]), origin, images)
@@ -53,10 +58,14 @@ def archive_of(view: View, cut: Cut, ledger: Ledger) -> Archive:
     return Archive(cut, output, references, len(messages), previous.summary if previous else "")
 
 
-def cut_noted_in(messages: Sequence[PromptMessage], ledger: Ledger) -> Cut | None:
-    """The latest cut whose note is among the messages."""
+def cuts_noted_in(messages: Sequence[PromptMessage], ledger: Ledger) -> list[Cut]:
+    """The cuts whose notes are among the messages, in order."""
     texts = [block.text for message in messages for block in message.parsed.neutral.blocks if block.kind == "text"]
-    return next((ledger.by_note[text] for text in reversed(texts) if text in ledger.by_note), None)
+    return [ledger.by_note[text] for text in texts if text in ledger.by_note]
+
+
+def cut_noted_in(messages: Sequence[PromptMessage], ledger: Ledger) -> Cut | None:
+    return next(reversed(cuts_noted_in(messages, ledger)), None)
 
 
 def _blocks(message: PromptMessage) -> list[Block]:

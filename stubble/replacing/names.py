@@ -1,9 +1,12 @@
 """Keeping the names that only a replaced result held, since a path or an id is what a model most often needs again."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 
 import masking
-from masking.names import NAMES_LINE_OPENING, KnownNames
+from masking.kept import without_attachments
+from masking.names import KnownNames
+from stubble.formats.neutral import Block
 from stubble.formats.plain import flattened_text
 from stubble.prompt.messages import PromptMessage, ToolResult
 from stubble.prompt.prompt import Prompt
@@ -12,6 +15,11 @@ from stubble.prompt.prompt import Prompt
 _SHARE_OF_RESULT = 0.2
 _FULL_ALLOWANCE_FROM_BUDGET = 100_000
 _FEWEST_UNITS = 15
+# A name that the agent wrote itself counts for this many that it only saw.
+_WORTH_OF_A_USE = 4
+_USUAL_NAME_CHARS = 30
+# More than any recap has room for. It bounds the work on a huge history.
+_MOST_IN_A_RECAP = 10_000
 
 
 class NameKeeper:
@@ -34,7 +42,10 @@ class NameKeeper:
         return line
 
 
-def names_in_messages(messages: Iterable[PromptMessage], leaving: Collection[ToolResult] = ()) -> KnownNames:
+def names_in_messages(
+    messages: Iterable[PromptMessage], leaving: Collection[ToolResult] = (), without: Container[str] = ()
+) -> KnownNames:
+    """`leaving` are results, and `without` texts, that are about to leave the prompt."""
     gone = {result.place for result in leaving}
 
     def texts() -> Iterator[str]:
@@ -42,11 +53,36 @@ def names_in_messages(messages: Iterable[PromptMessage], leaving: Collection[Too
             for index, block in enumerate(message.parsed.neutral.blocks):
                 if block.kind == "thinking":  # An edit costs the thinking after it, so a name cannot be left to that.
                     continue
-                if message.original and (message.position, index) in gone:
+                if block.text in without or (message.original and (message.position, index) in gone):
                     continue
-                yield "\n".join([block.text, *flattened_text(block.arguments)])
+                yield _all_text(block)
 
     return KnownNames(texts())
+
+
+def names_for_recap(
+    prompt: Prompt,
+    going: Sequence[PromptMessage],
+    earlier: Sequence[masking.Passage],
+    staying: Sequence[PromptMessage],
+    recap: str,
+) -> list[str]:
+    """The names that a cut would leave nowhere. Those that came up most often for their length are first."""
+    worth: Counter[str] = Counter()
+    for message in reversed(going):
+        blocks = message.original.parsed.neutral.blocks if message.original else ()
+        weight = _WORTH_OF_A_USE if message.role == "assistant" else 1
+        for block in (each for each in blocks if each.kind != "thinking"):
+            worth.update(dict.fromkeys(masking.names(without_attachments(_all_text(block)).output), weight))
+    for passage in earlier:
+        worth.update(dict.fromkeys(masking.names(f"{passage.about}\n{passage.text}"), _WORTH_OF_A_USE // 2))
+    held = names_in_messages(staying, without=prompt.ledger.by_note).words | masking.name_set(recap)
+    missing = [name for name in worth if name not in held]
+    return sorted(missing, key=lambda name: -worth[name] / (len(name) + _USUAL_NAME_CHARS))[:_MOST_IN_A_RECAP]
+
+
+def _all_text(block: Block) -> str:
+    return "\n".join([block.text, *flattened_text(block.arguments)])
 
 
 def allowance(prompt: Prompt, result_units: float) -> float:
@@ -56,11 +92,3 @@ def allowance(prompt: Prompt, result_units: float) -> float:
     if units < _FEWEST_UNITS:
         return 0
     return units
-
-
-def without_fragments(stub: str) -> str:
-    """A stub's header, and its names if it has any."""
-    header, last = masking.without_fragments(stub), stub.rpartition("\n")[2]
-    if last.startswith(NAMES_LINE_OPENING):
-        return f"{header}\n{last}"
-    return header

@@ -77,9 +77,7 @@ class Originals:
     def restore_files(self, mentioned_in: str) -> None:
         """If the model has tried to open a file that was evicted, write it again so that the next try succeeds."""
         folder = self.store.backend.folder
-        cited = {each.file: each.refs[0] for each in self.ledger.by_shown.values()}
-        cited |= {cut.file: cut.ref for cut in self.ledger.by_note.values()}
-        named = {file: ref for file, ref in cited.items() if file and file in mentioned_in}
+        named = {file: ref for ref, file in self.ledger.files().items() if file in mentioned_in}
         if refs := [ref for file, ref in named.items() if folder and not (folder / file).exists()]:
             self.restore(refs)
 

@@ -8,13 +8,16 @@ from functools import partial
 
 import masking
 from masking import Batch, Describe, Kind, Result
+from masking.kept import KEPT_CHARS, own_output, parts_of
+from masking.outcome import last_line
 from offload import Output, PageSize, Query, StorageError, Store, Stored, answer, preview
 from offload.references import cite
-from offload.text import to_bytes
+from offload.text import serialisable, to_bytes
 from offload.tool_name import TOOL_NAME, is_retrieval_tool
 from stubble.config import Config
 from stubble.formats.plain import flattened_text
 from stubble.ledger.records import Cut, Replacement
+from stubble.prompt.edited import later_edits
 from stubble.prompt.measure import Count
 from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
@@ -61,7 +64,7 @@ class Replacer:
         return replace(self, tool=tool, written={})
 
     def previews(
-        self, results: Sequence[Result], chars: int, names: NameKeeper | None = None
+        self, results: Sequence[Result], chars: int, names: NameKeeper | None = None, kept_chars: int = KEPT_CHARS
     ) -> list[Replacement | None]:
         """Store results, and give their previews without keys. None stands for one that the caps have no room for."""
         self._check_readable()
@@ -71,7 +74,7 @@ class Replacer:
             places = [packed.get(output.ref) for output in outputs]
         else:
             places = [self._put(output) for output in outputs]
-        return [self._preview(*pair, chars, names) for pair in zip(results, places, strict=True)]
+        return [self._preview(*pair, chars, names, kept_chars) for pair in zip(results, places, strict=True)]
 
     def pack(self, results: Sequence[ToolResult]) -> dict[ToolResult, Stored]:
         """Store results in one file. One that the byte cap has no room for is left out."""
@@ -83,19 +86,21 @@ class Replacer:
         """Store a batch as one pack. A result that the byte cap has no room for gets no stub, and so stays."""
         self._check_readable()
         masked = sorted(batch.results | batch.fragments)
-        calls = {
-            call.key: LargeArguments(plans[index].result, only_replaced_text=index not in batch.arguments)
-            for index in sorted(batch.replaced_text | batch.arguments)
-            if (call := plans[index].result.call)
-        }
-        outputs = [output for index in masked if (output := plans[index].output)]
-        stored = self._put_pack(outputs + [output for arguments in calls.values() for output in arguments.outputs])
-        names = NameKeeper(prompt, [plans[index].result for index in masked if not plans[index].is_stub])
+        stored = self._put_pack([output for index in masked if (output := plans[index].output)])
+        names = NameKeeper(prompt, [plans[index].result for index in masked])
         # The newest results get their names first, since a cut takes the oldest stubs first.
-        stubs = [plans[index].stub(self, stored, index not in batch.fragments, names) for index in reversed(masked)]
-        stubs.reverse()
-        stubs += [arguments.stub(self, stored, key) for key, arguments in calls.items()]
+        later, stubs = later_edits(prompt.history), list[Replacement | None]()
+        for index in reversed(masked):
+            plan = plans[index]
+            stubs.insert(0, plan.stub(self, stored, later.get(plan.result), index not in batch.fragments, names))
         return list(filter(None, stubs))
+
+    def argument_stubs(self, results: Sequence[ToolResult]) -> list[Replacement]:
+        """Store the large arguments of these results' calls as one pack."""
+        self._check_readable()
+        calls = [LargeArguments(result) for result in results]
+        stored = self._put_pack([output for call in calls for output in call.outputs])
+        return list(filter(None, (call.stub(self, stored) for call in calls)))
 
     def archive(self, prompt: Prompt, cut: Cut) -> Archive:
         self._check_readable()
@@ -120,7 +125,7 @@ class Replacer:
     def plan(self, prompt: Prompt, result: ToolResult) -> StubPlan:
         """The plan is kept on the result, since pressure can stay inside a band for many calls."""
         current = prompt.replacement(result)
-        inputs = (current, self.tool, self.describers, result.call and prompt.decisions.by_key.get(result.call.key))
+        inputs = (current, self.tool, self.describers)
         if result.memo is None or result.memo[0] != inputs:
             result.memo = inputs, plan_stub(prompt, self, result, current)
         plan: StubPlan = result.memo[1]
@@ -146,6 +151,12 @@ class Replacer:
                 logger.warning("The stub registered for %r failed, so the default is used.", result.tool, exc_info=True)
         return masking.title(result, kind)
 
+    def ending(self, result: Result) -> str:
+        """A command's last line, which holds its verdict."""
+        if self.kind(result) != "shell":
+            return ""
+        return last_line(own_output(result))
+
     def citation(self, stored: Stored) -> str:
         if self.tool or not stored.path:
             return cite(stored.ref)
@@ -169,23 +180,24 @@ class Replacer:
         return folder.name in arguments or bool(_STORED_FILE.search(arguments))
 
     def _preview(
-        self, result: Result, stored: Stored | None, chars: int, names: NameKeeper | None
+        self, result: Result, stored: Stored | None, chars: int, names: NameKeeper | None, kept_chars: int
     ) -> Replacement | None:
         if stored is None:
             return None
-        title = self.title(result)
-        names_line = partial(names.line, result.text, self.count(result.text)) if names else ""
-        shown = preview(result.text, stored, title=title, tool=self.tool, chars=chars, names=names_line)
+        title, parts = self.title(result), parts_of(result)
+        names_line = partial(names.line, parts.output, self.count(parts.output)) if names else ""
+        shown = preview(parts.output, stored, title=title, tool=self.tool, chars=chars, names=names_line)
         return Replacement(
             key="",
             of="text",
-            shown=shown,
+            shown=shown + serialisable(parts.kept_text(kept_chars)),
             refs=(stored.ref,),
             origin=masking.origin(result),
             title=title,
             file=stored.file,
             lines=stored.lines,
             is_preview=True,
+            ending=self.ending(result),
         )
 
     def _check_readable(self) -> None:

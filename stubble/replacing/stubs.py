@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import masking
 from masking import Item
+from masking.stubs import SHORT_FAILURE_CHARS
 from offload import Output, Stored
+from offload.text import serialisable
 from stubble.formats.plain import digest, dumps
 from stubble.ledger.records import Replacement
+from stubble.prompt.edited import Edited, edited_field
 from stubble.prompt.measure import IMAGE_UNITS
-from stubble.prompt.messages import ToolCall, ToolResult
+from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
-from stubble.replacing.names import NameKeeper, allowance, without_fragments
+from stubble.replacing.names import NameKeeper, allowance
 
 if TYPE_CHECKING:
     from stubble.replacing.replacer import Replacer
@@ -36,48 +39,57 @@ class StubPlan:
     sizes: Item
     title: str = ""
     fragments: tuple[str, ...] = ()
+    ending: str = ""
+    kept: str = ""
     output: Output | None = None
 
-    @property
-    def is_stub(self) -> bool:
-        return bool(self.current and not self.current.is_preview)
-
-    def item(self, start: float, scale: float, may_change_result: bool, may_change_call: bool) -> Item:
-        """The savings in tokens. A part that must not change saves nothing."""
+    def item(self, start: float, scale: float, *, may_change: bool) -> Item:
+        """The savings in tokens. A result that must not change saves nothing."""
         own = self.sizes
         item = Item(own.kind, own.exchange, start, path=own.path, call=own.call, content=own.content)
         item.retrieved = own.retrieved
-        if may_change_result:
-            item.saving = scale * own.saving
-            item.fragments_saving = scale * own.fragments_saving
-        if may_change_call:
-            item.replaced_text_saving = scale * own.replaced_text_saving
-            item.arguments_saving = scale * own.arguments_saving
+        if may_change:
+            item.saving, item.fragments_saving = scale * own.saving, scale * own.fragments_saving
         return item
 
+    def text(self, citation: str, with_fragments: bool, edited: Edited | None = None) -> str:
+        """Even a stub without fragments has a command's last line."""
+        title = self.title
+        if edited and self.result.files_read:
+            title += f", {edited_field(edited)}"
+        lines = self.fragments if with_fragments else ()
+        # A fragment may be cut short, and the last of a command that came as JSON is only a bracket.
+        if self.ending and lines and self.ending.startswith(lines[-1].removesuffix("…")):
+            lines = lines[:-1]
+        if self.ending and self.ending not in lines:
+            lines += (self.ending,)
+        return masking.stub(title, citation, lines)
+
     def stub(
-        self, replacer: "Replacer", stored: Mapping[str, Stored], with_fragments: bool, names: NameKeeper | None = None
+        self,
+        replacer: "Replacer",
+        stored: Mapping[str, Stored],
+        edited: Edited | None,
+        with_fragments: bool,
+        names: NameKeeper | None = None,
     ) -> Replacement | None:
         """`stored` says where each output of the batch went. Returns None if this one is not among them."""
         result, current = self.result, self.current
-        if current and self.is_stub:  # All that it can still lose is its fragments.
-            bare = without_fragments(current.shown)
-            return current.model_copy(
-                update={"key": result.key, "content": result.content, "shown": bare, "reuses_ref": True}
-            )
         place = self._place(stored, replacer.store.backend.folder)
         if place is None:
             return None
-        shown = masking.stub(self.title, replacer.citation(place), self.fragments if with_fragments else ())
-        if names and (line := names.line(result.block.text, result.text_units, shown)):
+        shown = self.text(replacer.citation(place), with_fragments, edited)
+        if names and (line := names.line(result.parts.output, result.text_units, shown)):
             shown += f"\n{line}"
         return Replacement(
             key=result.key,
             of="text, images and attachments" if current and "attachments" in current.of else "text and images",
             content=result.content,
-            shown=shown,
+            shown=shown + self.kept,
             refs=(place.ref,),
             origin=masking.origin(result.value),
+            title=self.title,
+            ending=self.ending,
             file=place.file,
             reuses_ref=self.output is None,
         )
@@ -97,7 +109,6 @@ class LargeArguments:
     """The large arguments of the call that `result` answers, such as the content of a file that it wrote."""
 
     result: ToolResult
-    only_replaced_text: bool = False
     whole_tables: bool = True
 
     @cached_property
@@ -112,20 +123,21 @@ class LargeArguments:
         origin = f"an argument of {masking.origin(self.result.value)}"
         return [Output(text, origin) for text in texts]
 
-    def stub(self, replacer: "Replacer", stored: Mapping[str, Stored], key: str) -> Replacement | None:
-        outputs = self.outputs
-        refs, origin = tuple(output.ref for output in outputs), outputs[0].origin
-        if not stored.keys() >= set(refs):
+    def stub(self, replacer: "Replacer", stored: Mapping[str, Stored]) -> Replacement | None:
+        call, refs = self.result.call, tuple(output.ref for output in self.outputs)
+        if not call or not refs or not stored.keys() >= set(refs):
             return None
         shown = json.dumps(self.stubbed(lambda text: replacer.citation(stored[Output(text).ref])), default=str)
-        file, content = stored[refs[0]].file, self.result.call.content if self.result.call else ""
-        return Replacement(key=key, of="arguments", shown=shown, refs=refs, origin=origin, file=file, content=content)
+        origin, file = self.outputs[0].origin, stored[refs[0]].file
+        return Replacement(
+            key=call.key, of="arguments", shown=shown, refs=refs, origin=origin, file=file, content=call.content
+        )
 
     def stubbed(self, cite: Callable[[str], str]) -> object:
         arguments = self.result.value.arguments
-        if not self.only_replaced_text and self.whole_tables:
+        if self.whole_tables:
             arguments = _tables_as_text(arguments)
-        return masking.stub_arguments(arguments, cite, only_replaced_text=self.only_replaced_text)
+        return masking.stub_arguments(arguments, cite)
 
 
 def _tables_as_text(value: Any) -> Any:
@@ -154,19 +166,25 @@ def plan_stub(prompt: Prompt, replacer: "Replacer", result: ToolResult, current:
     path = f"{replacer.store.backend.folder}/pack-{_SAMPLE_REF}.txt"
     citation = replacer.citation(Stored(_SAMPLE_REF, path, 0, (1000, 2000)))
     sizes, shown = plan.sizes, current.shown if current else value.text
-    if plan.is_stub:
-        sizes.fragments_saving = max(0, replacer.count(shown) - replacer.count(without_fragments(shown)))
-    else:
-        _plan_first_stub(plan, prompt, replacer, citation)
-    if sizes.kind == "edit" and result.call:
-        _size_arguments(plan, prompt, result.call, citation)
+    if _may_be_masked(result, current):
+        _plan_stub_of_result(plan, prompt, replacer, citation)
     if result.call:
         sizes.call = digest(value.tool, dumps(value.arguments))
     sizes.content, sizes.retrieved = digest(shown, *result.block.images), replacer.reads_back(value)
     return plan
 
 
-def _plan_first_stub(plan: StubPlan, prompt: Prompt, replacer: "Replacer", citation: str) -> None:
+def _may_be_masked(result: ToolResult, current: Replacement | None) -> bool:
+    if current:  # A stub never changes.
+        return current.is_preview
+    value = result.value
+    # Some hosts give a person's reason for a refusal as the bare text of an error.
+    if value.failed and len(result.parts.output) <= SHORT_FAILURE_CHARS and not value.images:
+        return False
+    return not masking.is_instructions(value)
+
+
+def _plan_stub_of_result(plan: StubPlan, prompt: Prompt, replacer: "Replacer", citation: str) -> None:
     result, current, sizes, images = plan.result, plan.current, plan.sizes, plan.result.block.images
     text, units = result.block.text, result.text_units
     if current:
@@ -175,10 +193,13 @@ def _plan_first_stub(plan: StubPlan, prompt: Prompt, replacer: "Replacer", citat
     if units < _SMALLEST_SAVING_UNITS and not current:  # Not even an empty stub would be worth it.
         return
     if current:
-        plan.title = current.title
+        plan.title, plan.ending = current.title, current.ending
     else:
         plan.title = replacer.title(result.value, sizes.kind)
-        plan.fragments = tuple(masking.fragments(text, sizes.kind))
+        plan.fragments = tuple(masking.fragments(result.parts.output, sizes.kind))
+    if not current or current.shown != result.block.text:  # Otherwise it was fed back, and its output is gone.
+        plan.ending = replacer.ending(result.value)
+    plan.kept = serialisable(result.parts.kept_text(prompt.room.for_kept_chars()))
     # A preview has stored the text already, but not the images.
     if images or not current:
         # Pointers are no use once they are out of the prompt, so it is the whole text that is stored.
@@ -186,8 +207,8 @@ def _plan_first_stub(plan: StubPlan, prompt: Prompt, replacer: "Replacer", citat
         plan.output = Output(stored_text, masking.origin(result.value), images)
     # Which names a stub keeps is known only once the batch is, and it seldom fills its allowance.
     names = round(allowance(prompt, units) / 2)
-    stub = masking.stub(plan.title, citation, plan.fragments)
-    bare = replacer.count(without_fragments(stub)) + names
+    stub = plan.text(citation, with_fragments=True) + plan.kept
+    bare = replacer.count(plan.text(citation, with_fragments=False) + plan.kept) + names
     whole = bare
     if len(stub) >= len(text) and not images:
         whole = units
@@ -198,23 +219,6 @@ def _plan_first_stub(plan: StubPlan, prompt: Prompt, replacer: "Replacer", citat
         sizes.fragments_saving = max(0, whole - bare)
     else:  # It would go straight to a stub without fragments.
         sizes.fragments_saving = _worthwhile(units - bare)
-
-
-def _size_arguments(plan: StubPlan, prompt: Prompt, call: ToolCall, citation: str) -> None:
-    arguments = plan.result.value.arguments
-    if earlier := prompt.decisions.by_key.get(call.key):
-        arguments = json.loads(earlier.shown)
-    partly_stubbed = LargeArguments(plan.result, only_replaced_text=True).stubbed(lambda _: citation)
-    wholly_stubbed = LargeArguments(plan.result).stubbed(lambda _: citation)
-    if arguments == partly_stubbed == wholly_stubbed:  # None of them is large.
-        return
-    measure = prompt.history.meter.argument_units
-    now = partly = measure(arguments)
-    if partly_stubbed != arguments:
-        partly = measure(partly_stubbed)
-    wholly = measure(wholly_stubbed)
-    plan.sizes.replaced_text_saving = _worthwhile(now - partly)
-    plan.sizes.arguments_saving = _worthwhile(now - plan.sizes.replaced_text_saving - wholly)
 
 
 def _worthwhile(saving: float) -> float:

@@ -1,9 +1,9 @@
-"""Taking the oldest messages out. A note takes their place, with a recap if trimming and a summary if compacting."""
+"""Taking the oldest messages out. A note takes their place, with a recap, and with a summary too if compacting."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
-from masking import Passage, recap_text
 from offload import StorageError
 from offload.references import defuse_unknown
 from offload.text import clip, printable
@@ -13,29 +13,39 @@ from stubble.formats.neutral import Role
 from stubble.formats.plain import plain
 from stubble.ledger.records import DecisionKind, Insert
 from stubble.notes import without_stub_marks
-from stubble.prompt.cuts import Span, choose_span, cut_of, inserts_for, reply_starts
+from stubble.prompt.cuts import NOTE_UNITS, Span, choose_span, cut_of, reply_starts, with_note
 from stubble.prompt.fillers import fillers
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.write import assemble
-from stubble.replacing.archive import Archive
-from stubble.replacing.recap import recap_of
+from stubble.replacing.archive import Archive, cut_noted_in
+from stubble.replacing.recap import Recap, recap_of
 from stubble.steps.markers import place_markers
 from stubble.steps.repeats import mask_orphaned_pointers
 from stubble.summarizers import AnthropicCompaction, Summaries
 
 
 def trim(draft: Draft) -> None:
-    prompt, room, replacer = draft.prompt, draft.prompt.room, draft.replacer
-    if not (span := choose_span(prompt, room.after_cut())):
-        return
-    # The cut goes deeper by half of the recap's size, which is known only once there is a cut to recap.
-    if recap := recap_of(prompt, replacer, span):
-        span = choose_span(prompt, room.after_cut() - room.scale * replacer.count(recap_text(recap)) / 2) or span
-        recap = recap_of(prompt, replacer, span)
+    """Cut whatever it costs, since the request does not fit."""
+    if span := choose_span(draft.prompt):
+        recap = recap_for_trim(draft, span)
+        if span.units_left + recap.units < draft.prompt.room.units:
+            trim_to(draft, span, recap, _no_room(draft.prompt))
+
+
+def recap_for_trim(draft: Draft, span: Span, *, dialogue_first: bool = False) -> Recap:
+    summary_units = draft.replacer.count(_earlier_summary(draft.prompt, span))
+    return recap_of(draft.prompt, draft.replacer, span, summary_units, dialogue_first=dialogue_first)
+
+
+def trim_to(draft: Draft, span: Span, recap: Recap, reason: str) -> None:
     with draft.storing():
-        archive = _archive(draft, span, recap)
-        # An earlier summary is all that the model still has of what came before it, so it is carried over.
-        _record(draft, "trim", _no_room(prompt), span, archive, _shortened(prompt, archive.earlier_summary))
+        _record(draft, "trim", reason, span, _archive(draft, span), recap, _earlier_summary(draft.prompt, span))
+
+
+def _earlier_summary(prompt: Prompt, span: Span) -> str:
+    """It is all that the model still has of what came before it, so a trim carries it over."""
+    earlier = cut_noted_in(prompt.messages[span.frozen : span.end], prompt.ledger)
+    return _shortened(prompt, earlier.summary) if earlier else ""
 
 
 def check_history_is_here(draft: Draft) -> None:
@@ -52,15 +62,14 @@ def compact_now(draft: Draft) -> None:
 
 def compact(draft: Draft, summaries: Summaries, *, by_hand: bool = False) -> bool:
     """Returns whether anything was summarised."""
-    room, events, summarizer = draft.prompt.room, len(draft.events), summaries.summarizer
-    target = min(room.after_cut(), room.after_cut(round(room.tokens)))
+    events, summarizer = len(draft.events), summaries.summarizer
     reason = "asked for by hand" if by_hand else _no_room(draft.prompt)
     with draft.storing():
         try:
             if isinstance(summarizer, AnthropicCompaction):
-                _compact_on_the_server(draft, partial(summaries.call, summarizer.create), target, reason)
+                _compact_on_the_server(draft, partial(summaries.call, summarizer.create), reason)
             else:
-                _compact_with(draft, partial(summaries.call, summarizer), target, reason)
+                _compact_with(draft, partial(summaries.call, summarizer), reason)
         except StorageError:
             raise
         except Exception as error:
@@ -68,25 +77,29 @@ def compact(draft: Draft, summaries: Summaries, *, by_hand: bool = False) -> boo
     return len(draft.events) > events
 
 
-def _compact_with(draft: Draft, summarize: Callable[[str, str], object], target: float, reason: str) -> None:
-    prompt, span = draft.prompt, choose_span(draft.prompt, target)
+def _compact_with(draft: Draft, summarize: Callable[[str, str], object], reason: str) -> None:
+    prompt, span = draft.prompt, choose_span(draft.prompt)
     # No summary is paid for on behalf of a request that cannot fit in any case.
-    if span and prompt.room.tokens - span.freed <= prompt.room.hard:
+    if span and prompt.room.calibration.tokens(span.units_left) <= prompt.room.hard:
         archive = _archive(draft, span)
         summary = summarize(prompt.config.summary_instructions, archive.output.text)
         if not isinstance(summary, str) or not summary.strip():
             raise ValueError("the summariser gave no text")
-        _record(draft, "compact", reason, span, archive, _made_safe(prompt, summary))
+        summary = _made_safe(prompt, summary)
+        recap = recap_of(prompt, draft.replacer, span, draft.replacer.count(summary))
+        _record(draft, "compact", reason, span, archive, recap, summary)
 
 
-def _compact_on_the_server(draft: Draft, create: Callable[..., object], target: float, reason: str) -> None:
+def _compact_on_the_server(draft: Draft, create: Callable[..., object], reason: str) -> None:
     prompt, room, server = draft.prompt, draft.prompt.room, draft.prompt.format.server_context
     if not server or "compaction" in prompt.envelope.server_edits:
         raise ValueError("compaction on demand needs an Anthropic request that has no compaction edit")
     starts = [start for start in reply_starts(prompt) if start > prompt.view.start + 1]
     if not starts:
         return
-    span = Span(next((n for n in starts if room.tokens - room.scale * prompt.view.ends[n - 1] <= target), starts[-1]))
+    tails = {start: prompt.view.units - prompt.view.ends[start - 1] for start in starts}
+    end = next((start for start in starts if room.scale * tails[start] <= room.for_tail()), starts[-1])
+    span = Span(end, units_left=room.head_units + tails[end] + NOTE_UNITS)
     archive = _archive(draft, span)
     older = place_markers(prompt, assemble(prompt, edited=bool(draft.edits), upto=span.end)).request
     response = plain(create(**server.compaction_request(older, prompt.config.summary_instructions)))
@@ -94,6 +107,7 @@ def _compact_on_the_server(draft: Draft, create: Callable[..., object], target: 
         draft.summary_usage = usage
         reason += f"; the summary took {usage.billed_tokens:,} input and {usage.output_tokens:,} output tokens"
     # The note goes at the end: anywhere earlier, it would invalidate the thinking that the signed block keeps.
+    archive = _with_recap(draft, archive, recap_of(prompt, draft.replacer, span, room.for_summary() / room.scale))
     note, kept = archive.note(), prompt.messages[span.end :]
     after_user = max(message.position + bool(message.original) for message in prompt.messages if message.role == "user")
     inserts = [
@@ -119,19 +133,25 @@ def _compact_on_the_server(draft: Draft, create: Callable[..., object], target: 
     mask_orphaned_pointers(draft)
 
 
-def _archive(draft: Draft, span: Span, recap: Sequence[Passage] = ()) -> Archive:
-    cut = cut_of(draft.prompt, span).model_copy(update={"recap": tuple(recap)})
-    archive, cap = draft.replacer.archive(draft.prompt, cut), draft.replacer.store.max_bytes
+def _archive(draft: Draft, span: Span) -> Archive:
+    archive, cap = draft.replacer.archive(draft.prompt, cut_of(draft.prompt, span)), draft.replacer.store.max_bytes
     if not archive.whole:
         draft.warn(f"The removed messages are larger than max_bytes ({cap:,}), so not all were stored.")
     return archive
 
 
-def _record(draft: Draft, kind: DecisionKind, reason: str, span: Span, archive: Archive, summary: str) -> None:
-    note = archive.note(summary)
-    update = {"note": note, "summary": summary, "inserts": tuple(inserts_for(draft.prompt, span, note))}
-    draft.record(kind, reason, cut=archive.cut.model_copy(update=update))
+def _record(
+    draft: Draft, kind: DecisionKind, reason: str, span: Span, archive: Archive, recap: Recap, summary: str
+) -> None:
+    archive = _with_recap(draft, archive, recap, summary)
+    draft.record(kind, reason, cut=with_note(draft.prompt, span, archive.cut, archive.note()))
     mask_orphaned_pointers(draft)
+
+
+def _with_recap(draft: Draft, archive: Archive, recap: Recap, summary: str = "") -> Archive:
+    if recap.lost_words:
+        draft.warn("Some of the user's messages or instructions no longer fit, and can only be read back.")
+    return replace(archive, cut=archive.cut.model_copy(update={"recap": tuple(recap.passages), "summary": summary}))
 
 
 def _no_room(prompt: Prompt) -> str:

@@ -2,9 +2,10 @@
 
 from collections import Counter
 
+import masking
 from stubble.draft import Draft
 from stubble.errors import ContextOverflow
-from stubble.prompt.cuts import choose_span, units_after_deepest_cut
+from stubble.prompt.cuts import units_after_deepest_cut
 from stubble.prompt.prompt import Prompt
 from stubble.steps.cut import compact, trim
 from stubble.steps.mask import mask_by_force, mask_latest_arguments
@@ -39,7 +40,7 @@ def _shrink(draft: Draft) -> None:
     if draft.prompt.room.fits():
         return
     mask_by_force(draft)
-    if not _needs_a_cut(draft.prompt):
+    if draft.prompt.room.fits() and draft.prompt.room.tokens <= draft.prompt.room.safe():
         return
     if not (draft.summaries and compact(draft, draft.summaries) and draft.prompt.room.fits()):
         trim(draft)
@@ -69,20 +70,16 @@ def _is_surely_too_long(prompt: Prompt) -> bool:
     return min(room.tokens, _ORDINARY_ERROR * room.calibration.usual_scale * units) > room.limits.certain
 
 
-def _needs_a_cut(prompt: Prompt) -> bool:
-    room = prompt.room
-    if not room.fits() or room.tokens > room.safe():
-        return True
-    # The cache is being rewritten anyway. If the prompt is still nearly full, a later cut would pay for that again.
-    span = choose_span(prompt, room.after_cut()) if room.tokens > room.crowded() else None
-    return span is not None and span.freed >= room.large_cut()
-
-
 def _what_takes_the_room(prompt: Prompt) -> str:
     units = Counter({"the system prompt": prompt.head.system_units, "tool definitions": prompt.head.tool_units})
+    pinned = {result.place: f"the pinned result of {masking.origin(result.value)}" for result in prompt.pinned}
     for message in prompt.messages[prompt.view.start :]:
-        for block, size in zip(message.parsed.neutral.blocks, message.parsed.block_units, strict=True):
-            units[_NAMES.get(block.kind, f"{message.role} messages")] += size
+        sizes = zip(message.parsed.neutral.blocks, message.parsed.block_units, strict=True)
+        for index, (block, size) in enumerate(sizes):
+            name = _NAMES.get(block.kind, f"{message.role} messages")
+            if block.kind == "result":
+                name = pinned.get((message.position, index), name)
+            units[name] += size
     room, limits = prompt.room, prompt.room.limits
     parts = ", ".join(f"{name} {size * room.scale:,.0f}" for name, size in units.most_common() if size)
     source = (

@@ -1,15 +1,14 @@
 """Replacing old results with stubs, in batches that the `masking` package plans."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import masking
 from masking import Batch, Cache, Item
 from stubble.draft import Draft
 from stubble.prompt.cache import cache_of
 from stubble.prompt.prompt import policy_of
-from stubble.prompt.room import NO_LIMIT
-from stubble.replacing.stubs import LargeArguments, StubPlan
+from stubble.replacing.stubs import StubPlan
 from stubble.steps.repeats import mask_orphaned_pointers
 from stubble.steps.server import clears_on_the_server
 
@@ -31,9 +30,6 @@ def mask_in_bands(draft: Draft) -> None:
     described, plans = _describe(draft, cache, forced=False)
     batch = masking.plan_batch(described, policy)
     if batch is None and room.tokens > budget:
-        # No trim follows this batch. So the prompt may grow only within a known window, and at the same price.
-        if room.limits.hard == NO_LIMIT or prompt.facts.long_prompt_over:
-            policy = replace(policy, keep_files=False)
         batch = masking.plan_forced_batch(described, policy, target=room.after_batch(budget), enough=room.safe(budget))
         if batch and batch.freed < _SMALLEST_UNFORCED * room.tokens:
             return
@@ -46,23 +42,30 @@ def mask_by_force(draft: Draft) -> None:
     prompt, room, policy = draft.prompt, draft.prompt.room, policy_of(draft.prompt)
     described, plans = _describe(draft, cache_of(prompt), forced=True)
     limit = min(room.safe(), room.hard / (room.at_most(room.units) / room.tokens))
-    batch = masking.plan_forced_batch(
-        described, policy, target=room.after_batch(), enough=room.uncrowded(), limit=limit
-    )
+    batch = masking.plan_forced_batch(described, policy, target=room.after_batch(), enough=room.safe(), limit=limit)
     if batch:
         _apply(draft, batch, plans)
+
+
+def maskable_tokens(draft: Draft) -> float:
+    """What a batch would free now, if every band were open and its cost did not count."""
+    prompt = draft.prompt
+    described, _ = _describe(draft, cache_of(prompt), forced=False)
+    batch = masking.plan_forced_batch(described, policy_of(prompt), target=math.inf)
+    return batch.freed if batch else 0
 
 
 def mask_latest_arguments(draft: Draft) -> None:
     """This is for a latest exchange that cannot fit. The model wrote these arguments, so it has seen them."""
     prompt = draft.prompt
-    plans = []
-    for result in prompt.unseen_results():
-        is_whole = result.call and result.call.key and result.call.key not in prompt.decisions.by_key
-        if is_whole and LargeArguments(result).outputs:
-            plans.append(draft.replacer.plan(prompt, result))
-    if plans and prompt.first_editable(forced=True) <= prompt.view.last_reply:
-        _apply(draft, Batch("the latest exchange did not fit", 0, arguments=frozenset(range(len(plans)))), plans)
+    if prompt.first_editable(forced=True) > prompt.view.last_reply:
+        return
+    calls = {result.call.key: result for result in prompt.unseen_results() if result.call and result.call.key}
+    whole = [result for key, result in calls.items() if key not in prompt.decisions.by_key]
+    with draft.storing():
+        if stubs := draft.replacer.argument_stubs(whole):
+            draft.record("mask", "the latest exchange did not fit", stubs)
+            mask_orphaned_pointers(draft)
 
 
 def _describe(draft: Draft, cache: Cache, *, forced: bool) -> tuple[masking.Prompt, list[StubPlan]]:
@@ -72,18 +75,19 @@ def _describe(draft: Draft, cache: Cache, *, forced: bool) -> tuple[masking.Prom
     editable_from = len(prompt.history.messages)
     if first < len(messages):
         editable_from = messages[first].position
-    scale = room.scale
+    scale, pinned, can_edit = room.scale, prompt.pinned, prompt.can_edit
     plans: list[StubPlan] = []
     items: list[Item] = []
     for index, message in enumerate(messages[prompt.view.start :], prompt.view.start):
         start = scale * (room.head_units + prompt.view.ends[index] - message.units)
         for result in message.results:
             plan = draft.replacer.plan(prompt, result)
-            call_is_editable = result.call is not None and result.call.position >= editable_from
             # A result inside a reply is the provider's own, so it is changed only when nothing else will do.
             is_editable = result.position >= editable_from and (forced or message.role == "user")
             plans.append(plan)
-            items.append(plan.item(start, scale, is_editable, call_is_editable))
+            items.append(plan.item(start, scale, may_change=is_editable and result not in pinned))
+            # An agent reads its files before it edits them, so a recent read is spared like what it fetched again.
+            items[-1].retrieved |= can_edit and items[-1].kind == "read"
     return masking.Prompt(items, room.tokens, room.limits.budget, len(prompt.unseen_results()), cache), plans
 
 

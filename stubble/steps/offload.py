@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from masking import Result
+from masking.kept import parts_of, pinned
 from offload import StorageError
 from offload.tool_name import TOOL_NAME
 from stubble.draft import Draft
@@ -13,12 +14,12 @@ from stubble.ledger.records import Event, State
 from stubble.presets import OFFLOAD_OVER
 from stubble.prompt.messages import PromptMessage, ToolResult
 from stubble.prompt.prompt import Prompt
+from stubble.prompt.room import DENSE_CHARS_PER_UNIT
 from stubble.replacing.names import NameKeeper
 from stubble.replacing.replacer import Replacer
 
-# A preview is its excerpt, a header and a path. Text is seldom denser than two characters to a unit.
+# A preview is its excerpt, a header and a path.
 _PREVIEW_FRAME_UNITS = 100
-_DENSE_CHARS_PER_UNIT = 2
 _SHORTEST_PREVIEW_CHARS = 100
 _LOWEST_THRESHOLD = 250
 # No model takes this many tokens for a unit, so a result that is small even then needs no look at the ledger.
@@ -49,7 +50,7 @@ def offload_new_results(draft: Draft) -> None:
         if units * scale <= config.offload_over and not prompt.room.is_small:
             continue
         for each in _candidates(prompt, exchange):
-            if draft.replacer.stays_inline(each.result.value):
+            if stays_whole(draft, each.result):
                 continue
             if each.units * scale > threshold_for(draft, each.result):
                 oversized.append(each)
@@ -72,14 +73,28 @@ def new_messages(prompt: Prompt) -> list[PromptMessage]:
     return [message for message in messages if message.parsed.digest not in sent]
 
 
+def stays_whole(draft: Draft, result: ToolResult) -> bool:
+    return draft.replacer.stays_inline(result.value) or result in draft.prompt.pinned
+
+
 def threshold_for(draft: Draft, result: ToolResult) -> int:
     """In a small window the threshold comes down, unless the user has raised it, for the results of the latest call."""
     prompt, threshold = draft.prompt, draft.replacer.threshold(result.value)
+    if result.files_read and _reads_files_whole(prompt):
+        threshold = max(threshold, round(prompt.room.for_whole_file()))
     if not prompt.room.is_small or result.exchange != prompt.history.exchanges:
         return threshold
     if prompt.config.offload_over > OFFLOAD_OVER:
         return threshold
     return min(threshold, max(_LOWEST_THRESHOLD, round(prompt.room.for_one_result())))
+
+
+def _reads_files_whole(prompt: Prompt) -> bool:
+    """An agent that edits files will quote what it reads, and paging through a file would take it several calls."""
+    config = prompt.config
+    if config.offload_reads_over or config.offload_over != OFFLOAD_OVER:  # The user has chosen a threshold.
+        return False
+    return prompt.can_edit
 
 
 def offload_latest_results(draft: Draft, excess_units: float) -> None:
@@ -93,7 +108,7 @@ def offload_latest_results(draft: Draft, excess_units: float) -> None:
     by_result = {each.result: each for each in _candidates(prompt, messages)}
     if not prompt.envelope.from_framework:  # A framework writes the request itself, and keeps the attachments.
         by_result |= {each.result: each for each in _with_attachments(prompt, messages)}
-    latest = list(by_result.values())
+    latest = [each for each in by_result.values() if each.result not in prompt.pinned]
     chosen = _largest(draft, latest, excess_units, _preview_chars(prompt, latest))
     _offload(draft, chosen, "the latest exchange did not fit")
 
@@ -104,14 +119,14 @@ def may_need_offloading(replacer: Replacer, result: Result) -> bool:
         return False
     if replacer.count(result.text) * _HIGHEST_SCALE <= replacer.config.offload_over:
         return False
-    return not replacer.stays_inline(result)
+    return not replacer.stays_inline(result) and not pinned([result], replacer.config.pin)
 
 
 def offload_from_hook(replacer: Replacer, state: State, result: Result, now: float) -> Event | None:
     """Offload a result outside any request. The event holds the preview, and there is none under the threshold."""
     scale, threshold = state.calibration.scale, replacer.threshold(result)
     tokens = round(scale * replacer.count(result.text))
-    if tokens <= threshold:
+    if tokens - scale * replacer.count(parts_of(result).kept_text()) <= threshold:
         return None
     replacer = replacer.for_request(state.retrieval_tool)
     if not replacer.is_readable:  # With no files to open, the tool is the only way to read it back.
@@ -135,9 +150,14 @@ def _candidates(prompt: Prompt, messages: Iterable[PromptMessage]) -> Iterator[_
                 continue
             current = prompt.replacement(result)
             if not current:
-                yield _Candidate(result, result.text_units)
+                kept = result.parts.kept_text(_kept_chars(prompt, message.results))
+                yield _Candidate(result, result.text_units - prompt.history.meter.count(kept))
             elif current.sources and prompt.decisions.replacement(result):  # What its pointers left may be long.
                 yield _Candidate(result, prompt.history.meter.count(current.shown))
+
+
+def _kept_chars(prompt: Prompt, exchange: Iterable[ToolResult]) -> int:
+    return prompt.room.for_kept_chars(sum(bool(result.parts.kept) for result in exchange))
 
 
 def _with_attachments(prompt: Prompt, messages: Iterable[PromptMessage]) -> Iterator[_Candidate]:
@@ -161,7 +181,7 @@ def _largest(draft: Draft, candidates: Sequence[_Candidate], excess_units: float
 
 
 def _preview_units(chars: int) -> float:
-    return _PREVIEW_FRAME_UNITS + chars / _DENSE_CHARS_PER_UNIT
+    return _PREVIEW_FRAME_UNITS + chars / DENSE_CHARS_PER_UNIT
 
 
 def _usual_preview_chars(prompt: Prompt) -> int:
@@ -176,7 +196,7 @@ def _preview_chars(prompt: Prompt, chosen: Sequence[_Candidate]) -> int:
     """It is less than the setting only where the latest exchange's previews alone would crowd a small budget."""
     latest = sum(each.result.exchange == chosen[-1].result.exchange for each in chosen)
     units_each = prompt.room.for_previews() / prompt.room.scale / max(1, latest)
-    return min(_usual_preview_chars(prompt), max(_SHORTEST_PREVIEW_CHARS, int(units_each * _DENSE_CHARS_PER_UNIT)))
+    return min(_usual_preview_chars(prompt), max(_SHORTEST_PREVIEW_CHARS, int(units_each * DENSE_CHARS_PER_UNIT)))
 
 
 def _offload(draft: Draft, chosen: Sequence[_Candidate], reason: str) -> None:
@@ -186,9 +206,10 @@ def _offload(draft: Draft, chosen: Sequence[_Candidate], reason: str) -> None:
     names = None
     if chars == prompt.config.preview_chars:  # Where previews have to be shortened, there is no room for names either.
         names = NameKeeper(prompt, [each.result for each in chosen])
+    latest = [each.result for each in chosen if each.result.exchange == chosen[-1].result.exchange]
     previews = []
     with draft.storing():
-        stored = draft.replacer.previews([each.value for each in chosen], chars, names)
+        stored = draft.replacer.previews([each.value for each in chosen], chars, names, _kept_chars(prompt, latest))
         for each, preview in zip(chosen, stored, strict=True):
             if not preview:
                 continue

@@ -7,20 +7,23 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import masking
+from masking.files import reads_a_range
 from offload import Stored
 from offload.references import cite
 from offload.text import fragment, quote, serialisable
 from stubble.draft import Draft
 from stubble.ledger.records import Replacement
+from stubble.prompt.edited import later_edits
 from stubble.prompt.messages import ToolResult
 from stubble.prompt.repeats import Lines, Repeat, can_hold_repeats
 from stubble.replacing.replacer import Replacer
 from stubble.replacing.stubs import plan_stub
-from stubble.steps.offload import new_messages, threshold_for
+from stubble.steps.offload import new_messages, stays_whole, threshold_for
 from stubble.steps.server import clears_on_the_server
 
 # A pointer takes about 50 tokens, and costs the model some effort, so it has to stand for clearly more than that.
 _SHORTEST_REPEAT_CHARS = 250
+_SHORT_READ_LINES = 100
 _CALL_ID_CHARS = 40
 _OPENING_CHARS = 40
 
@@ -60,12 +63,13 @@ def mask_orphaned_pointers(draft: Draft) -> None:
         return
     if not draft.edits and prompt.messages_sent >= prompt.view.last_reply:  # Nothing has left the prompt.
         return
-    stubs = []
+    plans = []
     for index in range(prompt.first_editable(forced=True), len(prompt.messages)):
         for result in prompt.messages[index].results:
             if pointers := _orphaned_pointers(draft, result, is_seen=index <= prompt.view.last_reply):
-                plan = plan_stub(prompt, draft.replacer, result, pointers)
-                stubs.append(plan.stub(draft.replacer, {}, with_fragments=False))
+                plans.append(plan_stub(prompt, draft.replacer, result, pointers))
+    later = later_edits(prompt.history) if plans else {}
+    stubs = [plan.stub(draft.replacer, {}, later.get(plan.result), with_fragments=False) for plan in plans]
     if stubs := list(filter(None, stubs)):
         draft.record("mask", "the lines that these pointed at have left the prompt", stubs)
 
@@ -98,7 +102,14 @@ class _Search:
     def look_at(self, result: ToolResult) -> None:
         if not can_hold_repeats(result) or self._prompt.replacement(result):
             return
-        lines = self._lines_of(result.block.text)
+        # Only the tool's own output is pointed at, and its lines must be where they are in the whole result.
+        output = result.parts.output
+        if not output or not result.block.text.startswith(output):
+            return
+        lines = self._lines_of(output)
+        # A model asks for a few lines in order to have their exact text before it, mostly for an edit.
+        if len(lines.texts) <= _SHORT_READ_LINES and reads_a_range(result.value):
+            return
         visible: dict[ToolResult, Lines | None] = {}
 
         def visible_lines(source: ToolResult) -> Lines | None:
@@ -109,7 +120,7 @@ class _Search:
         sources = self._prompt.history.sources
         sources.index_before(result, self._prompt.decisions.is_shown_whole)
         repeats = list(filter(_is_worth_a_pointer, sources.repeats(result, lines, visible_lines)))
-        if not repeats or self._draft.replacer.stays_inline(result.value) or self._asks_again(result):
+        if not repeats or stays_whole(self._draft, result) or self._asks_again(result):
             return
         share_left = 1 - sum(repeat.chars for repeat in repeats) / len(result.block.text)
         # If what is left would be offloaded all the same, the whole result gets a preview instead.
@@ -121,12 +132,6 @@ class _Search:
         prompt = self._prompt
         if source.place >= result.place or not self._is_shown_whole(source):
             return None
-        if source.argument:
-            # A pointer names the call by its id, which has to be its own.
-            call_id = source.block.call_id
-            if not call_id or len(prompt.history.by_call_id.get(call_id, ())) != 1:
-                return None
-            return self._lines_of(source.block.text)
         if prompt.replacement(source):  # It is a preview or a stub that was fed back.
             return None
         is_new = source.exchange == result.exchange or not prompt.state.sent
@@ -203,6 +208,7 @@ def _pointers(replacer: Replacer, result: ToolResult, found: _Found, stored: Sto
         file=stored.file,
         lines=stored.lines,
         is_preview=True,
+        ending=replacer.ending(result.value),
         sources=tuple(dict.fromkeys(repeat.source.content for repeat in found.repeats)),
     )
 
@@ -215,10 +221,11 @@ def _pointer(lines: Lines, repeat: Repeat, citation: str) -> str:
     # A model cannot count lines well, so it is told how a run without numbers begins.
     if repeat.source_lines.numbers[repeat.source_start] is None:
         call += f", starting at {quote(lines.texts[repeat.start], _OPENING_CHARS)}"
-    part = f"{quote(source.argument)} argument" if source.argument else "result"
+    if lines.numbers[repeat.start] != repeat.source_lines.numbers[repeat.source_start]:
+        call += ", but for their line numbers"
     ours = _range(lines, repeat.start, repeat.length)
     theirs = _range(repeat.source_lines, repeat.source_start, repeat.length)
-    return f"[{ours.capitalize()} are the same as {theirs} in the earlier {part} of {call} | repeated, {citation}]"
+    return f"[{ours.capitalize()} are the same as {theirs} in the earlier result of {call} | repeated, {citation}]"
 
 
 def _range(lines: Lines, start: int, length: int) -> str:

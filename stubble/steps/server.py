@@ -1,6 +1,7 @@
 """Leaving the clearing to the provider's server, which can shrink the prompt without invalidating thinking."""
 
 import masking
+from masking import wordings
 from stubble.formats.neutral import ServerEditing
 from stubble.formats.plain import Json
 from stubble.prompt.prompt import Prompt
@@ -26,7 +27,7 @@ def server_makes_room(prompt: Prompt) -> bool:
     clearable = (
         message.parsed.block_units[result.index]
         for message, result in old
-        if not masking.is_excluded(result.value, prompt.config.exclude_tools)
+        if not _is_excluded(prompt, result.value.tool)
     )
     return room.scale * (room.units - sum(clearable)) <= room.safe()
 
@@ -70,4 +71,7 @@ def _keep(prompt: Prompt) -> int:
 
 
 def _is_excluded(prompt: Prompt, tool: str) -> bool:
-    return masking.matches(tool, prompt.config.exclude_tools)
+    """The server spares results only by their tool's name, so that is all it can keep of what must stay."""
+    config = prompt.config
+    patterns = (*config.exclude_tools, *config.pin, *wordings.QUESTION_TOOLS, *wordings.PLAN_TOOLS)
+    return masking.matches(tool, patterns) or masking.is_instructions(masking.Result(tool, None, ""))

@@ -26,9 +26,8 @@ def test_the_new_conversation_has_what_matters_and_can_read_the_rest(config, for
     loop.say("Now tag the release.")
     for name in ("second", "third"):
         message = begin_again(loop, name)
-        for part in ("Fix the failing build.", "linker is at fault", "read src/linker.py", "changed src/flags.py"):
+        for part in ("Fix the failing build.", "linker is at fault", "+ src/flags.py", "Now tag the release."):
             assert message.count(part) == 1
-        assert ("Now tag the release." in message) == (name == "second")
         assert not loop.reports[-1].suggests_fresh_start
         restarted = Conversation(name, loop.config)
         assert lines_of(9000, "linker") in reachable_text(restarted, message)

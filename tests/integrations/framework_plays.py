@@ -81,13 +81,15 @@ def check_trimmed(api: FakeProvider) -> None:
 
 
 def writing_files() -> list[Reply]:
-    return [calling("write_file", path=f"{step}.txt", content=read_file(f"{step}.txt") * 2) for step in range(10)]
+    """The last call is too large for any request, which is when arguments are masked."""
+    sizes = enumerate([*[1] * 4, 40])
+    return [calling("write_file", path=f"{step}.txt", content=read_file(f"{step}.txt") * size) for step, size in sizes]
 
 
 def check_arguments_masked(api: FakeProvider) -> None:
     last = api.requests[-1]
-    assert len(last.results) == 10
-    assert "0.txt says 40 " not in str(last.body)
+    assert len(last.results) == 5
+    assert "4.txt says 40 " not in str(last.body)
     _check_accepted_and_cached(api)
 
 

@@ -175,8 +175,8 @@ def test_a_forced_batch_stops_exactly_at_its_target(target, freed):
     assert plan_forced_batch(prompt(100_000, [item(fragments_saving=1000)]), NO_KEEP, target=target).freed == freed
 
 
-@pytest.mark.parametrize(("gap", "first_to_go"), [(25, 1), (26, 0)])
-def test_what_was_written_to_a_file_named_in_the_last_25_exchanges_goes_last(gap, first_to_go):
+@pytest.mark.parametrize(("gap", "first_to_go"), [(50, 1), (51, 0)])
+def test_what_was_written_to_a_file_named_in_the_last_50_exchanges_goes_last(gap, first_to_go):
     edits = [item("edit", 0, exchange=n, arguments_saving=1000, path=path) for n, path in [(1, "a.py"), (2, "b.py")]]
     later = [item(saving=0, exchange=100, path="a.py"), item(saving=0, exchange=100 + gap)]
     batch = plan_forced_batch(prompt(100_000, edits + later), NO_KEEP, target=0, enough=99_000)

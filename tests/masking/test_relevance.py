@@ -10,8 +10,8 @@ def test_a_much_smaller_answer_to_the_same_call_does_not_supersede_a_read(later_
     assert (0 in worth_sparing(reads)) == is_spared
 
 
-@pytest.mark.parametrize(("gap", "spared"), [(25, [0]), (26, [])])
-def test_a_read_is_spared_for_25_exchanges_after_its_file_was_last_named(gap, spared):
+@pytest.mark.parametrize(("gap", "spared"), [(50, [0]), (51, [])])
+def test_a_read_is_spared_for_50_exchanges_after_its_file_was_last_named(gap, spared):
     items = [Item("read", 0, 0, path="a.py"), Item("edit", 50, 0, path="a.py"), Item("shell", 50 + gap, 0)]
     assert worth_sparing(items) == spared
 

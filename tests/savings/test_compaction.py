@@ -118,7 +118,10 @@ def run_in_host(loop, compacts_at):
 @pytest.mark.parametrize("budget", [30_000, 52_000])
 def test_the_baseline_is_the_bill_of_the_host_alone(config, budget):
     config = config.replace(compacts_at=50_000, skip_repeats=False)
-    behind, alone = Loop(config.replace(budget=budget), **caching("1h")), Unedited(config, **caching("1h"))
+    behind, alone = (
+        Loop(config.replace(budget=budget), **caching("1h")),
+        Unedited(config.replace(keep_files=True), **caching("1h")),
+    )
     for loop in (behind, alone):
         loop.system = [{"type": "text", "text": loop.system, **caching("1h")}]
     run_in_host(behind, 50_000)

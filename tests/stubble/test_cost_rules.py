@@ -24,24 +24,34 @@ def work(loop, calls, *, said, read):
     return loop
 
 
+def write_and_read(loop, calls, *, written, read):
+    """Only a cut can take what the agent writes."""
+    for n in range(calls):
+        call = Call("Bash", {"command": lines_of(written, f"script{n}")})
+        loop.ask(loop.reply([call]), [lines_of(read, f"result{n}")])
+    return loop
+
+
 def test_a_batch_that_leaves_the_prompt_nearly_full_brings_the_cut_with_it(config):
-    loop = work(Loop(config.replace(budget=60_000)), 44, said=1000, read=400)
-    assert edits_of(loop) == [(41, "mask", 21_445), (41, "trim", 21_445)]
+    loop = write_and_read(
+        Loop(config.replace(budget=60_000, bands={"shell": 0.85}, ttl="5m")), 40, written=600, read=800
+    )
+    assert edits_of(loop) == [(35, "mask", 8097), (35, "trim", 8097)]
 
 
 def test_a_batch_that_leaves_room_brings_no_cut(config):
-    loop = work(Loop(config.replace(budget=60_000, clear_at_least=0.99)), 44, said=700, read=700)
-    assert edits_of(loop) == [(41, "mask", 35_504)]
+    loop = write_and_read(Loop(config.replace(budget=60_000, bands={"shell": 0.85})), 40, written=100, read=1300)
+    assert edits_of(loop) == [(35, "mask", 17_524)]
 
 
-def test_a_trim_goes_deeper_to_make_room_for_its_recap(config):
+def test_a_trim_leaves_a_short_tail_and_a_recap_of_its_share(config):
     loop = Loop(config.replace(budget=30_000, keep_files=True))
     for n in range(24):
         loop.use("Write", {"file_path": f"{n}.py", "content": lines_of(1200, f"file{n}")}, "Written.")
-    assert edits_of(loop) == [(23, "trim", 14_034)]
+    assert edits_of(loop) == [(23, "trim", 12_044)]
 
 
-@pytest.mark.parametrize(("read", "edits"), [(1000, []), (2600, [(23, "mask", 149_712)])])
+@pytest.mark.parametrize(("read", "edits"), [(1000, []), (2600, [(23, "mask", 150_145)])])
 def test_past_the_default_budget_a_batch_comes_only_if_it_frees_a_fifth(config, read, edits):
     loop = work(Loop(config.replace(clear_at_least=0.99)), 32, said=6000, read=read)
     assert edits_of(loop) == edits
@@ -66,7 +76,7 @@ def test_a_result_that_its_stub_would_barely_shorten_stays(config):
 )
 def test_a_batch_waits_while_caching_the_rest_again_costs_more_than_it_saves(config, ttl, said, system_tokens, call):
     """A longer TTL makes the rewrite dearer. The system prompt stays cached, so it is no part of the rewrite."""
-    loop = Loop(config.replace(budget=80_000, ttl=ttl, spare=0))
+    loop = Loop(config.replace(budget=80_000, ttl=ttl, spare=0, bands={"agent": 1}))
     loop.system += lines_of(system_tokens, "rule")
     while not loop.edits:
         n = len(loop.reports)
@@ -91,6 +101,7 @@ def test_markers_follow_the_ttl_that_the_caller_has_on_the_end_of_the_prompt(con
     assert {marker.ttl for marker in loop.reports[-1].markers if marker.reason != "caller"} == ttls
 
 
-def test_a_trim_stops_short_of_its_target_to_spare_the_last_results(config):
-    loop = work(Loop(config.replace(budget=30_000, keep=5, recap=0)), 10, said=3000, read=20)
-    assert edits_of(loop) == [(9, "trim", 17_069)]
+@pytest.mark.parametrize(("keep", "tokens"), [(1, 4866), (3, 10_960), (5, 10_960)])
+def test_a_forced_trim_spares_the_last_results_as_far_as_they_leave_room(config, keep, tokens):
+    loop = work(Loop(config.replace(budget=30_000, keep=keep, recap=0)), 10, said=3000, read=20)
+    assert edits_of(loop) == [(9, "trim", tokens)]

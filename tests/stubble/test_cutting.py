@@ -123,7 +123,8 @@ def test_a_system_message_in_mid_history_stays_legal(small):
         talk(loop)
         loop.history.append({"role": "system", "content": f"Reminder {n}."})
     talk_until(loop, "trim", 2)
-    assert dumped(loop.prepared.request).count("Reminder") == 3
+    assert all(f"Reminder {n}." in dumped(loop.prepared.request) for n in range(3))
+    assert "Reminder 2." in dumped([each for each in loop.prepared.request["messages"] if each["role"] == "system"])
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -202,8 +203,8 @@ def test_anthropic_s_signed_summary_goes_first_and_keeps_later_thinking(small, f
     assert first["content"][0]["signature"] == asked[-1].response["content"][0]["signature"]
     assert [edit.kind for edit in loop.edits] == ["compact", "compact"]
     assert "the summary took" in loop.edits[0].reason
-    assert "said0 " not in dumped(loop.prepared.request)
-    assert "said0 " in all_reachable_text(loop)
+    assert "said0 line 20 " not in dumped(loop.prepared.request)
+    assert "said0 line 20 " in all_reachable_text(loop)
     assert not any(request.dropped_thinking for request in loop.fake.requests)
 
 

@@ -223,7 +223,8 @@ def test_results_find_their_calls_by_id_or_else_by_name_and_order(config, calls_
 def test_signatures_stay_on_their_calls_through_stubbed_arguments_and_cuts(config):
     loop, stubbed_arguments = Loop(config.replace(budget=12_000), "gemini", thinks=True), False
     for number in range(14):
-        calls = [Call("write_file", {"file_path": f"{number}.py", "content": lines_of(900)}), Call("ls")]
+        content = lines_of(15_000 if number == 3 else 900)
+        calls = [Call("write_file", {"file_path": f"{number}.py", "content": content}), Call("ls")]
         loop.ask(loop.reply(calls, lines_of(700, "said")), ["Written.", lines_of(300)])
         sent = loop.prepared.request["contents"]
         assert signatures_by_call(sent).items() <= signatures_by_call(loop.history).items()

@@ -66,12 +66,12 @@ def test_an_output_is_masked(config, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_large_argument_is_stubbed_into_a_valid_item(config, kind):
-    loop = Loop(config.replace(budget=20_000, tool_kinds={"*shell": "edit"}), FORMAT)
-    send_until_masked(loop, lambda call: exchange(kind, call, "Done.", lines_of(2000, call)))
+    loop = Loop(config.replace(budget=20_000), FORMAT)
+    send_until_masked(loop, lambda call: exchange(kind, call, "Done.", lines_of(25_000, call)))
     call = loop.prepared.request["input"][1]
     (ref,) = refs_in(call)
-    assert loop.conversation.original(ref) == lines_of(2000, "call0")
-    stub = f"[argument: {lines_of(2000, 'call0').count(chr(10)) + 1} lines | masked, ref={ref}]"
+    assert loop.conversation.original(ref) == lines_of(25_000, "call0")
+    stub = f"[argument: {lines_of(25_000, 'call0').count(chr(10)) + 1} lines | masked, ref={ref}]"
     assert call == exchange(kind, "call0", "Done.", stub)[0]
 
 

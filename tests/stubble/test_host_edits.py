@@ -75,7 +75,7 @@ def test_a_reminder_does_not_pass_for_the_user_s_latest_request(format):
     host.say(request := lines_of(2300, "request"))
     while len(host.edits) < 2:
         host.use("Bash", {"command": lines_of(250, len(host.reports))}, "ok")
-    assert dumped(request) in dumped(host.prepared.request)
+    assert dumped(request)[1:-1] in dumped(host.prepared.request)
 
 
 @pytest.mark.parametrize("position", range(-6, 0))

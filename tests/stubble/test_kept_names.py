@@ -5,7 +5,7 @@ import pytest
 from offload import estimate_tokens
 from stubble import Config
 from tests.host import Host
-from tests.loop import lines_of, refs_in
+from tests.loop import lines_of
 
 NAMES = ["depot/routes/night_plan.yaml", "ORD-58213-KX", "https://depot.example/track/77", "reweigh_parcel"]
 
@@ -62,12 +62,12 @@ def test_names_stay_within_their_allowance(how, allowance):
     assert allowance / 2 <= estimate_tokens(" ".join(names_in(shown))) <= allowance
 
 
-def test_names_outlive_a_stub_s_fragments():
+def test_a_stub_without_fragments_has_its_names():
     host = Host(Config(budget=30_000, keep_names=400))
-    host.use("Bash", {"command": "make"}, result_with(NAMES))
-    while not (host.fake.requests[-1].results and refs_in(host.seen[0])):
-        host.read(3000)
-    assert "early line 1 " in host.seen[0]
-    while "early line 1 " in host.seen[0]:
-        host.chat(3000)
+    host.use("Grep", {"pattern": "parcel"}, result_with(NAMES))
+    for _ in range(4):
+        host.read(100)
+    host.clock.advance(4000)
+    host.ask()
+    assert "early line 1 " not in host.seen[0]
     assert sorted(names_in(host.seen[0])) == sorted(NAMES)

@@ -135,17 +135,15 @@ def test_a_masked_image_comes_back(small):
 
 
 @pytest.mark.parametrize("feed_back", [False, True])
-def test_past_the_last_band_arguments_are_stubbed_and_stubs_lose_their_fragments(small, format, feed_back):
+def test_a_stub_never_changes_and_old_arguments_are_left_for_a_cut(small, format, feed_back):
     loop = Loop(small, format, feed_back=feed_back, thinks=True)
     loop.read_until_edit()
-    assert "\n" in loop.seen[0]
-    while len(loop.edits) < 4:
+    stub = loop.seen[0]
+    while loop.edits[-1].kind != "trim":
+        assert loop.seen[0] == stub
+        assert "[argument: " not in dumped(loop.prepared.request)
         name = f"new{len(loop.reports)}"
         loop.use("Write", {"file_path": name, "content": lines_of(1500, name)}, "Written.")
-    assert {edit.kind for edit in loop.edits} == {"mask"}
-    assert "\n" not in loop.seen[0]
-    ref = re.search(r"argument: \d+ lines \| masked, ref=(\w+)", dumped(loop.prepared.request))[1]
-    assert re.match(r"new\d+ line 1 ", loop.conversation.original(ref))
 
 
 def test_a_registered_stub_is_used_and_a_broken_one_is_not(small):

@@ -203,36 +203,10 @@ def test_the_search_for_repeats_follows_the_new_text_and_not_the_history():
     assert 0 < calls_in_the_search(100) == calls_in_the_search(10)
 
 
-def write_then_read(budget):
-    host = Host(Config(budget=budget), "anthropic")
-    lines = source_code("north")
+def test_nothing_points_into_an_argument():
+    host, lines = Host(Config(), "anthropic"), source_code("north")
     host.use("Write", {"file_path": "north.py", "content": "\n".join(lines)}, "Written.")
-    return host, printed(lines), shown_for(host, "north.py", printed(lines))
-
-
-def test_a_file_that_is_read_after_it_was_written_points_at_the_call_that_wrote_it():
-    host, original, shown = write_then_read(100_000)
-    assert shown.startswith("[Lines 1-40 are the same as output lines 1-40 in the earlier 'content' argument of Write")
-    assert host.conversation.original(refs_in(shown)[0]) == original
-
-
-def test_no_pointer_outlasts_the_argument_that_it_points_at():
-    host, _, shown = write_then_read(20_000)
-    written = json.dumps("\n".join(source_code("north")))
-    for n in range(30):
-        host.use("Write", {"file_path": f"{n}.py", "content": lines_of(900, f"file{n}")}, "Written.")
-        request = json.dumps(host.prepared.request)
-        assert written in request or shown not in host.seen
-    assert written not in request
-
-
-def test_pointers_that_lose_their_source_do_not_bring_on_a_cut():
-    host = Host(Config(budget=40_000), "anthropic")
-    for n in range(22):
-        lines = source_code(f"file{n}", 100)
-        host.use("Write", {"file_path": f"{n}.py", "content": "\n".join(lines)}, "Written.")
-        read(host, f"{n}.py", printed(lines))
-    assert {edit.kind for edit in host.edits} == {"mask"}
+    assert shown_for(host, "north.py", printed(lines)) == printed(lines)
 
 
 def fill_until_an_edit(host):
@@ -268,15 +242,14 @@ def test_the_pointers_of_a_resumed_history_are_one_decision():
     assert [(event.kind, len(event.replacements)) for event in resumed.log()] == [("offload", 3)]
 
 
-def test_a_trim_that_takes_a_source_masks_what_points_at_it():
-    host = Host(Config(budget=20_000, keep=50), "anthropic")
-    host.use("Write", {"file_path": "north", "content": "\n".join(source_code("north"))}, "Written.")
+def test_a_cut_that_takes_a_source_masks_what_points_at_it():
+    host = Host(Config(keep=1), "anthropic", summarizer=Summarizer())
+    read(host, "north", printed(source_code("north")))
     for _ in range(5):
-        host.chat(2600)
+        host.chat(4000)
     [ref] = refs_in(shown_for(host, "north", printed(source_code("north"))))
-    while not host.edits:
-        host.chat(600)
-    assert [(edit.kind, edit.refs == (ref,)) for edit in host.edits] == [("trim", False), ("mask", True)]
+    host.ask(prepare=host.conversation.compact)
+    assert [(edit.kind, edit.refs == (ref,)) for edit in host.edits] == [("compact", False), ("mask", True)]
     assert f"[Read: 'north', lines 1-40 | masked, ref={ref}]" in host.seen
 
 
@@ -291,8 +264,8 @@ def test_a_pointer_does_not_outlast_a_source_that_the_host_drops(feed_back, is_w
     assert host.seen[0] == (original if is_whole else f"[Read: 'copy', lines 1-40 | masked, ref={ref}]")
 
 
-def test_a_fed_back_pointer_is_masked_by_a_compaction_that_finds_nothing_to_cut():
-    host = Host(Config(), "anthropic", feed_back=True, summarizer=Summarizer())
+def test_a_fed_back_pointer_is_masked_by_a_compaction_that_gets_no_summary():
+    host = Host(Config(), "anthropic", feed_back=True, summarizer=lambda instructions, transcript: "")
     original = printed(source_code("north"))
     read(host, "north", original)
     [ref] = refs_in(shown_for(host, "copy", original))
@@ -349,6 +322,6 @@ def test_a_resumed_history_that_is_over_its_budget_is_masked_without_getting_poi
     host = Host(Config(mode="off"), "anthropic")
     for n in range(30):
         read(host, f"copy {n}", printed(source_code("north")))
-    resumed = Conversation("resumed", Config(budget=20_000), backend=host.backend)
+    resumed = Conversation("resumed", Config(budget=20_000, keep_files=True), backend=host.backend)
     resumed.prepare(host.request())
     assert [event.kind for event in resumed.log()] == ["mask"]

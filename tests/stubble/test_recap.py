@@ -2,7 +2,6 @@
 
 import pytest
 
-from stubble import Conversation
 from tests.loop import Loop, lines_of, reachable_text
 from tests.stubble.test_cutting import talk, talk_until
 
@@ -59,14 +58,6 @@ def test_a_recap_gives_way_to_the_user_s_words(small):
     assert not talk(loop).edited
 
 
-@pytest.mark.parametrize("keep_files", [False, True])
-def test_keep_files_trims_where_written_text_would_be_stubbed(small, keep_files):
-    loop = Loop(small.replace(keep_files=keep_files))
-    while not loop.edits:
-        write(loop, f"src/module{len(loop.reports)}.py", lines_of(700, f"module{len(loop.reports)}"))
-    assert [edit.kind for edit in loop.edits] == ["trim" if keep_files else "mask"]
-
-
 @pytest.mark.parametrize(("keep_files", "band"), [(False, "60%"), (True, "85%")])
 def test_keep_files_masks_reads_from_the_edit_band(small, keep_files, band):
     loop = Loop(small.replace(keep_files=keep_files, clear_at_least=0.1))
@@ -87,13 +78,3 @@ def test_a_summary_that_is_carried_over_leaves_less_room_for_the_recap(small):
         report = write(loop, f"src/module{len(loop.reports)}.py", lines_of(700, f"module{len(loop.reports)}"))
     assert "summary line 1 " in last_note(loop)
     assert report.tokens < 0.57 * small.budget
-
-
-@pytest.mark.parametrize(("model", "is_stubbed"), [("claude-opus-5-6", False), ("claude-of-unknown-window", True)])
-def test_without_a_budget_written_text_stays_only_within_a_known_window(config, model, is_stubbed):
-    loop = Loop(config.replace(preset="careful"))
-    for n in range(8):
-        write(loop, f"src/module{n}.py", lines_of(20_000, f"module{n}"))
-    request = loop.request() | {"model": model}
-    request["messages"] = [*request["messages"], *request["messages"][1:]]
-    assert Conversation("other", loop.config).prepare(request).report.edited == is_stubbed

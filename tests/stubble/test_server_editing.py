@@ -86,3 +86,11 @@ def test_the_real_sdk_takes_the_request_on_either_method(delegating, anthropic_a
         messages = client.beta.messages if api == "beta" else client.messages
         messages.create(**loop.conversation.prepare(loop.request()).request)
     assert "context_management" in anthropic_api.requests[0].body
+
+
+def test_the_server_is_told_to_spare_the_tools_whose_results_must_stay(delegating):
+    names = ["Read", "AskUserQuestion", "ExitPlanMode", "Skill", "get_schema"]
+    tools = [{"name": name, "input_schema": {"type": "object"}} for name in names]
+    loop = Loop(delegating.replace(pin=["get_*"]), tools=tools)
+    loop.ask()
+    assert edits_asked_for(loop)[-1]["exclude_tools"] == names[1:]

@@ -256,7 +256,7 @@ def test_stubbed_arguments_stay_with_their_call_when_the_caller_strips_thinking(
     loop = Loop(small, thinks=True)
     while not loop.edits:
         names = [f"{letter}{len(loop.reports)}" for letter in "ab"]
-        loop.parallel([Call("Write", {"path": n, "content": lines_of(900, n)}) for n in names], ["ok", "ok"])
+        loop.parallel([Call("Write", {"path": n, "content": lines_of(18_000, n)}) for n in names], ["ok", "ok"])
     for reply in loop.history[1::2]:
         del reply["content"][0]
     loop.rewrite_history(loop.history)

@@ -155,8 +155,12 @@ def call(call_id: str | None, tool: str, arguments: Any) -> Json:
     return {"type": "tool_use", "id": call_id or "", "name": tool, "input": arguments}
 
 
-def result(call_id: str, content: list[Json], *, failed: bool = False) -> Json:
-    return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": failed}
+def result(call_id: str, content: list[Json], *, failed: bool = False, refused: bool = False) -> Json:
+    """`refused` says that a person turned the call down, which its text may not tell."""
+    block = {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": failed}
+    if refused:
+        block["status"] = "refused"
+    return block
 
 
 def other(value: Json) -> Json:

@@ -97,7 +97,8 @@ def _own_message(shown: Shown[Place]) -> ModelMessage:
 def _block(part: Any) -> Json:
     match part:
         case ToolReturnPart():
-            return pieces.result(part.tool_call_id, _result_parts(part), failed=part.outcome != "success")
+            failed, refused = part.outcome != "success", part.outcome == "denied"
+            return pieces.result(part.tool_call_id, _result_parts(part), failed=failed, refused=refused)
         case ToolCallPart():
             return pieces.call(part.tool_call_id, part.tool_name, read_arguments(part.args))
         case ThinkingPart():
