@@ -145,6 +145,9 @@ def _with_room_for_what_must_stay(
     must = _must_stay(record)
     if sum(cost(record[index]) for index in must) <= most:
         return record
+    # If the reply that the user answered has to go, an older one must not take its place.
+    record = [each for index, each in enumerate(record) if index in must or each.of != "reply"]
+    must = _must_stay(record)
     latest = max((index for index in must if record[index].of == "user"), default=None)
     in_hand = {index for index in must if index == latest or record[index].of in ("plan", "to do", "pinned")}
     units = sum(cost(record[index]) for index in in_hand)

@@ -42,6 +42,8 @@ def cut_if_nearly_full(draft: Draft) -> None:
         # It is the size before the batch that counts. A cut that was one exchange away shares the batch's rewrite.
         tokens += masked + room.scale * room.unseen_units
     pressure, band = tokens / _budget(prompt), max(vars(prompt.config.bands).values())
+    if prompt.state.sent is None:  # At first sight neither the true size nor the state of the cache is known.
+        band = 1
     if tokens >= room.near_compaction():
         _cut_if_it_pays(draft, f"the host would soon compact, at {room.limits.compacts_at:,} tokens")
     elif pressure >= band and room.tokens >= _lowest_pressure(prompt) * _budget(prompt):
