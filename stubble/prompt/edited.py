@@ -5,7 +5,6 @@ from itertools import pairwise
 
 from masking.fields import named_paths
 from masking.files import is_same_file
-from masking.outcome import outcome
 from stubble.prompt.history import History
 from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
@@ -25,7 +24,7 @@ def later_edits(history: History) -> dict[ToolResult, Edited]:
                 found.setdefault(result, {})[path] = any(later)
         for path in result.files_changed:
             same_name = edits.setdefault(_name(path), {})
-            same_name[path] = same_name.get(path) or outcome(result.value, "edit") == "done"
+            same_name[path] = same_name.get(path) or result.surely_changed_files
     return found
 
 
@@ -69,7 +68,7 @@ def _warnings_on_what_was_cut(prompt: Prompt) -> dict[str, str]:
     edits: Edited = {}
     for result in _results(prompt.history, newest_first=False):
         for path in result.files_changed:
-            edits[path] = edits.get(path) or outcome(result.value, "edit") == "done"
+            edits[path] = edits.get(path) or result.surely_changed_files
     names = {path: named_paths([path])[0] for path in edits}
     calls = {each.refs[0]: each.origin for each in prompt.ledger.by_shown.values() if each.of != "arguments"}
     calls |= {cut.ref: cut.note for cut in prompt.ledger.by_note.values()}

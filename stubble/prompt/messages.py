@@ -11,7 +11,7 @@ from typing import Any
 from masking import Result
 from masking.files import files_edited, files_read
 from masking.kept import Parts, parts_of
-from masking.outcome import may_have_changed_files
+from masking.outcome import may_have_changed_files, outcome
 from offload.references import is_stub_or_note
 from stubble.formats.neutral import Block, Message, Role
 from stubble.formats.plain import digest, dumps
@@ -91,6 +91,10 @@ class ToolResult:
         if paths and may_have_changed_files(self.value):
             return paths
         return []
+
+    @cached_property
+    def surely_changed_files(self) -> bool:
+        return bool(self.files_changed) and outcome(self.value, "edit") == "done"
 
     @property
     def with_attachments(self) -> Result:

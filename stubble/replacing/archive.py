@@ -38,13 +38,9 @@ class Archive:
 def archive_of(view: View, cut: Cut, ledger: Ledger) -> Archive:
     """`view` is from before the cut. The same inputs give the same text, so a lost archive can be written again."""
     kept = set(cut.kept)
-    messages = [
-        message
-        for message in view.messages
-        if _is_before(message, cut) and not (message.original and message.position in kept)
-    ]
-    # From format version 3 on, the last note may have been added to a message that stays.
     before = [message for message in view.messages if _is_before(message, cut)]
+    messages = [message for message in before if not (message.original and message.position in kept)]
+    # From format version 3 on, the last note may have been added to a message that stays.
     previous = cut_noted_in(before if cut.recapped else messages, ledger)
     references = [*_earlier_archives(previous, ledger), *_references(view, messages, ledger)]
     index = ["References in this text:", *references, ""] if references else []

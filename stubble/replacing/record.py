@@ -56,7 +56,7 @@ def _changed_files(prompt: Prompt, earlier: Sequence[Passage]) -> list[str]:
     """The latest last. The history still has what a small note left out, unless it was fed back."""
     paths = [each.text for each in earlier if each.of == "changed"]
     for result in (result for message in prompt.history.messages for result in message.results):
-        if result.files_changed and outcome(result.value, "edit") == "done":
+        if result.surely_changed_files:
             paths += [fragment(path, _PATH_CHARS) for path in result.files_changed]
     return list(dict.fromkeys(reversed(paths)))[:_CHANGED_FILES][::-1]
 
