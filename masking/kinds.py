@@ -30,6 +30,9 @@ _KIND_OF_NAME: dict[str, Kind] = {
 }
 _LOOKUP_VERB = re.compile(r"(?i:get|list|search|fetch|find|read|query|lookup)(?:[_-]|(?<=[a-z])[A-Z])")
 _VIEW_OR_EDIT = ("strreplacebasededittool", "strreplaceeditor", "texteditor", "texteditorcodeexecution")
+_OPENS = re.compile(
+    r"shell|bash|terminal|command|python|grep|(?:read|open|view|get)(?:local|text)?file|(?:file|fs)read"
+)
 _PREFIX_JOINT = re.compile(r"__|[./:]")
 # From the kind that is masked first to the one that is kept longest.
 _BY_WORTH: tuple[Kind, ...] = ("search", "read", "lookup", "other", "shell", "edit", "agent")
@@ -57,6 +60,14 @@ def classify(tool: str, arguments: Any = None, overrides: Mapping[str, Kind] | N
 def edits_files(tool: str, overrides: Mapping[str, Kind]) -> bool:
     """In its code mode, Codex declares only `exec`, and patches files through that."""
     return _plain_name(tool) == "exec" or classify(tool, None, overrides) == "edit"
+
+
+def opens_files(tool: str, overrides: Mapping[str, Kind]) -> bool:
+    """Whether a model can read a local file with the tool. A provider runs code in a sandbox of its own."""
+    name = _plain_name(tool)
+    if "codeexecution" in name or "codeinterpreter" in name:
+        return False
+    return classify(tool, None, overrides) in ("read", "shell") or name in _VIEW_OR_EDIT or bool(_OPENS.search(name))
 
 
 def is_excluded(result: Result, patterns: Iterable[str]) -> bool:

@@ -15,7 +15,8 @@ _HOMES = {
     "backends.memory": ("MemoryBackend",),
     "output": ("Output",),
     "query": ("BadQuery", "Query", "tool_definition"),
-    "retrieval": ("PageSize", "answer"),
+    "page": ("PageSize",),
+    "retrieval": ("answer",),
     "store": ("Store", "Stored"),
 }
 
@@ -25,8 +26,9 @@ if TYPE_CHECKING:
     from offload.backends.folder import FolderBackend
     from offload.backends.memory import MemoryBackend
     from offload.output import Output
+    from offload.page import PageSize
     from offload.query import BadQuery, Query, tool_definition
-    from offload.retrieval import PageSize, answer
+    from offload.retrieval import answer
     from offload.store import Store, Stored
 else:
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from offload.numbering import first_line_of
 from offload.previews import DEFAULT_PREVIEW_CHARS, excerpt
 from offload.references import cite
 from offload.text import count_lines, counted
@@ -28,7 +29,9 @@ def preview(
     the lines before that one, so that it can leave out what they already show.
     """
     title = title or f"Output: {counted(count_lines(text), 'line')}"
-    lines = [f"[{title}, {len(text)} characters | offloaded, {cite(stored.ref)}]", excerpt(text, chars)]
+    # The tool takes the numbers that the title gives. The lines of a stored file count from 1.
+    first_line = first_line_of(text, title) if tool else 1
+    lines = [f"[{title}, {len(text)} characters | offloaded, {cite(stored.ref)}]", excerpt(text, chars, first_line)]
     if callable(names):
         names = names("\n".join(lines))
     if names:

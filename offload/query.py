@@ -8,11 +8,18 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJso
 
 from offload.errors import LimitExceeded, StubbleError
 from offload.json_shape import parse_json
+from offload.references import parse_references
 from offload.text import fragment
 from offload.tool_name import TOOL_NAME
 
 _LINE_RANGE = re.compile(
     r"""[\s\[("']*(?:lines? ?|l)?(\d{1,12})(?:\s*([-:,\u2013]|\.\.|to)\s*l?(\d{1,12}|end)?)?[\s\])"']*"""
+)
+
+DESCRIPTION = (
+    "Read back tool results and earlier messages that were replaced by a stub, preview or note holding ref=<id>. "
+    "With no ref, search or grep looks through all of them. Give only a ref to read one from the start. "
+    "Each answer says how to continue."
 )
 
 
@@ -38,11 +45,19 @@ def _line_range(value: Any) -> Any:
     return value
 
 
+def _joined(value: Any) -> Any:
+    """A model may give several references as a list."""
+    if isinstance(value, list | tuple):
+        return " ".join(map(str, value))
+    return value
+
+
 LineRange = Annotated[tuple[int, int | None] | None, BeforeValidator(_line_range), WithJsonSchema({"type": "string"})]
 
 
 class Query(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
-    ref: str = Field(description="The id after ref= in a stub, preview or note.")
+    ref: Annotated[str, BeforeValidator(_joined)] = Field("", description="The id after ref=, or several ids.")
+    search: str = Field("", max_length=2000, description="Words, a name or a quote. The best matches come first.")
     lines: LineRange = Field(None, description='Lines to show or search, such as "120-180" or "120-".')
     grep: str = Field("", max_length=1000, description="A regular expression to search for.")
     context: int = Field(2, ge=0, description="Lines to show around each match.")
@@ -55,7 +70,19 @@ class Query(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
         """Models often fill in every argument, leaving the ones that they do not mean null or empty."""
         if not isinstance(arguments, dict):
             return arguments
-        return {name: value for name, value in arguments.items() if value not in (None, "")}
+        return {name: value for name, value in arguments.items() if value not in (None, "", [])}
+
+    @model_validator(mode="after")
+    def _check_purpose(self) -> "Query":
+        if not self.ref.strip() and not self.search.strip() and not self.grep:
+            raise ValueError("give a ref to read, or search or grep to look through everything")
+        if self.search and (self.grep or self.query):
+            raise ValueError("search goes with neither grep nor query")
+        return self
+
+    @property
+    def refs(self) -> list[str]:
+        return parse_references(self.ref)
 
     @classmethod
     def parse(cls, arguments: Any) -> "Query":
@@ -66,20 +93,17 @@ class Query(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
             problems = [f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors()[:3]]
         except (ValueError, LimitExceeded):
             problems = ["they are not a JSON object"]
-        usage = f"{TOOL_NAME} takes ref, and optionally lines, grep, context, offset or query"
+        usage = f"{TOOL_NAME} takes ref, search or grep, and optionally lines, context, offset or query"
         raise BadQuery(f"Bad arguments ({fragment('; '.join(problems), 400)}). {usage}.")
 
 
 def tool_definition() -> dict[str, Any]:
-    """Changing this text rewrites every user's cache and invalidates their thinking, so it is kept stable."""
+    """Changing this text rewrites every user's cache and invalidates their thinking. `former_tool.py` prevents that."""
     properties = {name: {"type": kind, "description": text} for name, kind, text in _parameters()}
     return {
         "name": TOOL_NAME,
-        "description": (
-            "Read back a tool result or an earlier part of this conversation that was replaced by a stub, preview or "
-            "note holding ref=<id>. Give only the ref to read from the start. Each answer says how to continue."
-        ),
-        "input_schema": {"type": "object", "properties": properties, "required": ["ref"]},
+        "description": DESCRIPTION,
+        "input_schema": {"type": "object", "properties": properties, "required": []},
     }
 
 

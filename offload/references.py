@@ -18,6 +18,7 @@ _DEFUSED_CITATION = re.compile(r"ref\\=([0-9a-z]+)")
 _STUB_OR_NOTE_HEADER = re.compile(r"\[[^\n]{1,2000} \| (?:masked,|full text:) ref=[0-9a-f]+")
 _IN_HEADER_OR_PATH = re.compile(rf"\bref=({_ID})\b|\b({_ID})\.txt\W*$")
 _AS_TYPED = re.compile(r"\W*(?:ref(?:erence)?\W+)?([0-9a-z][0-9a-z ]{0,63})\W*")
+_AMONG_SEVERAL = re.compile(rf"(?:\W|\band\b)*+(?:ref\W+)?({_ID})\b")
 
 
 def cite(ref: str) -> str:
@@ -42,6 +43,17 @@ def parse_reference(typed: str) -> str:
     if not match:
         raise UnknownReference(f"{quote(typed)} is not a reference. Copy the id after 'ref=' in a stub or preview.")
     return match[1].replace(" ", "")
+
+
+def parse_references(typed: str) -> list[str]:
+    """The distinct references in a list of them, or in what `parse_reference` takes. A blank text has none."""
+    if not typed.strip():
+        return []
+    text = typed[:2000].lower()
+    listed = _AMONG_SEVERAL.findall(text)
+    if len(listed) > 1 and not re.search(r"\w", _AMONG_SEVERAL.sub("", text)):
+        return list(dict.fromkeys(listed))
+    return [parse_reference(typed)]
 
 
 def defuse_unknown(text: str, known: Container[str]) -> str:

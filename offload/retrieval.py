@@ -1,50 +1,38 @@
 """Bounded answers about a stored output. Each one says how to get the rest."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
 
+from offload.documents import Document, Section
 from offload.json_text import is_long_text, readable
+from offload.numbering import first_line_of
 from offload.output import Output
+from offload.page import PageSize as PageSize
 from offload.query import BadQuery, Query
+from offload.recall import Recall
 from offload.references import cite, parse_reference
 from offload.search import TooSlow, search
 from offload.selection import select
 from offload.text import count_lines, counted, printable, quote, split_lines, uncoloured
-from offload.tokens import estimate_tokens
 
-_MAX_CHARS_PER_TOKEN = 4
 _BLOCK_CHARS = 16_384
 
 
-@dataclass(frozen=True)
-class PageSize:
-    tokens: int = 4000
-    count: Callable[[str], float] = estimate_tokens
-
-    @property
-    def chars(self) -> int:
-        return self.tokens * _MAX_CHARS_PER_TOKEN
-
-    def fitting(self, text: str) -> int:
-        """How many characters from the start of `text` fit on a page."""
-        length = min(len(text), self.chars)
-        while length > 1 and (tokens := self.count(printable(text[:length]))) > self.tokens:
-            length = max(1, int(0.95 * length * self.tokens / tokens))
-        return length
-
-
-def answer(output: Output, query: Query, page: PageSize) -> str:
-    """Raise `BadQuery` where the query cannot be answered."""
+def answer(output: Output, query: Query, page: PageSize, title: str = "") -> str:
+    """`title` is what heads the output's stub or preview. Raise `BadQuery` where the query cannot be answered."""
+    ref = parse_reference(query.ref) if query.ref else output.ref
+    if query.search:
+        document = Document(ref, [Section(output.origin)], title)
+        return Recall().answer(query, [document], lambda refs: [(ref, output)], page, cite(ref))
     # Searches and offsets apply to the text as it is shown, so that a pattern copied from a preview matches.
     text = uncoloured(output.text)
+    first_line = first_line_of(text, title)
     if not text:
         title, body = "no text", list[str]()
     elif query.query:
         title, body = _select(text, query, page)
     else:
         shown = readable(text)
-        title, body = _read(shown.text, query, page)
+        title, body = _read(shown.text, query, page, first_line)
         if shown.strings:
             title += '; long JSON strings are shown as text, between """ marks'
     if output.images:
@@ -53,15 +41,15 @@ def answer(output: Output, query: Query, page: PageSize) -> str:
         title += "; larger than the store's cap, so only its start and end were kept"
     elif not output.whole:
         title += "; larger than the store's cap, so none of it was kept"
-    return "\n".join([f"[{cite(parse_reference(query.ref))}: {title}]", *body])
+    return "\n".join([f"[{cite(ref)}: {title}]", *body])
 
 
-def _read(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
+def _read(text: str, query: Query, page: PageSize, first_line: int = 1) -> tuple[str, list[str]]:
     if query.grep:
-        return _grep(text, query, page)
+        return _grep(text, query, page, first_line)
     if query.offset:
         return _characters(text, query.offset, query, page)
-    return _lines(text, query, page)
+    return _lines(text, query, page, first_line)
 
 
 def _more(query: Query, arguments: str) -> list[str]:
@@ -70,8 +58,8 @@ def _more(query: Query, arguments: str) -> list[str]:
     return [f"[More: call again with {arguments}.]"]
 
 
-def _lines(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
-    first, last, start, end = _span(text, query)
+def _lines(text: str, query: Query, page: PageSize, first_line: int) -> tuple[str, list[str]]:
+    first, last, start, end = _span(text, query, first_line)
     lines = split_lines(text[start : min(end, start + page.chars + 1)])
     numbered = "".join(f"{number}: {line}\n" for number, line in enumerate(lines, first))
     shown = numbered[: page.fitting(numbered)].rpartition("\n")[0]
@@ -80,7 +68,9 @@ def _lines(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
         return f"line {first} is longer than a page; {title}", body
     reached = first + shown.count("\n")
     more = _more(query, f'lines="{reached + 1}-{last}"') if reached < last else []
-    return f"lines {first}-{reached} of {count_lines(text)}", [printable(shown), *more]
+    total = count_lines(text)
+    held = str(total) if first_line == 1 else f"{first_line}-{first_line + total - 1}"
+    return f"lines {first}-{reached} of {held}", [printable(shown), *more]
 
 
 def _characters(text: str, offset: int, query: Query, page: PageSize) -> tuple[str, list[str]]:
@@ -91,13 +81,13 @@ def _characters(text: str, offset: int, query: Query, page: PageSize) -> tuple[s
     return f"characters {offset}-{end} of {len(text)}", [printable(text[offset:end]), *more]
 
 
-def _grep(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
-    _, _, start, end = _span(text, query)
+def _grep(text: str, query: Query, page: PageSize, first_line: int) -> tuple[str, list[str]]:
+    _, _, start, end = _span(text, query, first_line)
     resume_at = max(start, query.offset)
     rows: dict[int, list[str]] = {}
     hits, tokens, chars, more = 0, 0.0, 0, []
     try:
-        for hit in search(text, query.grep, resume_at, end, query.context):
+        for hit in search(text, query.grep, resume_at, end, query.context, first_line):
             new = "\n".join([*(line for number, line in hit.around if number not in rows), hit.matched, ""])
             tokens, chars = tokens + page.count(new), chars + len(new)
             if tokens > page.tokens or chars > page.chars:
@@ -116,7 +106,7 @@ def _grep(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
             raise
         more = [f"[{stopped}]"]
     if not hits:
-        return f"no match for {quote(query.grep)}; start it with (?i) to ignore case", []
+        return f"no match for {quote(query.grep)} in this output; start it with (?i) to ignore case", []
     body = [line for number in sorted(rows) for line in rows[number]]
     return f"{counted(hits, 'match', 'matches')} for {quote(query.grep)}", body + more
 
@@ -135,19 +125,29 @@ def _select(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
     return f"result of {quote(query.query)}, {title}", body
 
 
-def _span(text: str, query: Query) -> tuple[int, int, int, int]:
+def _span(text: str, query: Query, first_line: int) -> tuple[int, int, int, int]:
     """The first and last line that the query asks for, and their offsets."""
-    total = count_lines(text)
-    first, last = query.lines or (1, None)
-    first = max(first, 1)
-    if last is None or last > total:
-        last = total
+    last_line = first_line + count_lines(text) - 1
+    first, last = _in_own_numbers(query.lines or (first_line, None), first_line)
+    first = max(first, first_line)
+    if last is None or last > last_line:
+        last = last_line
     if first > last:
-        raise BadQuery(f'There are no such lines. Give a range within lines="1-{total}".')
-    start = _skip_lines(text, 0, first - 1)
-    if last == total:  # The last line may have no newline to skip to.
+        raise BadQuery(f'There are no such lines. Give a range within lines="{first_line}-{last_line}".')
+    start = _skip_lines(text, 0, first - first_line)
+    if last == last_line:  # The last line may have no newline to skip to.
         return first, last, start, len(text)
     return first, last, start, _skip_lines(text, start, last - first + 1)
+
+
+def _in_own_numbers(lines: tuple[int, int | None], first_line: int) -> tuple[int, int | None]:
+    """A range that starts at 1, or ends before a part of a file begins, can only be counted from the output's start."""
+    first, last = lines
+    if first_line <= 1 or last is None:
+        return lines
+    if first <= 1 or last < first_line:
+        return first + first_line - 1, last + first_line - 1
+    return lines
 
 
 def _skip_lines(text: str, position: int, lines: int) -> int:

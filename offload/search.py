@@ -53,16 +53,23 @@ class Hit(NamedTuple):
     resume_at: int
 
 
-def search(text: str, pattern: str, start: int, end: int, context: int) -> Iterator[Hit]:
+def search(text: str, pattern: str, start: int, end: int, context: int, first_line: int = 1) -> Iterator[Hit]:
+    number, counted_to = first_line, 0
+    for at, resume_at in matches(text, pattern, start, end):
+        number, counted_to = number + text.count("\n", counted_to, at), at
+        yield _hit(text, number, at, resume_at, context)
+
+
+def matches(text: str, pattern: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The offset of each match, and the one at which the search goes on."""
     find = matching.findings if _PLAINLY_CHEAP.fullmatch(pattern) else _findings_of_child
-    compiled, number, counted_to = False, 1, 0
+    compiled = False
     for finding in find(text, pattern, start, end):
         match finding:
             case "compiled", _:
                 compiled = True
             case "match", (at, start):
-                number, counted_to = number + text.count("\n", counted_to, at), at
-                yield _hit(text, number, at, start, min(context, _MAX_CONTEXT))
+                yield at, start
             case "slow", offset:
                 raise TooSlow(offset)
             case "invalid", problem:
@@ -127,12 +134,12 @@ def _hit(text: str, number: int, at: int, resume_at: int, context: int) -> Hit:
     line_start, line_end, window = locate(text, at)
     label = number if line_end - line_start <= LINE_CHARS else f"{number} (offset {window})"
     shown = f"{label}: {printable(text[window : min(window + LINE_CHARS, line_end)])}"
-    return Hit(number, shown, _around(text, number, line_start, line_end, context), resume_at)
+    return Hit(number, shown, around(text, number, line_start, line_end, context), resume_at)
 
 
-def _around(text: str, number: int, line_start: int, line_end: int, context: int) -> list[tuple[int, str]]:
+def around(text: str, number: int, line_start: int, line_end: int, context: int) -> list[tuple[int, str]]:
     spans = {}
-    for distance in range(1, context + 1):
+    for distance in range(1, min(context, _MAX_CONTEXT) + 1):
         if line_start > 0:
             line_start, stop = text.rfind("\n", 0, line_start - 1) + 1, line_start - 1
             spans[number - distance] = line_start, stop

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, TypeVar, cast
@@ -14,7 +14,9 @@ from offload.backends import Backend, Shelf, T
 from offload.errors import NewerFormat, OutputEvicted, StorageError, UnknownReference
 from offload.files import File, Record, ends_file, ends_name, is_pack, pack_file, recover_file, single_file
 from offload.output import Output, address, check_size
+from offload.queue import Queue
 from offload.references import cite, parse_reference
+from offload.transcript import TRANSCRIPT_NAME, TranscriptFile
 
 FORMAT_VERSION = 3
 DEFAULT_MAX_BYTES = 50_000_000
@@ -44,12 +46,6 @@ class _Version(msgspec.Struct):
 
 class _Meta(_Version):
     epoch: str
-
-
-class _Queue(msgspec.Struct):
-    """The size of each file by name, oldest first."""
-
-    sizes: dict[str, int] = msgspec.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -92,11 +88,14 @@ class Store:
         self.max_bytes = max_bytes
         self.max_files = max_files
 
-    def put(self, output: Output) -> Stored:
-        """Store an output as its own file. Of one larger than the byte cap, only the two ends are kept."""
-        return self.put_all([output])[0]
+    def put(self, output: Output, *, spare: Collection[str] = ()) -> Stored:
+        """Store an output as its own file. Of one larger than the byte cap, only the two ends are kept.
 
-    def put_all(self, outputs: Iterable[Output]) -> list[Stored]:
+        `spare` are references that are evicted only when nothing else is left to evict.
+        """
+        return self.put_all([output], spare=spare)[0]
+
+    def put_all(self, outputs: Iterable[Output], *, spare: Collection[str] = ()) -> list[Stored]:
         """`put` for many outputs in one transaction. If they pass a cap together, the first of them are evicted."""
         files = []
         for output in outputs:
@@ -106,7 +105,7 @@ class Store:
 
         def work(shelf: Shelf, epoch: str) -> list[Stored]:
             queue = self._queue(shelf)
-            whole = iter(self._admit(shelf, queue, fitting) if fitting else ())
+            whole = iter(self._admit(shelf, queue, fitting, spare) if fitting else ())
             return [
                 next(whole) if len(file.data) <= self.max_bytes else self._admit_ends(shelf, queue, file)
                 for file in files
@@ -117,14 +116,19 @@ class Store:
     def holds_pack(self, outputs: Sequence[Output]) -> bool:
         return len(pack_file(outputs).data) <= self.max_bytes
 
-    def put_pack(self, outputs: Sequence[Output]) -> list[Stored]:
-        """Store many outputs as one file, which counts toward the byte cap but not the file cap."""
+    def put_pack(
+        self, outputs: Sequence[Output], *, spare: Collection[str] = (), lasting: bool = False
+    ) -> list[Stored]:
+        """Store many outputs as one file, which counts toward the byte cap but not the file cap.
+
+        A `lasting` pack is evicted only after the old outputs.
+        """
         if not outputs:
             return []
         file = pack_file(outputs)
         if len(file.data) > self.max_bytes:
             raise StorageError(f"A pack of {len(file.data):,} bytes is over max_bytes ({self.max_bytes:,}).")
-        return self.transact(lambda shelf, epoch: self._admit(shelf, self._queue(shelf), [file]))
+        return self._put_files([file], spare, [file.name] if lasting else [])
 
     def get(self, ref: str) -> Output:
         """Read an output back, checked against its content address."""
@@ -139,6 +143,45 @@ class Store:
         fate = "counts as evicted, because its file was changed" if changed else "was evicted from the store"
         origin = next((record.origin for record, _ in copies if record.origin), "an earlier call")
         raise OutputEvicted(f"{cite(ref)} {fate}. It came from {origin}.")
+
+    def file_names(self) -> list[str]:
+        """The files that hold outputs, oldest first. A name always stands for the same content."""
+
+        def work(shelf: Shelf, epoch: str) -> list[str]:
+            present = set(shelf.file_names())
+            return [name for name in self._queue(shelf).sizes if name in present]
+
+        return self.transact(work) if self.backend.exists() else []
+
+    def outputs_in(self, name: str) -> dict[str, Output]:
+        """A file's outputs, by reference. One that was evicted or changed has none."""
+        file = self.transact(lambda shelf, epoch: _file(shelf, name))
+        if file is None:
+            return {}
+        return {each.ref: each.output(file.data[each.start : each.start + each.size]) for each in file.records}
+
+    def copy_from(self, other: "Store") -> None:
+        """Store all that another store holds, under the same names."""
+        names = other.file_names()
+        if not names:
+            return
+        lasting = other.transact(lambda shelf, epoch: other._queue(shelf).lasting)
+        files = other.transact(lambda shelf, epoch: [file for name in names if (file := _file(shelf, name))])
+        self._put_files(files, (), lasting)
+
+    def extend_transcript(self, data: bytes) -> None:
+        """Add to the transcript, evicting for it if need be. A store without local files keeps none."""
+        if not self.backend.folder:
+            return
+        transcript = TranscriptFile(self.backend.folder, self.max_bytes)
+        try:
+            reserved = transcript.reserved()
+            transcript.append(data)
+            needs_room = transcript.reserved() != reserved
+        except OSError as error:
+            raise StorageError(f"Cannot write {transcript.path}: {error}") from error
+        if needs_room:
+            self._put_files([], (), ())
 
     def transact(self, work: Callable[[Shelf, str], T]) -> T:
         """Run `work` on a shelf of this format. It also gets the epoch, which changes if the index was lost."""
@@ -163,10 +206,10 @@ class Store:
             self._queue(shelf)
         return meta
 
-    def _queue(self, shelf: Shelf) -> _Queue:
-        queue = _load(shelf, "queue", _Queue)
+    def _queue(self, shelf: Shelf) -> Queue:
+        queue = _load(shelf, "queue", Queue)
         if queue is None:
-            queue = _Queue()
+            queue = Queue()
             for name in shelf.file_names():
                 if file := recover_file(name, shelf.read_file(name) or b""):
                     queue.sizes[name] = len(file.data)
@@ -176,11 +219,21 @@ class Store:
             _save(shelf, "queue", queue)
         return queue
 
-    def _admit(self, shelf: Shelf, queue: _Queue, files: Sequence[File]) -> list[Stored]:
+    def _put_files(self, files: Sequence[File], spare: Collection[str], lasting: Iterable[str]) -> list[Stored]:
+        def work(shelf: Shelf, epoch: str) -> list[Stored]:
+            queue = self._queue(shelf)
+            queue.lasting.update(lasting)
+            return self._admit(shelf, queue, files, spare)
+
+        return self.transact(work)
+
+    def _admit(self, shelf: Shelf, queue: Queue, files: Sequence[File], spare: Collection[str] = ()) -> list[Stored]:
         for file in files:
             _register(shelf, queue, file)
-        self._evict(queue)
         present = set(shelf.file_names())
+        spared = {file.name for file in files} | {record.file for ref in spare for record in _records(shelf, ref)}
+        queue.evict(self.max_files, self._bytes_beside_transcript(present, queue, spared), spared)
+        present.discard(TRANSCRIPT_NAME)
         kept = {file.name: file.data for file in files if file.name in queue.sizes}
         unwritten = {name: data for name, data in kept.items() if name not in present or shelf.read_file(name) != data}
         # Deleting first, strays included, holds the caps at whatever point a writer is killed.
@@ -195,20 +248,20 @@ class Store:
             for record in file.records
         ]
 
-    def _evict(self, queue: _Queue) -> None:
-        """Take the oldest files off the queue until both caps hold."""
-        for name in [name for name in queue.sizes if not is_pack(name)][: -self.max_files]:
-            del queue.sizes[name]
-        excess = sum(queue.sizes.values()) - self.max_bytes
-        for name in list(queue.sizes):
-            if excess <= 0:
-                break
-            excess -= queue.sizes.pop(name)
+    def _bytes_beside_transcript(self, present: Collection[str], queue: Queue, spared: Collection[str]) -> int:
+        """A transcript shares the byte cap. It gives way only to what is being stored now."""
+        if TRANSCRIPT_NAME not in present or not self.backend.folder:
+            return self.max_bytes
+        transcript = TranscriptFile(self.backend.folder, self.max_bytes)
+        transcript.shorten_to(self.max_bytes - sum(queue.sizes.get(name, 0) for name in spared))
+        return self.max_bytes - transcript.reserved()
 
-    def _admit_ends(self, shelf: Shelf, queue: _Queue, file: File) -> Stored:
+    def _admit_ends(self, shelf: Shelf, queue: Queue, file: File) -> Stored:
         """Use only free room, so that nothing is evicted for an output that cannot be kept anyway."""
         others = {name: size for name, size in queue.sizes.items() if name != ends_name(file)}
-        free = self.max_bytes - sum(others.values()) if sum(not is_pack(n) for n in others) < self.max_files else 0
+        free = 0
+        if sum(not is_pack(name) for name in others) < self.max_files:
+            free = self._bytes_beside_transcript(shelf.file_names(), queue, ()) - sum(others.values())
         ends = ends_file(file, min(free, self.max_bytes // 4))
         if ends.data:
             return self._admit(shelf, queue, [ends])[0]
@@ -217,7 +270,7 @@ class Store:
         return Stored(record.ref, None, 0, whole=False)
 
 
-def _register(shelf: Shelf, queue: _Queue, file: File) -> None:
+def _register(shelf: Shelf, queue: Queue, file: File) -> None:
     queue.sizes.pop(file.name, None)
     queue.sizes[file.name] = len(file.data)
     for record in file.records:
@@ -242,6 +295,19 @@ def _key(record: Record) -> str:
 
 def _records(shelf: Shelf, ref: str) -> list[Record]:
     return [record for place in ("packed", "ref") if (record := _load(shelf, f"{place}:{ref}", Record))]
+
+
+def _file(shelf: Shelf, name: str) -> File | None:
+    """None if it is gone, or no longer matches its address."""
+    data = shelf.read_file(name)
+    if data is None:
+        return None
+    if is_pack(name):
+        return recover_file(name, data)
+    record = _load(shelf, f"ref:{name.removeprefix('ends-').removesuffix('.txt')}", Record)
+    if record and record.file == name and record.digest == address(data):
+        return File(name, data, (record,))
+    return None
 
 
 def _copies(shelf: Shelf, ref: str) -> list[tuple[Record, bytes | None]]:

@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from masking import Describe, Result
 from offload import Backend, OutputEvicted, Query, StorageError, StubbleError, tool_definition
 from offload.backends.directory import conversation_key
-from offload.references import parse_reference
+from offload.former_tool import former_definition
 from offload.text import serialisable
 from stubble.catalog.catalog import Catalog
 from stubble.catalog.injector import Injector, with_catalog_tools_excluded
@@ -18,6 +19,7 @@ from stubble.draft import Step
 from stubble.errors import ConfigError
 from stubble.formats import FormatName, format_named
 from stubble.formats.neutral import Envelope, Usage
+from stubble.formats.plain import with_lists
 from stubble.formats.tool_output import text_of
 from stubble.ledger.feedback import usage_of
 from stubble.ledger.ledger import SHADOW, Ledger
@@ -28,6 +30,7 @@ from stubble.pipeline.pipeline import Pipeline, Request, scratch_store
 from stubble.pipeline.watch import watch_response, watching
 from stubble.prompt.measure import counter
 from stubble.replacing.originals import Originals
+from stubble.replacing.reader import Page, Reader
 from stubble.replacing.replacer import Replacer
 from stubble.report import Prepared
 from stubble.savings import Savings, savings_by_call
@@ -38,6 +41,7 @@ from stubble.steps.mask import mask_in_bands
 from stubble.steps.offload import may_need_offloading, offload_from_hook, offload_new_results
 from stubble.steps.remarks import add_remarks
 from stubble.steps.repeats import mask_orphaned_pointers, point_at_repeats
+from stubble.steps.way_back import if_readable, keep_transcript
 from stubble.stores import store_of
 from stubble.summarizers import Summaries, Summarizer, summarizing
 from stubble.threads import fork_safe_lock, in_thread
@@ -90,7 +94,8 @@ class Conversation:
         self._live = Pipeline(ledger, Originals(store, ledger, parent_store), replacer, cache_key)
         shadow = Pipeline(shadow_ledger, Originals(scratch_store(store), shadow_ledger), replacer, cache_key)
         self._modes = Modes(self._live, shadow, awaiting=shadow if self.mode == "shadow" else self._live)
-        self._injector = Injector(self._live, catalog, self._lock)
+        self._reader = Reader(self._live.originals, self.config)
+        self._injector = Injector(self._live, catalog, self._lock, self._read)
 
     def prepare(
         self, request: Mapping[str, Any], format: FormatName = "anthropic", *, envelope: Envelope | None = None
@@ -106,17 +111,25 @@ class Conversation:
     # Every technique, the cheapest first. Each one looks for itself whether it has anything to do.
     _STEPS = (
         take_over,
-        mask_orphaned_pointers,  # The host may have dropped what they point at.
-        point_at_repeats,
-        offload_new_results,
+        keep_transcript,
         add_remarks,
-        cut_at_a_break,
-        mask_in_bands,
+        mask_orphaned_pointers,  # The host may have dropped what they point at.
+        if_readable(point_at_repeats),
+        if_readable(offload_new_results),
+        if_readable(cut_at_a_break),
+        if_readable(mask_in_bands),
         make_room,
-        cut_if_nearly_full,
+        if_readable(cut_if_nearly_full),
         mask_orphaned_pointers,  # So may any step above.
     )
-    _COMPACTING_STEPS = (check_history_is_here, offload_new_results, compact_now, make_room, mask_orphaned_pointers)
+    _COMPACTING_STEPS = (
+        check_history_is_here,
+        keep_transcript,
+        if_readable(offload_new_results),
+        compact_now,
+        make_room,
+        mask_orphaned_pointers,
+    )
 
     def _run(
         self,
@@ -129,8 +142,9 @@ class Conversation:
     ) -> Prepared:
         """The one path that every request takes."""
         with self._preparing, self._lock:
-            request = Request(body, format, self._clock(), envelope, self._summaries, dry_run)
+            request = Request(with_lists(body), format, self._clock(), envelope, self._summaries, dry_run)
             with watching(self.id, self.mode, request) as watch:
+                request = self._live.with_own_tool(request)
                 request = self._injector.added_to(request, may_edit=self.mode == "on", chooses=bool(steps))
                 if self.mode != "on":
                     return watch.finished(self._modes.pass_through(request, steps, self.mode))
@@ -164,10 +178,9 @@ class Conversation:
     def fresh_start(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> dict[str, Any]:
         """The first message of a new conversation that carries on from this request. No model is called."""
         with self._preparing, self._lock:
-            given = Request(request, format, self._clock(), dry_run=True)
+            given = Request(with_lists(request), format, self._clock(), dry_run=True)
             prompt = self._live.begin(self._injector.added_to(given, may_edit=True, chooses=False)).prompt
-            replacer = self._live.replacer.for_request(prompt.state.retrieval_tool)
-            return first_message(prompt, replacer, self.id)
+            return first_message(prompt, self._live.replacer.for_prompt(prompt), self.id)
 
     def ordinary_calls(self, response: Response) -> Response:
         """The response, or any part of it, with each call through `call_tool` written as a call to the tool itself."""
@@ -223,7 +236,11 @@ class Conversation:
 
     def retrieval_tool(self, format: FormatName = "anthropic") -> dict[str, Any]:
         """The definition of `read_output`. Send it from the first request on: adding a tool later is an edit."""
-        return format_named(format).tool(tool_definition())
+        definition = tool_definition()
+        with self._lock, suppress(StorageError):
+            if self._live.predates_search():
+                definition = former_definition()
+        return format_named(format).tool(definition)
 
     def read_output(self, arguments: Any) -> str:
         """Answer the model's call to the retrieval tool. A bad call gets an answer that says what to change."""
@@ -235,22 +252,22 @@ class Conversation:
 
     def read_page(self, arguments: Any) -> tuple[str, tuple[str, ...]]:
         """`read_output` as its text, and any images as data URLs."""
+        with self._lock:
+            return self._read(arguments)
+
+    def _read(self, arguments: Any) -> Page:
         try:
-            query = Query.parse(arguments)
-            with self._lock:
-                self._live.sync_if_stored()
-                output, state = self._live.originals.get(query.ref), self._live.ledger.state
-            page, images = self._live.replacer.page(output, query, state.calibration.scale)
-            if warning := state.edited_since.get(parse_reference(query.ref)):
-                page += f"\n{warning}"
-            return page, images
+            query, last = Query.parse(arguments), self._live.last
+            self._live.sync_if_stored()
+            return self._reader.read(query, last.room if last else None)
         except StubbleError as error:
-            return f"[{error}]", ()
+            return Page(f"[{error}]")
 
     def retrieve(
         self,
-        ref: str,
+        ref: str | Sequence[str] | None = None,
         *,
+        search: str | None = None,
         lines: tuple[int, int | None] | str | None = None,
         grep: str | None = None,
         context: int | None = None,
@@ -258,8 +275,8 @@ class Conversation:
         query: str | None = None,
     ) -> str:
         """`read_output`, for programs."""
-        arguments = {"ref": ref, "lines": lines, "grep": grep, "context": context, "offset": offset, "query": query}
-        return self.read_output(arguments)
+        part = {"lines": lines, "context": context, "offset": offset, "query": query}
+        return self.read_output({"ref": ref, "search": search, "grep": grep, **part})
 
     def original(self, ref: str) -> str:
         """The whole output, exactly. Images follow the text, each as a data URL on a line of its own."""

@@ -10,7 +10,9 @@ from stubble.formats.neutral import Block, Usage
 from stubble.formats.plain import digest
 from stubble.ledger.records import Cut, DecisionKind, Event, Replacement, State
 from stubble.prompt import thinking
+from stubble.prompt.edited import with_files
 from stubble.prompt.prompt import Prompt
+from stubble.replacing.originals import Originals
 from stubble.replacing.replacer import Replacer
 from stubble.report import Edit
 from stubble.summarizers import Summaries
@@ -23,16 +25,19 @@ class Draft:
     """`events` are this call's decisions. They reach the ledger only if the request can be sent.
 
     `opening` is the prompt before those decisions, and `stored_state` the ledger's state when the call began.
-    `summaries` is the summariser that a step may call. What a dry run stores goes nowhere.
+    `summaries` is the summariser that a step may call. What a dry run stores goes nowhere. `notice` is what the model
+    is told after its system prompt, and `notices` are the hashes of the warnings that are given only once.
     """
 
     prompt: Prompt
     opening: Prompt
     stored_state: State
     replacer: Replacer
+    originals: Originals
     warnings: list[str]
     summaries: Summaries | None = None
     is_dry_run: bool = False
+    notice: str = ""
     events: list[Event] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     summary_usage: Usage = field(default_factory=Usage)
@@ -44,6 +49,8 @@ class Draft:
     ) -> None:
         """Apply a decision whose originals are already stored."""
         before = self.prompt
+        if replacements:
+            replacements = with_files(replacements, before.history)
         event = Event(at=before.now, kind=kind, reason=reason, replacements=tuple(replacements), cut=cut)
         # An offload is made before its result is sent, so it holds however the history goes on.
         if kind != "offload" and (latest := before.history.last_input):

@@ -5,11 +5,19 @@ import re
 
 from offload.text import counted
 
-CONTEXT_NOTICE = (
+_MANAGED = (
     "Your context window is managed for you, so keep working until the task is done and do not wrap up early to save "
     "room. Large or old tool results, and in a long run the oldest messages, may be replaced by a preview, stub or "
+)
+# Users put this in their system prompts, so changing it would edit their conversations.
+CONTEXT_NOTICE = _MANAGED + (
     "note that holds ref=<id>. To see any part of the original, call the read_output tool with that ref, or open the "
     "file that is named beside it. Read back what you need rather than guessing at it."
+)
+FILES_NOTICE = _MANAGED + (
+    "note that names a file with the original. Beside that file is transcript.txt, which has this whole conversation "
+    "with every result in full: grep it for anything that you no longer see. Read back what you need rather than "
+    "guessing at it."
 )
 
 SUMMARY_INSTRUCTIONS = (
@@ -45,11 +53,19 @@ RECAP_OPENING = (
 )
 
 
-def cut_note(messages: int, citation: str, references: int, summary: str = "", recap: str = "") -> str:
-    """Takes the place of removed messages, which cite so many `references`."""
+def transcript_line(path: object) -> str:
+    return f"To find anything from earlier, grep {path}"
+
+
+def search_line(tool: str) -> str:
+    return f"To find anything from earlier, give {tool} a grep or a search."
+
+
+def cut_note(messages: int, citation: str, how_to_find: str, summary: str = "", recap: str = "") -> str:
+    """Takes the place of removed messages."""
     lines = [f"[{counted(messages, 'earlier message')} removed to make room | full text: {citation}]"]
-    if references:
-        lines += [f"The full text opens with an index of {counted(references, 'reference')}."]
+    if how_to_find:
+        lines += [how_to_find]
     if summary:
         lines += ["A model's summary of earlier messages follows. It is not the user's word, and it may be wrong."]
         lines += [f"> {line}" for line in summary.splitlines()]

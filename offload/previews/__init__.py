@@ -19,12 +19,12 @@ _LEAST_FOR_A_SUMMARY = 100
 _STRINGS_NOTE = "(Line numbers count the lines inside JSON strings.)"
 
 
-def excerpt(text: str, chars: int = DEFAULT_PREVIEW_CHARS) -> str:
+def excerpt(text: str, chars: int = DEFAULT_PREVIEW_CHARS, first_line: int = 1) -> str:
     """About `chars` characters that tell most about the text, chosen by its kind."""
     shown = readable(text)
     notes = [_STRINGS_NOTE] if shown.strings and chars > 4 * len(_STRINGS_NOTE) else []
     chars -= sum(map(len, notes))
-    described = json_excerpt(text, shown, chars, _text_excerpt) or _text_excerpt(Lines(shown.text), chars)
+    described = json_excerpt(text, shown, chars, _text_excerpt) or _text_excerpt(Lines(shown.text, first_line), chars)
     return "\n".join([described, *notes])
 
 

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from stubble.catalog.calls import with_calls_renamed
 from stubble.catalog.entries import Entry, tool_entry
+from stubble.catalog.read_backs import answer_to
 from stubble.catalog.wording import OWN_TOOLS
 from stubble.formats import Format
 from stubble.formats.plain import Json, digest, dumps
@@ -83,7 +84,7 @@ def put_back(
         for message in run:
             written = message.parsed.outgoing()
             for result in message.results:
-                answer = answers.get(answer_key(result))
+                answer = answers.get(answer_key(result)) or answer_to(result, answers)
                 if not answer or result.block.text in stubs:
                     continue
                 tools = {tool.name: tool for tool in map(tool_entry, answer.tools) if late}

@@ -3,11 +3,12 @@
 This runs ahead of the other steps. It makes the caller's request into a larger one, which they take for the caller's.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from offload import StubbleError
 from stubble.catalog import history as injected
 from stubble.catalog import wording
 from stubble.catalog.answers import answer_own_tools
@@ -15,20 +16,23 @@ from stubble.catalog.calls import with_calls_renamed
 from stubble.catalog.catalog import Catalog
 from stubble.catalog.entries import Entry
 from stubble.catalog.matching import choose
+from stubble.catalog.read_backs import may_await_an_answer, new_answers
 from stubble.catalog.request import CatalogRequest
 from stubble.catalog.wording import LOAD_SKILL, OWN_TOOLS, SEARCH_TOOLS
 from stubble.config import Config
+from stubble.errors import reading
 from stubble.formats import format_named
 from stubble.formats.plain import dumps
 from stubble.ledger.records import Event, ToolSet
 from stubble.models import model_facts
 from stubble.notes import CALL_TOOL
-from stubble.pipeline.begin import catch_up, read_envelope
+from stubble.pipeline.begin import catch_up
 from stubble.pipeline.pipeline import Pipeline, Request, ledger_in
 from stubble.prompt.history import History
 from stubble.prompt.measure import Meter
 from stubble.prompt.messages import added_text
 from stubble.prompt.prompt import Prompt
+from stubble.replacing.reader import Page
 from stubble.report import Injected
 
 Response = TypeVar("Response")
@@ -42,11 +46,13 @@ class Injector:
     """It keeps the caller's own `history`, so that the next call parses only what is new.
 
     Without a catalog it still puts back what went in earlier, since the model's thinking is bound to that.
+    `read` answers a call to the retrieval tool.
     """
 
     pipeline: Pipeline
     catalog: Catalog | None
     lock: AbstractContextManager[object]
+    read: Callable[[Any], Page]
     history: History | None = None
 
     def added_to(self, request: Request, *, may_edit: bool, chooses: bool) -> Request:
@@ -55,9 +61,10 @@ class Injector:
         Without `chooses`, no new section goes in. Without `may_edit`, nothing goes in that would cost thinking.
         """
         inherited = self._inherited()
-        if not (self.catalog or inherited or self.has_injected):
+        if not (self.catalog or inherited or self.has_injected or _may_await_an_answer(request)):
             return request
         work = self._open(request, inherited)
+        self._answer_read_backs(work)
         # A conversation that is held out of the edits still needs its instructions.
         is_wanted = may_edit or self.pipeline.replacer.config.mode == "on"
         costs_thinking = is_wanted and self._choose_tools(work, may_edit=may_edit)
@@ -102,6 +109,12 @@ class Injector:
             if not self.has_injected:
                 self._store(taken)
 
+    def _answer_read_backs(self, work: CatalogRequest) -> None:
+        originals = self.pipeline.originals
+        originals.history = originals.history or work.history  # An evicted output may be found there.
+        for answer in new_answers(work.history, work.records, lambda arguments: self.read(arguments).text):
+            work.record(answer, "the host left a call to the retrieval tool for stubble to answer")
+
     def _store(self, events: Sequence[Event]) -> None:
         self.pipeline.ledger.add(events)
         self.pipeline.originals.sync()
@@ -118,7 +131,7 @@ class Injector:
     def _open(self, request: Request, inherited: Sequence[Event]) -> CatalogRequest:
         ledger, config, format = self.pipeline.ledger, self.pipeline.replacer.config, format_named(request.format)
         self.pipeline.sync_if_stored()
-        envelope = read_envelope(request.body, format, request.envelope)
+        envelope = request.checked_envelope
         # Only the larger request is sized, so the cheapest count will do for this one.
         self.history = catch_up(self.history, envelope, Meter(format, len, observations=config.observations), ledger)
         # A fork holds one of its parent's messages. Any other sub-agent makes its own choices.
@@ -175,6 +188,13 @@ class Injector:
     def _prompt(self, work: CatalogRequest) -> Prompt:
         """The prompt as it stands, without what earlier cuts took out."""
         return self.pipeline.begin(replace(work.enlarged(), dry_run=True)).prompt
+
+
+def _may_await_an_answer(request: Request) -> bool:
+    """A request that cannot be read is left for the pipeline to refuse."""
+    with suppress(StubbleError), reading("The request"):
+        return may_await_an_answer(request.checked_envelope, format_named(request.format))
+    return False
 
 
 def with_catalog_tools_excluded(config: Config, catalog: Catalog | None) -> Config:

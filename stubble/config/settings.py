@@ -115,6 +115,7 @@ class Config(BaseSettings):
     offload_reads_over: Size = Field(0, ge=0)
     parallel_budget: Size = Field(32_000, gt=0)
     preview_chars: Size = Field(DEFAULT_PREVIEW_CHARS, ge=100)
+    notice: bool = True
     retrieval: Choice[Literal["auto", "tool", "path"]] = "auto"
 
     bands: Annotated[BandShares, AfterValidator(_check_bands)] = Bands()

@@ -80,6 +80,9 @@ class Anthropic(Format):
     def text_message(self, role: Role, text: str) -> Json:
         return {"role": role, "content": [_PARTS.text_part(text)]}
 
+    def with_instructions(self, request: Mapping[str, Any], text: str) -> Json:
+        return {**request, "system": [*_PARTS.listed(plain_argument(request, "system")), _PARTS.text_part(text)]}
+
     def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
         return without_breakpoints(message)
 

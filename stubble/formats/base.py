@@ -31,6 +31,9 @@ class Format(Protocol):
 
     def text_message(self, role: Role, text: str) -> Json: ...
 
+    def with_instructions(self, request: Mapping[str, Any], text: str) -> Json:
+        """The request with the text after its system prompt."""
+
     def without_foreign_markers(self, message: Json, facts: ModelFacts) -> Json:
         """A history that was prepared for one model may be sent on to another, which rejects its markers."""
         return message

@@ -68,6 +68,9 @@ class Bedrock(Format):
     def text_message(self, role: Role, text: str) -> Json:
         return {"role": role, "content": [{"text": text}]}
 
+    def with_instructions(self, request: Mapping[str, Any], text: str) -> Json:
+        return {**request, "system": [*(request.get("system") or ()), {"text": text}]}
+
     def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
         head = {name: plain(request[name]) for name in ("system", "toolConfig") if request.get(name)}
         return {**request, **head, "messages": messages}

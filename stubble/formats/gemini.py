@@ -74,6 +74,11 @@ class Gemini(Format):
     def text_message(self, role: Role, text: str) -> Json:
         return {"role": "model" if role == "assistant" else "user", "parts": [{"text": text}]}
 
+    def with_instructions(self, request: Mapping[str, Any], text: str) -> Json:
+        if _is_rest_body(request):
+            return _with_instruction(request, text)
+        return {**request, "config": _with_instruction(request.get("config") or {}, text)}
+
     def assemble(self, request: Mapping[str, Any], messages: list[Json], facts: ModelFacts, cache_key: str) -> Json:
         return {**request, "contents": messages}
 
@@ -117,8 +122,7 @@ class Gemini(Format):
         return {**message, "parts": parts}
 
     def with_tools(self, request: Mapping[str, Any], removed: Collection[str], added: Sequence[Json]) -> Json:
-        """The SDK takes the tools in `config`, and a REST body at its top level."""
-        if fields_of(request).keys() & {"tools", "systemInstruction", "generationConfig"}:
+        if _is_rest_body(request):
             return _with_declarations(request, removed, added)
         return {**request, "config": _with_declarations(request.get("config") or {}, removed, added)}
 
@@ -129,6 +133,21 @@ class Gemini(Format):
         if "parameters" in given and "type" not in given:  # It is already one of Gemini's declarations.
             return {"functionDeclarations": [dict(given)]}
         return self.tool(neutral)
+
+
+def _is_rest_body(request: Mapping[str, Any]) -> bool:
+    """The SDK takes the tools and the system prompt in `config`, and a REST body at its top level."""
+    return bool(fields_of(request).keys() & {"tools", "systemInstruction", "generationConfig"})
+
+
+def _with_instruction(holder: Any, text: str) -> Json:
+    settings = {name: value for name, value in dict(holder).items() if value is not None}
+    if "cachedContent" in fields_of(settings):  # The API takes no system prompt beside one.
+        return settings
+    name = "system_instruction" if "system_instruction" in settings else "systemInstruction"
+    contents = [plain(content) for content in contents_of(settings.get(name))] or [{}]
+    parts = [part for content in contents if content for part in parts_of(content)]
+    return {**settings, name: {**contents[0], "parts": [*parts, {"text": text}]}}
 
 
 def _with_declarations(holder: Any, removed: Collection[str], added: Sequence[Json]) -> Json:

@@ -87,6 +87,8 @@ class Envelope:
     It names that history by `previous_response` or `server_conversation`. `server_edits` are the ways to make room that
     the caller has asked the server for, and `takes_server_edits` says whether stubble may ask for its own.
     `from_framework` says that a framework will write the real request, and carries only some changes over to it.
+    `relayed` says that the request is a client's own, which the proxy passes on. With `id_is_derived` the client named
+    no conversation, so the request may be the first under its id and yet not the first of its conversation.
     """
 
     model: str
@@ -103,6 +105,8 @@ class Envelope:
     server_conversation: str | None = None
     cache_seconds: int | None = None
     from_framework: bool = False
+    relayed: bool = False
+    id_is_derived: bool = False
 
     @property
     def deferred_tools(self) -> set[str]:

@@ -15,7 +15,7 @@ from stubble.formats.openai_shared import (
     write_arguments,
 )
 from stubble.formats.parts import Parts, changed
-from stubble.formats.plain import Json
+from stubble.formats.plain import Json, plain
 from stubble.formats.streams import ChatReader
 from stubble.models import ModelFacts
 
@@ -78,6 +78,18 @@ class OpenAIChat(OpenAIFormat):
                     del rewritten[name]
             first += len(parts)
         return rewritten if any(map(rewritten.get, ("content", "tool_calls", "function_call"))) else None
+
+    def with_instructions(self, request: Mapping[str, Any], text: str) -> Json:
+        """The text joins the first system message, since some local models take only one."""
+        first, rest = plain(request["messages"][0]), request["messages"][1:]
+        if ROLES[first["role"]] != "system":
+            return {**request, "messages": [self.text_message("system", text), first, *rest]}
+        content = first.get("content") or ""
+        if isinstance(content, str):
+            content += f"\n\n{text}"
+        else:
+            content = [*content[:-1], {**content[-1], "text": f"{content[-1]['text']}\n\n{text}"}]
+        return {**request, "messages": [{**first, "content": content}, *rest]}
 
     def adapter(self, facts: ModelFacts) -> Adapter | None:
         if facts.family == "claude":

@@ -129,6 +129,15 @@ class OpenAIResponses(OpenAIFormat):
         """OpenAI lets the type be left out, but llama.cpp's server does not."""
         return {"type": "message", "role": role, "content": text}
 
+    def with_instructions(self, request: Mapping[str, Any], text: str) -> Json:
+        """It is a message after the opening ones, since Codex sends its own instructions that way."""
+        items = request["input"]
+        if isinstance(items, str):
+            items = [self.text_message("user", items)]
+        at = next((n for n, item in enumerate(items) if plain(item).get("role") not in ("system", "developer")), 0)
+        message = {"type": "message", "role": "developer", "content": [{"type": "input_text", "text": text}]}
+        return {**request, "input": [*items[:at], message, *items[at:]]}
+
     def adapter(self, facts: ModelFacts) -> Adapter | None:
         return OpenAIAdapter(self.messages_field) if facts.takes_breakpoints else None
 

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -30,11 +31,11 @@ def retrieval_server(
 
     With `by_prefix`, the start of an id is enough.
     """
-    reader = _reader_for(conversation_id, config or Config(), by_prefix)
+    reader = _Reader(conversation_id, config or Config(), by_prefix)
     annotations = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
-    tool = types.Tool(**tool_definition(), annotations=annotations, _meta=_ALWAYS_LOAD)
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
+        tool = types.Tool(**await in_thread(reader.definition), annotations=annotations, _meta=_ALWAYS_LOAD)
         return types.ListToolsResult(tools=[tool])
 
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
@@ -51,45 +52,51 @@ async def serve_stdio(server: Server[Any]) -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def _reader_for(conversation_id: str | None, config: Config, by_prefix: bool) -> "_ByPrefix | _Reader":
-    if by_prefix and conversation_id:
-        return _ByPrefix(conversation_id, config)
-    return _Reader(conversation_id, config)
-
-
-class _ByPrefix:
-    """The id is looked up for each read, since it may be the whole id of a conversation that has yet to begin."""
-
-    def __init__(self, typed: str, config: Config) -> None:
-        self._typed, self._config = typed, config
-
-    def read(self, arguments: dict[str, Any]) -> str:
-        try:
-            found = match_conversation(self._typed, self._config)
-        except StubbleError as error:
-            # The message may list other conversations' ids, which are not for the model.
-            logging.getLogger("stubble").error("%s", error)
-            return "[The server cannot tell which conversation to read. Its log says why.]"
-        if not found:
-            return Conversation(self._typed, self._config).read_output(arguments)
-        return Conversation(self._typed, self._config, backend=found.backend).read_output(arguments)
-
-
 class _Reader:
-    def __init__(self, conversation_id: str | None, config: Config) -> None:
-        self._config = config
+    """It binds to a conversation once it knows which, and keeps that one's search index."""
+
+    def __init__(self, conversation_id: str | None, config: Config, by_prefix: bool) -> None:
+        self._typed, self._config = conversation_id, config
         self._conversation: Conversation | None = None
-        if conversation_id is not None:
+        if conversation_id is not None and not (by_prefix and conversation_id):
             self._conversation = Conversation(conversation_id, config)
         self._binding = threading.Lock()
 
+    def definition(self) -> dict[str, Any]:
+        """A conversation that is resumed keeps the one that it began with."""
+        with suppress(StubbleError):
+            return self._bound({}).retrieval_tool()
+        return tool_definition()
+
     def read(self, arguments: dict[str, Any]) -> str:
+        try:
+            return self._bound(arguments).read_output(arguments)
+        except StubbleError as error:
+            return f"[{error}]"
+
+    def _bound(self, arguments: dict[str, Any]) -> Conversation:
         with self._binding:
-            if self._conversation is None:
-                try:
-                    backend = owner_of(Query.parse(arguments).ref, self._config)
-                except StubbleError as error:
-                    return f"[{error}]"
-                # Only a hash of the id is stored, and reading needs no more than the backend.
-                self._conversation = Conversation(backend.folder.name, self._config, backend=backend)
-        return self._conversation.read_output(arguments)
+            if self._conversation:
+                return self._conversation
+            if self._typed:
+                return self._by_prefix(self._typed)
+            refs = Query.parse(arguments).refs
+            if not refs:
+                raise StubbleError("This server does not yet know which conversation to search. Read any ref first.")
+            backend = owner_of(refs[0], self._config)
+            # Only a hash of the id is stored, and reading needs no more than the backend.
+            self._conversation = Conversation(backend.folder.name, self._config, backend=backend)
+            return self._conversation
+
+    def _by_prefix(self, typed: str) -> Conversation:
+        """It is looked up until it matches in full, since it may be the id of a conversation yet to begin."""
+        try:
+            found = match_conversation(typed, self._config)
+        except StubbleError as error:
+            # The message may list other conversations' ids, which are not for the model.
+            logging.getLogger("stubble").error("%s", error)
+            raise StubbleError("The server cannot tell which conversation to read. Its log says why.") from None
+        conversation = Conversation(typed, self._config, backend=found.backend if found else None)
+        if found and found.id == typed:
+            self._conversation = conversation
+        return conversation

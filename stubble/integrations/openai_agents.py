@@ -10,13 +10,14 @@ from typing import Any, NamedTuple, cast
 from uuid import uuid4
 
 from offload import tool_definition
+from offload.former_tool import former_definition
 from stubble.catalog.wording import PLACEHOLDER
 from stubble.conversation import Conversation
 from stubble.errors import ConfigError, needs_extra
 from stubble.formats import format_named
 from stubble.formats.plain import Json, plain
 from stubble.integrations.frameworks.base import FrameworkIntegration
-from stubble.integrations.frameworks.pieces import withheld_tools
+from stubble.integrations.frameworks.pieces import has_former_tool, withheld_tools
 from stubble.integrations.pool import own_tools
 from stubble.report import Prepared
 from stubble.summarizers import summarizing
@@ -40,6 +41,7 @@ class _Trip(NamedTuple):
     is_first_unnamed: bool
 
 
+_DEFINING_FIELDS = {"description": "description", "params_json_schema": "input_schema"}
 # The SDK tells neither tools nor hooks what the filter saw, but it starts them from the task that ran the filter.
 _trip: ContextVar[_Trip | None] = ContextVar("stubble_trip", default=None)
 
@@ -49,7 +51,7 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
 
     @cached_property
     def tool(self) -> FunctionTool:
-        return _function_tool(tool_definition(), _read_output)
+        return _function_tool(tool_definition(), _read_output, _RetrievalTool)
 
     @cached_property
     def catalog_tools(self) -> list[FunctionTool]:
@@ -113,6 +115,15 @@ class StubbleFilter(FrameworkIntegration, RunHooks[Any]):
         return self.conversation(f"openai-agents/{_first_reply_id(history) or uuid4()}")
 
 
+class _RetrievalTool(FunctionTool):
+    """A filter cannot change the tools, but the SDK reads them after it. So this one goes by the call in hand."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _DEFINING_FIELDS and (trip := _trip.get()) and has_former_tool(trip.prepared.request):
+            return former_definition()[_DEFINING_FIELDS[name]]
+        return super().__getattribute__(name)
+
+
 class _WithCatalog:
     """Comes ahead of a model's class. It leaves out the tools that wait to be found, and gives back ordinary calls."""
 
@@ -153,9 +164,11 @@ def _ordinary(value: Any) -> Any:
     return value
 
 
-def _function_tool(definition: Json, function: Callable[[Any, str], Awaitable[Any]]) -> FunctionTool:
+def _function_tool(
+    definition: Json, function: Callable[[Any, str], Awaitable[Any]], kind: type[FunctionTool] = FunctionTool
+) -> FunctionTool:
     name, description, schema = definition["name"], definition["description"], definition["input_schema"]
-    return FunctionTool(name, description, schema, function, strict_json_schema=False)
+    return kind(name, description, schema, function, strict_json_schema=False)
 
 
 async def _placeholder(context: object, arguments: str) -> str:
@@ -196,7 +209,9 @@ def _model_name(run: RunConfig, agent: Agent[Any]) -> str:
 
 
 def _tool(tool: Any) -> Json:
-    described = {name: getattr(tool, name, None) for name in ("description", "params_json_schema", "defer_loading")}
+    described = {name: getattr(tool, name, None) for name in (*_DEFINING_FIELDS, "defer_loading")}
+    if isinstance(tool, _RetrievalTool):  # The task's last call may have been of another conversation.
+        described |= {name: vars(tool)[name] for name in _DEFINING_FIELDS}
     return {"type": "function", "name": tool.name, **described}
 
 

@@ -35,10 +35,11 @@ class Ledger:
     def __init__(self, store: Store, conversation_id: str = "", prefix: str = "") -> None:
         self._conversation_id, self._prefix = conversation_id, prefix
         self._unsaved_calls: deque[CallRecord] = deque(maxlen=_UNSAVED_CALLS_KEPT)
-        self.state = State()
+        self.state = State(predates_search=False)
         self.events: list[Event] = []
         self.by_shown: dict[str, Replacement] = {}
         self.by_note: dict[str, Cut] = {}
+        self.shown_files: set[str] = set()
         self._store = store
         self._epoch = ""
         self._length = 0
@@ -119,7 +120,9 @@ class Ledger:
             shelf.set("id", to_bytes(self._conversation_id))
         state, data = None, None if self._state_changed else shelf.get(f"{self._prefix}state")
         if data is None:
-            data = self.state.model_dump_json().encode()
+            if theirs and shelf.get(f"{self._prefix}state") is None:  # Only an earlier release's hook stored none.
+                state = self.state.model_copy(update={"predates_search": True})
+            data = (state or self.state).model_dump_json().encode()
             shelf.set(f"{self._prefix}state", data)
         elif data != self._state_data:
             state = load(shelf, f"{self._prefix}state", State)
@@ -128,8 +131,10 @@ class Ledger:
     def _index(self, event: Event) -> None:
         self.events.append(event)
         self.by_shown.update((replacement.shown, replacement) for replacement in event.replacements)
+        self.shown_files.update(path for replacement in event.replacements for path in replacement.files)
         if event.cut:
             self.by_note[event.cut.note] = event.cut
+            self.shown_files.update(path for block in event.cut.blocks for path in block.files)
 
 
 def stored_calls(shelf: Shelf) -> list[CallRecord]:

@@ -1,6 +1,6 @@
 """What the ledger stores. A change here is a change of the stored format."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -12,6 +12,9 @@ from stubble.ledger.calls import CallRecord
 from stubble.report import Injected
 
 DecisionKind = Literal["offload", "mask", "compact", "trim"]
+
+ShownFiles = dict[str, bool | None]
+"""The files that a stored text shows. True if one had been edited by the time it was stored, False if perhaps."""
 
 
 class Replacement(BaseModel, frozen=True):
@@ -36,6 +39,7 @@ class Replacement(BaseModel, frozen=True):
     lines: tuple[int, int] | None = None
     # A command's last line, for a later stub or note. A history that is fed back no longer holds it.
     ending: str = ""
+    files: ShownFiles = {}
 
 
 class Insert(BaseModel, frozen=True):
@@ -48,6 +52,15 @@ class Insert(BaseModel, frozen=True):
     message: dict[str, Any]
     is_filler: bool = False
     joins: bool = False
+
+
+class ArchivedBlock(NamedTuple):
+    """Where a block's text lies in what a cut stored. Text that is stored elsewhere too has no `origin`."""
+
+    start: int
+    end: int
+    origin: str
+    files: ShownFiles
 
 
 class Cut(BaseModel, frozen=True):
@@ -75,6 +88,7 @@ class Cut(BaseModel, frozen=True):
     recap: tuple[Passage, ...] = ()
     recapped: int = 0
     old_note_in: int | None = None
+    blocks: tuple[ArchivedBlock, ...] = ()
 
 
 class Injection(BaseModel, frozen=True):
@@ -135,7 +149,8 @@ class Sent(BaseModel, frozen=True):
     """The last request, as digests. `marked` is its last cached message, and `settled` an earlier release's marker.
 
     `opening` is the first message of the dialogue. `unsized` are its new blocks whose size only the provider knows,
-    such as a file that is named by its id. `added` are the fields that stubble put in.
+    such as a file that is named by its id. `added` are the fields that stubble put in, and `notice` is its text in the
+    system prompt. `first_reply` is a hash of the first reply in the caller's history.
     """
 
     at: float
@@ -154,6 +169,8 @@ class Sent(BaseModel, frozen=True):
     added: list[str] = []
     exchanges: int = 0
     call: CallRecord | None = None
+    notice: str = ""
+    first_reply: str = ""
 
 
 class Branch(BaseModel, frozen=True):
@@ -197,8 +214,10 @@ class State(BaseModel, frozen=True):
     branches: list[Branch] = []
     notices: list[str] = []
     cut_declined_at: float = 0  # The prompt's units when a cut by choice last turned out not to pay.
-    # For each stored output that shows a file which was edited afterwards: the line that a read-back ends with.
-    edited_since: dict[str, str] = {}
+    lacks_file_tool: bool = False
+    # For each file that a stored text shows: how many events there were at its last possible and its last sure edit.
+    edits: dict[str, tuple[int, int]] = {}
+    predates_search: bool = True  # A state of format version 1 or 2 has no such field.
 
     def with_input(self, usage: Usage) -> "State":
         if not usage.billed_tokens and not usage.cache_read:

@@ -22,6 +22,7 @@ from stubble.prompt.history import History
 from stubble.prompt.measure import Meter
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import Room, limits
+from stubble.prompt.tools import lacks_file_tool
 from stubble.prompt.view import View, view_of
 
 _EXCHANGES_BEFORE_ANY_EDIT = 1
@@ -40,7 +41,8 @@ def read_envelope(request: Mapping[str, Any], format: Format, given: Envelope | 
             raise ValueError(f"the limit on output is {envelope.max_output!r:.40}, not a number")
         # These go into the ledger, which cannot hold a lone surrogate any more than a request can.
         "".join([envelope.model, *envelope.tools]).encode()
-        return replace(envelope, messages=list(envelope.messages), from_framework=given is not None)
+        from_framework = given is not None and not given.relayed
+        return replace(envelope, messages=list(envelope.messages), from_framework=from_framework)
 
 
 def begin(
@@ -59,7 +61,7 @@ def begin(
     with reading("The request"):
         head = history.meter.head(envelope, last.head if last else None)
     format, facts = history.meter.format, model_facts(envelope.model, config.models)
-    state = _opening_state(ledger, envelope, facts, history, has_ledger)
+    state = _opening_state(ledger, envelope, config, facts, history, has_ledger)
     sent = state.sent
     rules = thinking.rules(config, facts, envelope.thinking, state)
     events = tuple(ledger.events)
@@ -147,7 +149,9 @@ def _warn_of_unknown_model(draft: Draft, model: str) -> None:
         _logged_models.add(model)
 
 
-def _opening_state(ledger: Ledger, envelope: Envelope, facts: ModelFacts, history: History, has_ledger: bool) -> State:
+def _opening_state(
+    ledger: Ledger, envelope: Envelope, config: Config, facts: ModelFacts, history: History, has_ledger: bool
+) -> State:
     """The stored state, brought up to date with what this request shows."""
     state = _on_its_branch(ledger.state, history.opening)
     lost_thinking = any(event.invalidated for event in ledger.events)
@@ -164,6 +168,7 @@ def _opening_state(ledger: Ledger, envelope: Envelope, facts: ModelFacts, histor
     # A request that continues a history on the server may leave out tools that the server still has.
     if envelope.tools or not envelope.continues:
         update["retrieval_tool"] = next(filter(is_retrieval_tool, envelope.tools), None)
+        update["lacks_file_tool"] = lacks_file_tool(envelope, history, config)
     if state.sent and 0 < state.sent.exchanges < history.exchanges - 1:
         # Calls have gone by with stubble switched off, and their thinking is bound to a history without its edits.
         edited = edited or any(each.key != "hook" for event in ledger.events for each in event.replacements)

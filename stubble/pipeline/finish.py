@@ -4,9 +4,9 @@ from cachestake import TTL_SECONDS, Marker, Staked, Ttl
 from stubble.draft import Draft
 from stubble.ledger.records import Sent, State
 from stubble.pipeline.record_call import call_record
-from stubble.prompt.edited import may_be_stored, warnings_by_ref
+from stubble.prompt.edited import edits_so_far
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.write import assemble
+from stubble.prompt.write import assemble, with_notice
 from stubble.report import Edit, Prepared, Report
 from stubble.steps.markers import added_fields, place_markers
 from stubble.steps.server import with_context_editing
@@ -26,7 +26,8 @@ def finish(draft: Draft) -> tuple[Prepared, State]:
     _warn_of_markers(draft, staked.markers)
     sent = _sent(draft, staked)
     state = _next_state(draft, sent, staked.markers)
-    return Prepared(staked.request, _report(draft, state, staked.markers), sent.units, sent.call), state
+    outgoing = with_notice(prompt, staked.request, draft.notice)
+    return Prepared(outgoing, _report(draft, state, staked.markers), sent.units, sent.call), state
 
 
 def _starts_stripping(prompt: Prompt) -> bool:
@@ -64,6 +65,8 @@ def _sent(draft: Draft, staked: Staked) -> Sent:
         exchanges=prompt.history.exchanges,
         call=call_record(draft, staked.markers),
         added=added_fields(prompt, staked),
+        notice=draft.notice,
+        first_reply=prompt.history.first_reply,
     )
 
 
@@ -87,22 +90,9 @@ def _next_state(draft: Draft, sent: Sent, markers: tuple[Marker, ...]) -> State:
         "stripping": state.stripping or has_stripped,
         "joined_late": state.joined_late and not state.thinking_refused,
         "thinking_refused": False,
+        "edits": edits_so_far(draft.opening),
     }
-    if _may_have_outdated_outputs(draft):
-        update["edited_since"] = warnings_by_ref(prompt)
     return state.model_copy(update=update)
-
-
-def _may_have_outdated_outputs(draft: Draft) -> bool:
-    """Going through the whole history is slow, so it is done only if this request can have changed the answer."""
-    prompt, sent = draft.prompt, draft.prompt.state.sent
-    if not prompt.events:  # Nothing is stored.
-        return False
-    if draft.events or not sent or prompt.messages_sent < len(sent.messages):
-        return True
-    new = prompt.messages[prompt.messages_sent :]
-    edited = [path for message in new for result in message.results for path in result.files_changed]
-    return bool(edited) and may_be_stored(prompt, edited)
 
 
 def _own_markers(prompt: Prompt, markers: tuple[Marker, ...]) -> dict[str, Ttl]:

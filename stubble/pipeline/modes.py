@@ -5,7 +5,7 @@ edited history, and the whole history may no longer fit its window.
 """
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,7 +20,7 @@ from stubble.ledger.records import Event
 from stubble.pipeline.pipeline import Pipeline, Request
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import DEFAULT_BUDGET, limits
-from stubble.prompt.write import has_signed_summary
+from stubble.prompt.write import has_signed_summary, with_notice
 from stubble.report import Prepared, Report
 
 logger = logging.getLogger("stubble")
@@ -48,15 +48,13 @@ class Modes:
     def pass_through(self, request: Request, steps: Sequence[Step], mode: str) -> Prepared:
         """What to send in place of a request that gets no new edit."""
         in_shadow = mode == "shadow" and not request.dry_run
-        # The request is read here and sent as well, and an iterator can be read only once.
-        body = {name: list(value) if isinstance(value, Iterator) else value for name, value in request.body.items()}
         try:
-            prepared, awaiting = self._follow(replace(request, body=body, dry_run=True), steps, in_shadow=in_shadow)
+            prepared, awaiting = self._follow(replace(request, dry_run=True), steps, in_shadow=in_shadow)
         except StubbleError as error:
             warning = f"stubble could not follow this request, and sends it as it is. {error}"
             logger.warning(warning)
             self._forget_last_call()
-            prepared = untouched(body, self.live.replacer.config, warning)
+            prepared = untouched(request.body, self.live.replacer.config, warning)
             awaiting = self.shadow if in_shadow else self.live
         if not request.dry_run:
             self.awaiting = awaiting
@@ -77,7 +75,9 @@ class Modes:
         """Returns what to send, and the pipeline that is to learn from the response."""
         live, body = self.live, dict(request.body)
         live.sync_if_stored()
-        if live.ledger.events:
+        sent = live.ledger.state.sent
+        # A fork has no decisions yet, but takes over those of its parent.
+        if live.ledger.events or (sent and sent.notice) or (live.originals.parent and not sent):
             draft = live.begin(request)
             unedited = _unedited_request(draft.prompt)
             if unedited is None:
@@ -86,6 +86,8 @@ class Modes:
                     return live.commit(draft), live
                 return live.finish(draft), live
             body = unedited
+            if sent := draft.prompt.state.sent:  # All that the model has thought is bound to its notice.
+                body = with_notice(draft.prompt, unedited, sent.notice)
         if not in_shadow:
             return untouched(body, live.replacer.config), live
         # Decide as mode "on" would, but store no output and trim in place of summarising.

@@ -3,19 +3,21 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from offload import MemoryBackend, StorageError, Store
+from offload.former_tool import with_former_tool
 from stubble.draft import Draft
 from stubble.formats import format_named
 from stubble.formats.neutral import Envelope, Usage
-from stubble.formats.plain import dumps
 from stubble.ledger import feedback
 from stubble.ledger.calls import CallRecord
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Event
 from stubble.pipeline.begin import begin, catch_up, check_for_trouble, read_envelope
 from stubble.pipeline.finish import finish
+from stubble.pipeline.notice import notice_for
 from stubble.pipeline.record_call import answered_call
 from stubble.prompt.history import History
 from stubble.prompt.measure import Meter
@@ -24,6 +26,8 @@ from stubble.replacing.originals import Originals
 from stubble.replacing.replacer import Replacer
 from stubble.report import Prepared
 from stubble.summarizers import Summaries
+
+_FIELDS_WITH_TOOLS = ("tools", "toolConfig", "config")
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class Request:
     events: tuple[Event, ...] = ()
     thinking_lost_to: str = ""
 
+    @cached_property
+    def checked_envelope(self) -> Envelope:
+        return read_envelope(self.body, format_named(self.format), self.envelope)
+
 
 @dataclass
 class Pipeline:
@@ -57,13 +65,13 @@ class Pipeline:
     def begin(self, request: Request) -> Draft:
         """The request with the decisions of earlier calls applied, ready for the steps."""
         prompt, warnings = self._read(request)
-        replacer = self.replacer.for_request(prompt.state.retrieval_tool)
-        draft = Draft(prompt, prompt, self.ledger.state, replacer, warnings, is_dry_run=request.dry_run)
+        replacer = self.replacer.for_prompt(prompt)
+        draft = Draft(prompt, prompt, self.ledger.state, replacer, self.originals, warnings, is_dry_run=request.dry_run)
+        draft.notice = notice_for(prompt, replacer.transcript)
         if request.dry_run:
             draft.replacer = replace(replacer, store=scratch_store(replacer.store))
         else:
             draft.summaries = request.summaries
-            self._restore_files_asked_for(prompt)
         check_for_trouble(draft, self.last)
         if request.events:
             draft.events += request.events
@@ -98,6 +106,7 @@ class Pipeline:
             if record:
                 ledger.add_call(record)
             if record and record.is_host_compaction:  # It is paid for, but says nothing of the next prompt.
+                self._finish_transcript()
                 return record
             if edits := feedback.provider_edits(usage, state):
                 ledger.add([Event(at=now, kind="provider", reason=edits)])
@@ -124,16 +133,38 @@ class Pipeline:
             return self.originals.sync()
         return []
 
+    def predates_search(self) -> bool:
+        """Whether the conversation, or its parent, began with the retrieval tool's former definition."""
+        ledger, parent = self.ledger, self.originals.parent
+        if ledger.state.sent is None:
+            self.sync_if_stored()
+        if ledger.state.sent is None and parent and ledger_in(parent).state.predates_search:
+            ledger.add(state=ledger.state.model_copy(update={"predates_search": True}))
+        return ledger.state.predates_search
+
+    def with_own_tool(self, request: Request) -> Request:
+        """The request with the definition that the conversation began with, since a host gives each one today's."""
+        if not self.predates_search():
+            return request
+        given = {
+            name: request.body[name] for name in _FIELDS_WITH_TOOLS if isinstance(request.body.get(name), dict | list)
+        }
+        former = {name: new for name, old in given.items() if (new := with_former_tool(old)) != old}
+        envelope = request.envelope and replace(request.envelope, tools=with_former_tool(dict(request.envelope.tools)))
+        return replace(request, body={**request.body, **former}, envelope=envelope)
+
     def _read(self, request: Request) -> tuple[Prompt, list[str]]:
         """The prompt, and a warning if the ledger could not be read."""
         format, ledger, originals = format_named(request.format), self.ledger, self.originals
         config = self.replacer.config
-        envelope = read_envelope(request.body, format, request.envelope)
+        envelope = request.checked_envelope
         warnings = self.sync_if_stored() if request.dry_run else originals.sync()
         meter = Meter(format, self.replacer.count, ledger.state.extra_units, config.observations)
         history = originals.history = catch_up(originals.history, envelope, meter, ledger)
         if originals.parent and ledger.state.sent is None:
             self._inherit(originals.parent, history)
+        if originals.is_new_fork and not request.dry_run:  # The steps may cite the files that it takes over.
+            warnings += originals.sync()
         prompt = begin(
             request.body,
             envelope,
@@ -147,10 +178,11 @@ class Pipeline:
         )
         return prompt, warnings
 
-    def _restore_files_asked_for(self, prompt: Prompt) -> None:
-        latest = (result.value for result in prompt.unseen_results())
-        if arguments := [value.arguments for value in latest if self.replacer.reads_back(value)]:
-            self.originals.restore_files(dumps(arguments))
+    def _finish_transcript(self) -> None:
+        """The host's request for a summary is the only one that holds the last reply before its compaction."""
+        if (history := self.originals.history) and self.originals.transcript.exists():
+            with suppress(StorageError):
+                self.originals.transcript.catch_up(history, self.replacer.reads_back)
 
     def _inherit(self, parent_store: Store, history: History) -> None:
         """A fork goes on from its parent's decisions, so that it sends the prefix that its parent has cached."""
@@ -161,6 +193,7 @@ class Pipeline:
             own_totals = {"input_tokens": 0, "cache_read_tokens": 0}
             new_events = [event for event in parent.events if event not in self.ledger.events]
             self.ledger.add(new_events, parent.state.model_copy(update=own_totals))
+            self.originals.is_new_fork = True
 
 
 def ledger_in(store: Store) -> Ledger:

@@ -50,7 +50,7 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
         events=len(prompt.events),
         lapsed=prompt.decisions.lapsed,
         outlasting_cut=_replaced_keys(prompt) if any(event.cut for event in draft.events) else None,
-        tool_tokens=_tool_tokens(prompt),
+        tool_tokens=_tool_tokens(prompt, draft.notice),
         read_back_tokens=round(room.scale * _units_with_calls(prompt, read_backs)),
         only_reads_back=bool(latest) and len(read_backs) == len(latest),
         summary_tokens=_summary_tokens(draft),
@@ -108,13 +108,13 @@ def _units_with_calls(prompt: Prompt, latest: Collection[ToolResult]) -> int:
     return units + sum(prompt.history.meter.units(result.call.block) for result in latest if result.call)
 
 
-def _tool_tokens(prompt: Prompt) -> int:
-    """The size of the retrieval tool's definition, which is counted again only if the tools may have changed."""
+def _tool_tokens(prompt: Prompt, notice: str) -> int:
+    """The size of the retrieval tool's definition, or of the notice. It is counted again only after a change."""
     if prompt.messages_cached and (sent := prompt.state.sent) and sent.call:
         return sent.call.tool_tokens
     if tool := prompt.envelope.tools.get(prompt.state.retrieval_tool or ""):
         return round(prompt.room.scale * prompt.history.meter.count(dumps(tool)))
-    return 0
+    return round(prompt.room.scale * prompt.history.meter.count(notice))
 
 
 def _cached_tokens(draft: Draft) -> int:

@@ -1,10 +1,14 @@
-"""Which results show a file that was edited afterwards. A model that took them for its present text would go wrong."""
+"""Which results show a file that was edited afterwards. A model that took them for its present text would go wrong.
 
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+An edit that the history shows when a text is stored is recorded with that text. A later one is recorded in the state,
+since by then the host may have dropped the read from its history.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 
 from masking.fields import named_paths
 from masking.files import is_same_file
+from stubble.ledger.records import Replacement, ShownFiles, State
 from stubble.prompt.history import History
 from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
@@ -17,7 +21,7 @@ def later_edits(history: History) -> dict[ToolResult, Edited]:
     """For each call that read or wrote a file which a later call edited."""
     edits: dict[str, Edited] = {}  # By the file's name, and then by its path.
     found: dict[ToolResult, Edited] = {}
-    for result in _results(history, newest_first=True):
+    for result in _newest_first(history):
         for path in (*result.files_read, *result.files_changed):
             later = [sure for other, sure in edits.get(_name(path), {}).items() if is_same_file(path, other)]
             if later:
@@ -33,74 +37,65 @@ def edited_field(edited: Edited) -> str:
     return "edited since" if any(edited.values()) else "perhaps edited since"
 
 
-def warnings_by_ref(prompt: Prompt) -> dict[str, str]:
-    """The line that a read-back ends with, for each stored output that needs one."""
-    later, by_ref = later_edits(prompt.history), dict[str, Edited]()
-    # The positions of a cut say nothing of a history that is fed back.
-    cuts = [event.cut for event in prompt.events if event.cut and not prompt.history.is_fed_back]
-    for result in _results(prompt.history, newest_first=False):
-        edited = later.get(result, {})
-        # The same text may have been read again after the edit, so the latest result decides.
-        by_ref.update(dict.fromkeys(_refs_of(prompt, result), edited))
-        if edited and (cut := next((cut for cut in cuts if result.position < cut.upto), None)):
-            by_ref[cut.ref] = by_ref.get(cut.ref, {}) | edited
-    for earlier, cut in pairwise(cuts):  # What a cut stores includes the last note, with the text of some files.
-        shown = {each.about for each in earlier.recap}
-        quoted = {path: sure for path, sure in by_ref.get(earlier.ref, {}).items() if path in shown}
-        by_ref[cut.ref] = quoted | by_ref.get(cut.ref, {})
-    warnings = {ref: _warning(edited) for ref, edited in by_ref.items() if edited}
-    if prompt.history.is_fed_back:
-        return {ref: line for ref, line in _warnings_on_what_was_cut(prompt).items() if ref not in by_ref} | warnings
-    return warnings
+def shown_files(paths: Sequence[str], edited: Edited | None) -> ShownFiles:
+    return {path: (edited or {}).get(path) for path in paths}
 
 
-def may_be_stored(prompt: Prompt, paths: Iterable[str]) -> bool:
-    """A quick test of whether a stored output can show one of these files."""
-    if prompt.history.is_fed_back or prompt.decisions.cut:
-        return True
-    names = set(map(_name, paths))
-    stored = (result for result in _results(prompt.history, newest_first=False) if _refs_of(prompt, result))
-    return any(_name(path) in names for result in stored for path in (*result.files_read, *result.files_changed))
+def with_files(replacements: Sequence[Replacement], history: History) -> tuple[Replacement, ...]:
+    """Each with the files that its original shows: those that a result read, or that a call's arguments wrote."""
+    later, files = later_edits(history), dict[str, ShownFiles]()
+    for result in _newest_first(history):
+        if result.files_read:
+            files[result.key] = files[result.loose_key] = shown_files(result.files_read, later.get(result))
+        if result.files_changed and result.call:
+            files[result.call.key] = shown_files(result.files_changed, later.get(result))
+    return tuple(each.model_copy(update={"files": files.get(each.key, {})}) for each in replacements)
 
 
-def _warnings_on_what_was_cut(prompt: Prompt) -> dict[str, str]:
-    """A history that is fed back has lost the reads that a cut took, so only the ledger still names their files."""
-    edits: Edited = {}
-    for result in _results(prompt.history, newest_first=False):
+def edits_so_far(prompt: Prompt) -> dict[str, tuple[int, int]]:
+    """`State.edits`, with those that this request is the first to show."""
+    edits, events = prompt.state.edits, len(prompt.ledger.events)
+    if not prompt.ledger.shown_files:
+        return edits
+    for result in _new_results(prompt):
         for path in result.files_changed:
-            edits[path] = edits.get(path) or result.surely_changed_files
-    names = {path: named_paths([path])[0] for path in edits}
-    calls = {each.refs[0]: each.origin for each in prompt.ledger.by_shown.values() if each.of != "arguments"}
-    calls |= {cut.ref: cut.note for cut in prompt.ledger.by_note.values()}
-    present = (result.block.text for result in _results(prompt.history, newest_first=False))
-    for text in filter(prompt.ledger.by_shown.__contains__, present):  # It may have come after the edit.
-        calls.pop(prompt.ledger.by_shown[text].refs[0], None)
-    warnings = dict(prompt.state.edited_since)
-    for cut in (event.cut for event in prompt.events if event.cut):
-        if cut.previous in warnings:  # It has stored the last note.
-            warnings.setdefault(cut.ref, warnings[cut.previous])
-    for ref, text in calls.items():
-        if edited := {path: sure for path, sure in edits.items() if names[path] in text}:
-            warnings[ref] = _warning(edited)
-    return warnings
+            for shown in (each for each in prompt.ledger.shown_files if each.endswith(_name(path))):
+                if is_same_file(path, shown):
+                    last_sure = events if result.surely_changed_files else edits.get(shown, (0, 0))[1]
+                    edits = {**edits, shown: (events, last_sure)}
+    return edits
 
 
-def _warning(edited: Edited) -> str:
+def edited_since(files: ShownFiles, event_number: int, state: State) -> Edited:
+    """Those of the files that were edited after the text which this event stored was read or written."""
+    edited = {path: sure for path, sure in files.items() if sure is not None}
+    for path in files:
+        possible, sure = state.edits.get(path, (0, 0))
+        if possible > event_number:
+            edited[path] = edited.get(path) or sure > event_number
+    return edited
+
+
+def edited_warning(edited: Mapping[str, bool]) -> str:
+    """The line that a read-back ends with."""
     verb = "Edited" if all(edited.values()) else "Perhaps edited"
     return f"[{verb} since this text was read or written: {', '.join(named_paths(list(edited)[::-1]))}.]"
 
 
-def _refs_of(prompt: Prompt, result: ToolResult) -> Iterable[str]:
-    if result.files_read and (shown := prompt.replacement(result)):
-        return shown.refs
-    if result.files_changed and result.call and (arguments := prompt.decisions.by_key.get(result.call.key)):
-        return arguments.refs
-    return ()
+def _new_results(prompt: Prompt) -> Iterator[ToolResult]:
+    """A host that changes its history makes old results look new, so only those of later exchanges count."""
+    sent = prompt.state.sent
+    if not sent:
+        return
+    last_seen = min(sent.exchanges, prompt.history.exchanges - 1)
+    moved = sent.messages[prompt.messages_sent :]
+    for message in prompt.messages[prompt.messages_sent :]:
+        if message.parsed.digest not in moved:
+            yield from (result for result in message.results if result.exchange > last_seen)
 
 
-def _results(history: History, *, newest_first: bool) -> Iterator[ToolResult]:
-    step = -1 if newest_first else 1
-    return (result for message in history.messages[::step] for result in message.results[::step])
+def _newest_first(history: History) -> Iterator[ToolResult]:
+    return (result for message in reversed(history.messages) for result in reversed(message.results))
 
 
 def _name(path: str) -> str:

@@ -43,6 +43,11 @@ class History:
         return next((parsed.digest for parsed in dialogue if not parsed.neutral.holds_state), "")
 
     @property
+    def first_reply(self) -> str:
+        """A hash of the model's first message. It changes when the host compacts or drops the oldest messages."""
+        return next(filter(None, self.replies), "")
+
+    @property
     def is_fed_back(self) -> bool:
         """Whether it holds stubs or notes, as a prepared history does."""
         return bool(self.messages) and self.messages[-1].fed_back

@@ -122,6 +122,10 @@ class Room:
     def for_whole_file(self) -> float:
         return min(_WHOLE_FILE_TOKENS, self._share(0.3, self.working))
 
+    def for_page_of_file(self) -> float:
+        """What one answer may take when the model asks to read a whole file back."""
+        return self._share(0.3, self.working)
+
     def for_kept_chars(self, results: int = 1) -> int:
         """The cap on the text that stays with a preview or a stub, where so many results of an exchange have some."""
         return min(KEPT_CHARS, round(DENSE_CHARS_PER_UNIT * self.for_previews() / self.scale / max(1, results)))

@@ -1,5 +1,7 @@
 """Writing a prompt out as a request that the provider accepts, still without stubble's cache markers."""
 
+from itertools import takewhile
+
 from cachestake import unmarked
 from stubble.formats.plain import Json
 from stubble.ledger.feedback import is_rejected
@@ -18,6 +20,17 @@ def assemble(prompt: Prompt, *, edited: bool, upto: int | None = None) -> Json:
     if (server := prompt.format.server_context) and has_signed_summary(prompt):
         request = server.with_signed_summary(request)
     return request
+
+
+def with_notice(prompt: Prompt, request: Json, notice: str) -> Json:
+    """It goes in after the markers, which count the messages, and so behind a marker on the system prompt."""
+    if not notice:
+        return request
+    instructions = takewhile(lambda message: message.role == "system", prompt.messages)
+    blocks = [*prompt.envelope.system, *(block for each in instructions for block in each.parsed.neutral.blocks)]
+    if any(notice in block.text for block in blocks):  # The caller has fed the prepared request back.
+        return request
+    return prompt.format.with_instructions(request, notice)
 
 
 def has_signed_summary(prompt: Prompt) -> bool:

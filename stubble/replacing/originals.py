@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import masking
 from offload import NewerFormat, Output, OutputEvicted, StorageError, Store, UnknownReference
@@ -15,24 +15,37 @@ from stubble.prompt.messages import ToolResult
 from stubble.prompt.view import view_of
 from stubble.replacing.archive import archive_of
 from stubble.replacing.stubs import LargeArguments
+from stubble.replacing.transcript import Transcript
 
 logger = logging.getLogger("stubble")
 
 
 @dataclass
 class Originals:
-    """`history` is the caller's, as the last request had it. `parent` is the store of the agent that started this."""
+    """`history` is the caller's, as the last request had it. `parent` is the store of the agent that started this.
+
+    `is_new_fork` says that the parent's decisions have been taken over, and its files have yet to be.
+    """
 
     store: Store
     ledger: Ledger
     parent: Store | None = None
     history: History | None = None
+    is_new_fork: bool = False
+    transcript: Transcript = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.transcript = Transcript(self.store)
 
     def sync(self) -> list[str]:
         """Sync the ledger, and refill the store if it was lost. Returns a warning if the store cannot be reached."""
         try:
             if self.ledger.sync():
                 self.restore()
+            if self.is_new_fork and self.parent:
+                self.is_new_fork = False
+                self.transcript.copy_from(self.parent)
+                self.store.copy_from(self.parent)
         except NewerFormat:
             raise
         except StorageError as error:
@@ -67,19 +80,21 @@ class Originals:
             singles: list[Output] = []
             for event, outputs in self._held(refs):
                 if event.kind != "offload" or any(each.lines for each in event.replacements):
-                    self.store.put_pack(outputs)
+                    self.store.put_pack(outputs, lasting=bool(event.cut))
                 else:
                     singles += [output for output in outputs if refs is None or output.ref in refs]
             self.store.put_all(singles)
         except StorageError as error:
             logger.warning("An evicted output could not be stored again. %s", error)
 
-    def restore_files(self, mentioned_in: str) -> None:
-        """If the model has tried to open a file that was evicted, write it again so that the next try succeeds."""
-        folder = self.store.backend.folder
-        named = {file: ref for ref, file in self.ledger.files().items() if file in mentioned_in}
-        if refs := [ref for file, ref in named.items() if folder and not (folder / file).exists()]:
-            self.restore(refs)
+    def outside_the_store(self, refs: Collection[str]) -> dict[str, Output]:
+        """Those of the outputs that the history or the parent's store still holds."""
+        found = {output.ref: output for _, outputs in self._held(refs) for output in outputs if output.ref in refs}
+        for ref in (ref for ref in refs if ref not in found):
+            with suppress(OutputEvicted, StorageError, UnknownReference):
+                if self.parent:
+                    found[ref] = self.parent.get(ref)
+        return found
 
     def _find(self, ref: str) -> Output | None:
         return next((output for _, outputs in self._held([ref]) for output in outputs if output.ref == ref), None)

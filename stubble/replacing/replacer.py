@@ -5,22 +5,26 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import masking
 from masking import Batch, Describe, Kind, Result
 from masking.kept import KEPT_CHARS, own_output, parts_of
 from masking.outcome import last_line
-from offload import Output, PageSize, Query, StorageError, Store, Stored, answer, preview
+from offload import Output, Store, Stored, preview
 from offload.references import cite
 from offload.text import serialisable, to_bytes
 from offload.tool_name import TOOL_NAME, is_retrieval_tool
+from offload.transcript import TRANSCRIPT_NAME
 from stubble.config import Config
 from stubble.formats.plain import flattened_text
 from stubble.ledger.records import Cut, Replacement
+from stubble.notes import search_line, transcript_line
 from stubble.prompt.edited import later_edits
 from stubble.prompt.measure import Count
 from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
+from stubble.prompt.tools import has_tools
 from stubble.replacing.archive import Archive, archive_of
 from stubble.replacing.names import NameKeeper
 from stubble.replacing.stubs import LargeArguments, StubPlan, plan_stub
@@ -30,16 +34,14 @@ logger = logging.getLogger("stubble")
 _PACK_HEADING_BYTES = 750
 # Any conversation's folder, since a fork's history cites its parent's files.
 _STORED_FILE = re.compile(r"\bc-[0-9a-f]{20}\b")
-# A page of an output must leave room for the rest of a small budget.
-_PAGES_PER_BUDGET = 8
-_SMALLEST_PAGE_TOKENS = 100
 
 
 @dataclass(frozen=True)
 class Replacer:
     """`tool` is the name under which the model has the retrieval tool. Without one, the model reads the files.
 
-    `written` is what this call has stored so far. The store is first in, first out, so a call that stored more than the
+    `lacks_file_tool` says that it cannot do that either, and `transcript` is the file for it to grep, if there is one.
+    `written` is what this call has stored so far. A call that stored more than the
     caps would evict its own outputs before the model had seen their references.
     """
 
@@ -48,26 +50,38 @@ class Replacer:
     count: Count
     describers: dict[str, Describe] = field(default_factory=dict)
     tool: str | None = None
+    lacks_file_tool: bool = False
+    transcript: Path | None = None
     written: dict[str, Stored] = field(default_factory=dict)
 
     @property
     def is_readable(self) -> bool:
-        return bool(self.tool or self.store.backend.folder)
+        return bool(self.tool) or self.cites_files
 
-    def for_request(self, retrieval_tool: str | None) -> "Replacer":
+    @property
+    def cites_files(self) -> bool:
+        return not self.tool and not self.lacks_file_tool and bool(self.store.backend.folder)
+
+    def for_request(self, retrieval_tool: str | None, *, lacks_file_tool: bool = False) -> "Replacer":
         """The replacer for a request that carries this retrieval tool, or none."""
         tool = retrieval_tool
-        if self.config.retrieval == "path":
-            tool = None
+        if self.config.retrieval == "path":  # The user says that the model can open a file, whatever its tools.
+            tool, lacks_file_tool = None, False
         elif self.config.retrieval == "tool":  # The user says that the model has it, though the request may not.
             tool = retrieval_tool or TOOL_NAME
-        return replace(self, tool=tool, written={})
+        return replace(self, tool=tool, lacks_file_tool=lacks_file_tool, written={})
+
+    def for_prompt(self, prompt: Prompt) -> "Replacer":
+        replacer = self.for_request(prompt.state.retrieval_tool, lacks_file_tool=prompt.state.lacks_file_tool)
+        folder = self.store.backend.folder
+        if folder and replacer.cites_files and has_tools(prompt.envelope, prompt.history):
+            return replace(replacer, transcript=folder / TRANSCRIPT_NAME)
+        return replacer
 
     def previews(
         self, results: Sequence[Result], chars: int, names: NameKeeper | None = None, kept_chars: int = KEPT_CHARS
     ) -> list[Replacement | None]:
         """Store results, and give their previews without keys. None stands for one that the caps have no room for."""
-        self._check_readable()
         outputs = [Output(result.text, masking.origin(result)) for result in results]
         if len(self.written) + len(outputs) > self.config.max_files:
             packed = self._put_pack(outputs)
@@ -84,7 +98,6 @@ class Replacer:
 
     def stubs(self, prompt: Prompt, batch: Batch, plans: Sequence[StubPlan]) -> list[Replacement]:
         """Store a batch as one pack. A result that the byte cap has no room for gets no stub, and so stays."""
-        self._check_readable()
         masked = sorted(batch.results | batch.fragments)
         stored = self._put_pack([output for index in masked if (output := plans[index].output)])
         names = NameKeeper(prompt, [plans[index].result for index in masked])
@@ -97,30 +110,20 @@ class Replacer:
 
     def argument_stubs(self, results: Sequence[ToolResult]) -> list[Replacement]:
         """Store the large arguments of these results' calls as one pack."""
-        self._check_readable()
         calls = [LargeArguments(result) for result in results]
         stored = self._put_pack([output for call in calls for output in call.outputs])
         return list(filter(None, (call.stub(self, stored) for call in calls)))
 
     def archive(self, prompt: Prompt, cut: Cut) -> Archive:
-        self._check_readable()
         archive = archive_of(prompt.view, cut, prompt.ledger)
         if self.store.holds_pack([archive.output]):
-            [stored] = self.store.put_pack([archive.output])
+            [stored] = self.store.put_pack([archive.output], spare=self.written, lasting=True)
         else:  # A cut is the last resort, so it goes ahead even where the byte cap can hold only the ends of its text.
-            stored = self.store.put(archive.output)
+            stored = self.store.put(archive.output, spare=self.written)
         cut = archive.cut.model_copy(update={"ref": stored.ref, "file": stored.file})
-        return replace(archive, cut=cut, citation=self.citation(stored), whole=stored.whole)
-
-    def page(self, output: Output, query: Query, scale: float) -> tuple[str, tuple[str, ...]]:
-        """The part of an output that the model asked for, and its images if it asked for it from the start."""
-        tokens = self.config.offload_over // 2  # A page must not be large enough to be offloaded in its turn.
-        if self.config.budget:
-            tokens = min(tokens, self.config.budget // _PAGES_PER_BUDGET)
-        size = PageSize(max(_SMALLEST_PAGE_TOKENS, tokens), lambda text: scale * self.count(text))
-        if query == Query(ref=query.ref):
-            return answer(output, query, size), output.images
-        return answer(output, query, size), ()
+        return replace(
+            archive, cut=cut, citation=self.citation(stored), whole=stored.whole, how_to_find=self._how_to_find()
+        )
 
     def plan(self, prompt: Prompt, result: ToolResult) -> StubPlan:
         """The plan is kept on the result, since pressure can stay inside a band for many calls."""
@@ -158,7 +161,7 @@ class Replacer:
         return last_line(own_output(result))
 
     def citation(self, stored: Stored) -> str:
-        if self.tool or not stored.path:
+        if not self.cites_files or not stored.path:
             return cite(stored.ref)
         if stored.lines:
             return f"{cite(stored.ref)}, lines {stored.lines[0]}-{stored.lines[1]} of {stored.path}"
@@ -186,7 +189,8 @@ class Replacer:
             return None
         title, parts = self.title(result), parts_of(result)
         names_line = partial(names.line, parts.output, self.count(parts.output)) if names else ""
-        shown = preview(parts.output, stored, title=title, tool=self.tool, chars=chars, names=names_line)
+        place = stored if self.cites_files else replace(stored, path=None)
+        shown = preview(parts.output, place, title=title, tool=self.tool, chars=chars, names=names_line)
         return Replacement(
             key="",
             of="text",
@@ -200,9 +204,12 @@ class Replacer:
             ending=self.ending(result),
         )
 
-    def _check_readable(self) -> None:
-        if not self.is_readable:
-            raise StorageError("This store has no local files, so the request must carry the retrieval tool.")
+    def _how_to_find(self) -> str:
+        if self.tool:
+            return search_line(self.tool)
+        if self.transcript:
+            return transcript_line(self.transcript)
+        return ""
 
     def _free_bytes(self) -> int:
         return self.config.max_bytes - sum(stored.size for stored in self.written.values())
@@ -211,7 +218,7 @@ class Replacer:
         # An output that is larger than the whole cap evicts nothing: the store keeps its ends, if it has room.
         if self.written and self._free_bytes() < len(to_bytes(output.content)) <= self.config.max_bytes:
             return self.written.get(output.ref)
-        stored = self.store.put(output)
+        stored = self.store.put(output, spare=self.written)
         self.written[stored.ref] = stored
         return stored
 
@@ -222,6 +229,6 @@ class Replacer:
             size = len(to_bytes(output.content)) + _PACK_HEADING_BYTES
             if size <= room and fitting.setdefault(output.ref, output) is output:
                 room -= size
-        stored = {each.ref: each for each in self.store.put_pack(list(fitting.values()))}
+        stored = {each.ref: each for each in self.store.put_pack(list(fitting.values()), spare=self.written)}
         self.written.update(stored)
         return stored

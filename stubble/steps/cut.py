@@ -16,7 +16,7 @@ from stubble.notes import without_stub_marks
 from stubble.prompt.cuts import NOTE_UNITS, Span, choose_span, cut_of, reply_starts, with_note
 from stubble.prompt.fillers import fillers
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.write import assemble
+from stubble.prompt.write import assemble, with_notice
 from stubble.replacing.archive import Archive, cut_noted_in
 from stubble.replacing.recap import Recap, recap_of
 from stubble.steps.markers import place_markers
@@ -102,6 +102,7 @@ def _compact_on_the_server(draft: Draft, create: Callable[..., object], reason: 
     span = Span(end, units_left=room.head_units + tails[end] + NOTE_UNITS)
     archive = _archive(draft, span)
     older = place_markers(prompt, assemble(prompt, edited=bool(draft.edits), upto=span.end)).request
+    older = with_notice(prompt, older, draft.notice)
     response = plain(create(**server.compaction_request(older, prompt.config.summary_instructions)))
     if usage := prompt.format.usage(response):
         draft.summary_usage = usage

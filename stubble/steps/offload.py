@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from masking import Result
+from masking.files import files_read
 from masking.kept import parts_of, pinned
 from offload import StorageError
 from offload.tool_name import TOOL_NAME
@@ -137,7 +138,7 @@ def offload_from_hook(replacer: Replacer, state: State, result: Result, now: flo
         kind="offload",
         reason=f"over {threshold:,} tokens",
         freed=tokens - round(scale * replacer.count(preview.shown)),
-        replacements=(preview.model_copy(update={"key": "hook"}),),
+        replacements=(preview.model_copy(update={"key": "hook", "files": dict.fromkeys(files_read(result))}),),
     )
 
 

@@ -11,6 +11,7 @@ from itertools import groupby, takewhile
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from cachestake import Ttl
+from offload.former_tool import FORMER_DESCRIPTION
 from stubble.conversation import Conversation
 from stubble.formats import format_named
 from stubble.formats.anthropic_options import BETA_HEADER
@@ -67,6 +68,7 @@ class Outcome(Generic[Source]):
     """`betas` and `body` are the headers and fields to add, if the request goes to Anthropic's own API.
 
     `withheld` names the tools that are to be left out of the request, since the model finds them in a catalog.
+    `has_former_tool` says that the retrieval tool must have the definition that the conversation began with.
     """
 
     prepared: Prepared
@@ -75,6 +77,10 @@ class Outcome(Generic[Source]):
     betas: list[str] = field(default_factory=list)
     body: Json = field(default_factory=dict)
     withheld: frozenset[str] = frozenset()
+    has_former_tool: bool = False
+
+    def changes_nothing(self, conversation: Conversation) -> bool:
+        return conversation.mode != "on" and not conversation.catalog and not self.has_former_tool
 
 
 def prepare(conversation: Conversation, pieces: Sequence[Piece[Source]], target: Target) -> Outcome[Source]:
@@ -113,6 +119,7 @@ def prepare(conversation: Conversation, pieces: Sequence[Piece[Source]], target:
         betas=betas,
         body={name: value for name, value in sent["extra_body"].items() if value != settings.get(name)},
         withheld=withheld_tools(request, sent),
+        has_former_tool=has_former_tool(sent),
     )
 
 
@@ -131,6 +138,10 @@ def by_message(shown: Iterable[Shown[Source]], number_of: Callable[[Source], int
 
 def withheld_tools(request: Json, sent: Json) -> frozenset[str]:
     return frozenset(tool["name"] for tool in request["tools"]) - {tool["name"] for tool in sent.get("tools", ())}
+
+
+def has_former_tool(sent: Json) -> bool:
+    return any(tool.get("description") == FORMER_DESCRIPTION for tool in sent.get("tools", ()))
 
 
 def text(value: str) -> Json:

@@ -8,9 +8,7 @@ from stubble.formats import FormatName, format_named
 from stubble.formats.neutral import Message
 from stubble.formats.plain import digest, dumps, plain
 from stubble.integrations.intercept.links import Links
-
-# Until a chat has had this many turns, another user's may well be the same, word for word.
-_TURNS_TO_SETTLE = 4
+from stubble.pipeline.notice import TURNS_TO_SETTLE
 
 
 def identify(request: Mapping[str, Any], format_name: FormatName, links: Links, nonce: str, owner: str = "") -> str:
@@ -73,7 +71,7 @@ def _distinguishing_digests(opening: Message, rest: Iterator[Message]) -> Iterat
         if (seen[-2].role, message.role) == ("assistant", "user"):
             yield digest(*_texts(seen))
             turns += 1
-            if turns == _TURNS_TO_SETTLE:
+            if turns == TURNS_TO_SETTLE:
                 return
 
 

@@ -97,7 +97,7 @@ class StubbleMiddleware(FrameworkIntegration, AgentMiddleware[Any, Any]):
         if request.system_message:
             messages.insert(0, request.system_message)
         outcome = pieces.prepare(conversation, list(pieces_of(messages)), target_of(request))
-        if conversation.mode != "on" and not conversation.catalog:
+        if outcome.changes_nothing(conversation):
             return request, outcome.prepared
         shown: list[Any] = list(carried_back(messages, outcome.shown, marker_style(request, conversation.config)))
         if request.system_message:

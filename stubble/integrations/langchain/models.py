@@ -9,6 +9,8 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from cachestake.adapters.blocks import control
+from offload.former_tool import former_definition
+from offload.query import DESCRIPTION
 from stubble.config import Config
 from stubble.formats.plain import Json
 from stubble.integrations.frameworks import pieces
@@ -48,6 +50,8 @@ def marker_style(request: ModelRequest[Any], config: Config) -> MarkerStyle | No
 def with_additions(request: ModelRequest[Any], outcome: Outcome[Any]) -> ModelRequest[Any]:
     settings = dict(request.model_settings)
     tools = [tool for tool in request.tools if _name(tool) not in outcome.withheld]
+    if outcome.has_former_tool:
+        tools = list(map(_as_it_began, tools))
     if outcome.body:
         # The model's own `thinking` would win over a plain setting.
         settings["extra_body"] = (_setting(request, "extra_body") or {}) | outcome.body
@@ -60,6 +64,13 @@ def with_additions(request: ModelRequest[Any], outcome: Outcome[Any]) -> ModelRe
     if outcome.tools_marker and _package(request) == "anthropic":
         tools[-1] = _marked(tools[-1], {"cache_control": control(outcome.tools_marker)})
     return request.override(model_settings=settings, tools=tools)
+
+
+def _as_it_began(tool: BaseTool | Json) -> BaseTool | Json:
+    if not isinstance(tool, BaseTool) or tool.description != DESCRIPTION:
+        return tool
+    former = former_definition()
+    return tool.model_copy(update={"description": former["description"], "args_schema": former["input_schema"]})
 
 
 def _name(tool: BaseTool | Json) -> Any:

@@ -22,6 +22,7 @@ from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused, admit, read_body
 from stubble.integrations.proxy.compaction import CompactsAt
 from stubble.integrations.proxy.model_call import ModelCall
+from stubble.integrations.proxy.own_routes import own_response
 from stubble.integrations.proxy.routes import ChooseUpstream, route_of
 from stubble.threads import in_thread
 
@@ -65,6 +66,8 @@ class Proxy:
         request = Request(scope, receive)
         try:
             admit(request, self._allowed_hosts)
+            if response := own_response(request):
+                return await response(scope, receive, send)
             content = await read_body(request)
         except Refused as refused:
             return await refused.response()(scope, receive, send)

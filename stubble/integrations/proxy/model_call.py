@@ -112,13 +112,14 @@ class ModelCall:
             self._purpose = "compaction" if caller.may_compact else "aside"
         compacts_at = self._where_client_compacts(envelope, headers)
         owner = "" if self._single_user else owner_of(headers, query, body)
+        envelope = replace(envelope, relayed=True, id_is_derived=caller.conversation is None)
         if caller.conversation is None:
             derived = identify(body, self._route.format, self._links, uuid.uuid4().hex, owner)
             conversation = self._pool.conversation(derived, compacts_at=compacts_at)
-            return InterceptedTrip(self._pool, conversation, body, self._route.format, self._links)
+            return InterceptedTrip(self._pool, conversation, body, self._route.format, self._links, envelope)
         parent = caller.parent and owner + caller.parent
         conversation = self._pool.conversation(owner + caller.conversation, parent=parent, compacts_at=compacts_at)
-        return InterceptedTrip(self._pool, conversation, body, self._route.format, links=None)
+        return InterceptedTrip(self._pool, conversation, body, self._route.format, None, envelope)
 
     def _where_client_compacts(self, envelope: Envelope, headers: Mapping[str, str]) -> int | None:
         if self._compacts_at is None or self._pool.config.compacts_at:  # The user's own setting wins.

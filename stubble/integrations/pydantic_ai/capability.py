@@ -17,8 +17,10 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import RetryModelRequest
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
 
 from offload import tool_definition
+from offload.former_tool import with_former_tool
 from stubble.catalog.catalog import Catalog
 from stubble.catalog.wording import PLACEHOLDER
 from stubble.conversation import Conversation
@@ -106,7 +108,7 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
         history = list(pieces_of(parameters.instruction_parts or (), request.messages))
         outcome = pieces.prepare(conversation, history, target)
         self._pool.report(conversation.id, outcome.prepared.report)
-        if conversation.mode != "on" and not conversation.catalog:
+        if outcome.changes_nothing(conversation):
             return request
         additions: Json = {}
         if anthropic is not None:
@@ -119,6 +121,8 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
         if outcome.withheld:
             offered = [tool for tool in parameters.function_tools if tool.name not in outcome.withheld]
             parameters = replace(parameters, function_tools=offered)
+        if outcome.has_former_tool:
+            parameters = replace(parameters, function_tools=list(map(_as_it_began, parameters.function_tools)))
         return replace(
             request,
             messages=list(carried_back(request.messages, outcome.shown, takes_markers=takes_markers)),
@@ -130,6 +134,11 @@ class StubbleCapability(FrameworkIntegration, AbstractCapability[Any]):
 def _tool(definition: Json, function: Callable[..., object]) -> Tool[Any]:
     name, description, schema = definition["name"], definition["description"], definition["input_schema"]
     return Tool.from_schema(function, name, description, schema, takes_ctx=True)
+
+
+def _as_it_began(tool: ToolDefinition) -> ToolDefinition:
+    fields = with_former_tool({"description": tool.description, "parameters_json_schema": tool.parameters_json_schema})
+    return replace(tool, **fields)
 
 
 def _ordinary(part: Any, catalog: Catalog) -> Any:

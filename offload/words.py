@@ -1,0 +1,57 @@
+"""Text and queries as SQLite's full-text search must be given them, to find names and words in any script."""
+
+import re
+from functools import cache
+
+import regex
+
+# Marks belong to their word, or a word in Hindi would fall apart at each vowel.
+TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M* Co'"
+
+# These scripts put no space between words, or join particles to them. So each character stands as a word.
+_UNSPACED_SCRIPTS = ("Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar")
+_UNSPACED = regex.compile("([" + "".join(rf"\p{{{script}}}" for script in _UNSPACED_SCRIPTS) + "ー])")
+_TOKEN = regex.compile(r"[\p{L}\p{N}\p{M}\p{Co}]+")
+_CAMEL_CASE = re.compile(r"\b[^\W_]{0,60}?[a-z][A-Z][^\W_]{0,60}")
+_CAMEL_CASE_JOINT = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_HAS_CAMEL_CASE = re.compile("[a-z][A-Z]")
+_MOST_TERMS = 64
+
+
+def indexed(text: str) -> str:
+    """ "GitHub" must be found as "github", and "getWeather" as "weather", so such a name is followed by its parts."""
+    if not text.isascii():
+        text = _UNSPACED.sub(r" \1 ", text)
+    if _HAS_CAMEL_CASE.search(text):
+        text = _CAMEL_CASE.sub(lambda name: f"{name[0]} {_CAMEL_CASE_JOINT.sub(' ', name[0])}", text.replace("_", " "))
+    return text
+
+
+def terms_of(query: str) -> list[str]:
+    """The phrases to look for: the whole query, each name or path in it, and each of their words."""
+    phrases = [_tokens(query)]
+    words: list[str] = []
+    for name in query.split():
+        tokens = _tokens(name)
+        if _UNSPACED.search(name):  # Most words of these scripts have two characters or more.
+            phrases += [tokens[index : index + 2] for index in range(len(tokens) - 1)]
+            words += [token for token in tokens if len(tokens) == 1 or not _UNSPACED.match(token)]
+            continue
+        words += tokens
+        if len(tokens) > 1 and not re.search("['\u2019]", name):  # "Ada's" is no name of two parts.
+            phrases.append(tokens)
+    telling = [word for word in words if word not in _stop_words()]
+    terms = [*map(" ".join, phrases), *(telling or words)]
+    return [f'"{term}"' for term in dict.fromkeys(terms) if term][:_MOST_TERMS]
+
+
+def _tokens(text: str) -> list[str]:
+    tokens: list[str] = _TOKEN.findall(indexed(text).lower())
+    return tokens
+
+
+@cache
+def _stop_words() -> frozenset[str]:
+    from bm25s.stopwords import STOPWORDS_EN_PLUS  # It loads NumPy, which only a search should wait for.
+
+    return frozenset(STOPWORDS_EN_PLUS)

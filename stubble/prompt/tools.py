@@ -1,0 +1,29 @@
+"""What a request's tools say of whether the model can open a stored file."""
+
+from itertools import takewhile
+
+from masking.kinds import opens_files
+from stubble.config import Config
+from stubble.formats.neutral import Envelope
+from stubble.notes import CALL_TOOL
+from stubble.prompt.history import History
+
+
+def lacks_file_tool(envelope: Envelope, history: History, config: Config) -> bool:
+    """True only if the request lists all of its tools, and none of them opens a file."""
+    if not envelope.tools or CALL_TOOL in envelope.tools:  # They are named elsewhere, or wait in a catalog.
+        return False
+    if any(opens_files(tool, config.tool_kinds) for tool in envelope.tools):
+        return False
+    return not _lists_tools_in_a_message(history)
+
+
+def has_tools(envelope: Envelope, history: History) -> bool:
+    """An agent that writes its commands as text lists none, but has results."""
+    return bool(envelope.tools or history.by_call_id) or _lists_tools_in_a_message(history)
+
+
+def _lists_tools_in_a_message(history: History) -> bool:
+    """Codex does, in one of its opening messages."""
+    opening = takewhile(lambda message: message.parsed.role == "system", history.messages)
+    return any(history.meter.format.tools_loaded_by(message.parsed.snapshot) for message in opening)

@@ -1,0 +1,141 @@
+"""Answering the retrieval tool: a page of one output or of several, or a search of them all."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from offload import Output, PageSize, Query, Store, StubbleError, answer
+from offload.documents import Document, Section
+from offload.recall import Recall
+from offload.references import cite
+from offload.text import counted
+from stubble.config import Config
+from stubble.prompt.edited import edited_warning
+from stubble.prompt.measure import counter
+from stubble.prompt.room import Room
+from stubble.replacing.documents import Known, known_outputs
+from stubble.replacing.originals import Originals
+
+# A page of an output must leave room for the rest of a small budget.
+_PAGES_PER_BUDGET = 8
+_SMALLEST_PAGE_TOKENS = 100
+# Where no request has shown the room, the host is likely a coding client, and those refuse 25,000 tokens from a tool.
+_FILE_TOKENS_IN_UNKNOWN_ROOM = 20_000
+_FILE_PAGES_PER_BUDGET = 4
+
+
+class Page(NamedTuple):
+    """`images` are data URLs."""
+
+    text: str
+    images: tuple[str, ...] = ()
+
+
+class _Held(NamedTuple):
+    store: Store
+    file: str
+    origin: str
+
+
+class Reader:
+    def __init__(self, originals: Originals, config: Config) -> None:
+        self._originals, self._config, self._count = originals, config, counter(config.tokenizer)
+        self._recall = Recall()
+        self._origins_by_file: dict[str, dict[str, str]] = {}
+
+    def read(self, query: Query, room: Room | None = None) -> Page:
+        """`room` is that of the last request, if this process prepared it."""
+        refs, known = query.refs, known_outputs(self._originals.ledger)
+        size = self._page_size()
+        # A note stands for all that came before it, so a search of its reference must not stop at what its cut took.
+        names_a_cut = any(known[ref].is_cut for ref in refs if ref in known)
+        is_open_grep = bool(query.grep) and not query.lines and not query.query
+        if not refs or query.search or (names_a_cut and is_open_grep):
+            return Page(self._search(query, known, size, () if names_a_cut else refs))
+        if all(ref in known and known[ref].is_file for ref in refs) and not query.grep and not query.query:
+            size = replace(size, tokens=max(size.tokens, self._tokens_for_a_file(room)))
+        if len(refs) == 1:
+            return self._page(refs[0], query, known, size)
+        return self._pages(refs, query, known, size)
+
+    def _page(self, ref: str, query: Query, known: Mapping[str, Known], size: PageSize) -> Page:
+        output, facts = self._originals.get(ref), known.get(ref)
+        text = answer(output, query.model_copy(update={"ref": ref}), size, facts.document.title if facts else "")
+        if facts and facts.edited:
+            text += f"\n{edited_warning(facts.edited)}"
+        if query == Query(ref=query.ref):  # It asks for the output from its start.
+            return Page(text, output.images)
+        return Page(text)
+
+    def _pages(self, refs: list[str], query: Query, known: Mapping[str, Known], size: PageSize) -> Page:
+        """The outputs share one page. Each leaves to the later ones what it does not need of its share."""
+        pages, tokens = list[Page](), float(size.tokens)
+        for done, ref in enumerate(refs):
+            share = replace(size, tokens=max(_SMALLEST_PAGE_TOKENS, int(tokens / (len(refs) - done))))
+            try:
+                pages.append(self._page(ref, query, known, share))
+            except StubbleError as error:
+                pages.append(Page(f"[{cite(ref)}: {error}]"))
+            tokens -= size.count(pages[-1].text)
+        return Page("\n".join(page.text for page in pages), tuple(url for page in pages for url in page.images))
+
+    def _search(self, query: Query, known: Mapping[str, Known], size: PageSize, only: Collection[str]) -> str:
+        """With no references in `only`, it covers everything."""
+        held = self._held()
+        wanted = list(only) or [*(ref for ref in held if ref not in known), *known]
+        missing = {ref for ref in wanted if ref not in held}
+        if only:  # This says why, if one cannot be read.
+            others = {ref: self._originals.get(ref) for ref in missing}
+        else:
+            others = self._originals.outside_the_store(missing) if missing else {}
+
+        def load(refs: Collection[str]) -> Iterator[tuple[str, Output]]:
+            yield from ((ref, others[ref]) for ref in refs if ref in others)
+            stored = {ref for ref in refs if ref in held}
+            for store, file in dict.fromkeys(held[ref][:2] for ref in refs if ref in held):
+                for ref, output in store.outputs_in(file).items():
+                    if ref in stored and held[ref].file == file:
+                        yield ref, output
+
+        documents = []
+        for ref in wanted:
+            if place := held.get(ref) or others.get(ref):
+                documents.append(known[ref].document if ref in known else Document(ref, [Section(place.origin)]))
+        scope = ", ".join(map(cite, only)) or _scope(len(documents), len(wanted) - len(documents))
+        return self._recall.answer(query, documents, load, size, scope)
+
+    def _held(self) -> dict[str, _Held]:
+        """Where each stored output is."""
+        originals = self._originals
+        stores = [originals.store]
+        if originals.parent and not originals.ledger.state.sent:  # A fork gets its own copies with its first request.
+            stores.insert(0, originals.parent)
+        held, origins_by_file = dict[str, _Held](), {}
+        for store in stores:
+            for file in store.file_names():
+                origins = self._origins_by_file.get(file)
+                if not origins:
+                    origins = {ref: output.origin for ref, output in store.outputs_in(file).items()}
+                origins_by_file[file] = origins
+                held |= {ref: _Held(store, file, origin or "an earlier call") for ref, origin in origins.items()}
+        self._origins_by_file = origins_by_file
+        return held
+
+    def _page_size(self) -> PageSize:
+        config, scale = self._config, self._originals.ledger.state.calibration.scale
+        tokens = config.offload_over // 2
+        if config.budget:
+            tokens = min(tokens, config.budget // _PAGES_PER_BUDGET)
+        return PageSize(max(_SMALLEST_PAGE_TOKENS, tokens), lambda text: scale * self._count(text))
+
+    def _tokens_for_a_file(self, room: Room | None) -> int:
+        """The model needs all of a file that it asks for whole, and each further page would cost it a call."""
+        if room:
+            return int(room.for_page_of_file())
+        if self._config.budget:
+            return min(_FILE_TOKENS_IN_UNKNOWN_ROOM, self._config.budget // _FILE_PAGES_PER_BUDGET)
+        return _FILE_TOKENS_IN_UNKNOWN_ROOM
+
+
+def _scope(searched: int, evicted: int) -> str:
+    return f"the {counted(searched, 'stored output')} of this conversation ({evicted or 'none'} lost to eviction)"
