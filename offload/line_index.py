@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from offload.documents import Document, Load, Stretch, own_text, stretches
 from offload.text import serialisable
-from offload.words import TOKENIZER, indexed, terms_of
+from offload.words import TOKENIZER, indexed, quoted_phrase, terms_of
 
 # A longer line is indexed and shown in pieces. They overlap, so that a quote lies whole in one of them.
 _WHOLE_LINE_CHARS = 700
@@ -59,7 +59,10 @@ class LineIndex:
             self._refs.add(ref)
 
     def scored(self, query: str) -> dict[Line, float]:
-        """The lines that have any word of the query, each with its BM25 score."""
+        """The lines that have any word of the query, each with its BM25 score. A name or a quote needs no others."""
+        phrase = quoted_phrase(query)
+        if phrase and (whole := self._matching(phrase)):
+            return whole
         counts = {term: lines for term in terms_of(query) if (lines := self._count(term))}
         if not counts:
             return {}
@@ -71,6 +74,9 @@ class LineIndex:
         expression = " OR ".join(counts)
         if len(rare) < len(counts):
             expression = f"({' OR '.join(rare)}) AND ({expression})"
+        return self._matching(expression)
+
+    def _matching(self, expression: str) -> dict[Line, float]:
         rows = self._database.execute(
             "SELECT lines.*, -bm25(words) FROM words JOIN lines ON lines.row = words.rowid "
             "WHERE words MATCH ? ORDER BY words.rowid DESC LIMIT ?",

@@ -106,7 +106,7 @@ def _grep(text: str, query: Query, page: PageSize, first_line: int) -> tuple[str
             raise
         more = [f"[{stopped}]"]
     if not hits:
-        return f"no match for {quote(query.grep)} in this output; start it with (?i) to ignore case", []
+        return f"no match for {quote(query.grep)}; start it with (?i) to ignore case", []
     body = [line for number in sorted(rows) for line in rows[number]]
     return f"{counted(hits, 'match', 'matches')} for {quote(query.grep)}", body + more
 

@@ -16,6 +16,7 @@ _CAMEL_CASE = re.compile(r"\b[^\W_]{0,60}?[a-z][A-Z][^\W_]{0,60}")
 _CAMEL_CASE_JOINT = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _HAS_CAMEL_CASE = re.compile("[a-z][A-Z]")
 _MOST_TERMS = 64
+_WORDS_IN_A_QUOTE = 4
 
 
 def indexed(text: str) -> str:
@@ -25,6 +26,16 @@ def indexed(text: str) -> str:
     if _HAS_CAMEL_CASE.search(text):
         text = _CAMEL_CASE.sub(lambda name: f"{name[0]} {_CAMEL_CASE_JOINT.sub(' ', name[0])}", text.replace("_", " "))
     return text
+
+
+def quoted_phrase(query: str) -> str:
+    """The query as one phrase, if it is a name or long enough to be a quote."""
+    tokens = _tokens(query)
+    if query.rstrip().endswith(("?", "\uff1f")):  # It is the answer that is wanted, and not where this was asked.
+        return ""
+    if tokens and (len(query.split()) == 1 or len(tokens) >= _WORDS_IN_A_QUOTE):
+        return f'"{" ".join(tokens)}"'
+    return ""
 
 
 def terms_of(query: str) -> list[str]:

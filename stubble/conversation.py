@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -19,7 +19,6 @@ from stubble.draft import Step
 from stubble.errors import ConfigError
 from stubble.formats import FormatName, format_named
 from stubble.formats.neutral import Envelope, Usage
-from stubble.formats.plain import with_lists
 from stubble.formats.tool_output import text_of
 from stubble.ledger.feedback import usage_of
 from stubble.ledger.ledger import SHADOW, Ledger
@@ -141,8 +140,10 @@ class Conversation:
         dry_run: bool = False,
     ) -> Prepared:
         """The one path that every request takes."""
+        if self.mode != "on":  # The request is read here and sent as well, and an iterator can be read only once.
+            body = {name: list(value) if isinstance(value, Iterator) else value for name, value in body.items()}
         with self._preparing, self._lock:
-            request = Request(with_lists(body), format, self._clock(), envelope, self._summaries, dry_run)
+            request = Request(body, format, self._clock(), envelope, self._summaries, dry_run)
             with watching(self.id, self.mode, request) as watch:
                 request = self._live.with_own_tool(request)
                 request = self._injector.added_to(request, may_edit=self.mode == "on", chooses=bool(steps))
@@ -178,7 +179,7 @@ class Conversation:
     def fresh_start(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> dict[str, Any]:
         """The first message of a new conversation that carries on from this request. No model is called."""
         with self._preparing, self._lock:
-            given = Request(with_lists(request), format, self._clock(), dry_run=True)
+            given = Request(request, format, self._clock(), dry_run=True)
             prompt = self._live.begin(self._injector.added_to(given, may_edit=True, chooses=False)).prompt
             return first_message(prompt, self._live.replacer.for_prompt(prompt), self.id)
 

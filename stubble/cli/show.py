@@ -15,10 +15,7 @@ if TYPE_CHECKING:
 
 
 def show(
-    refs: Annotated[
-        list[str] | None, typer.Argument(metavar="[REF]...", help="The id after ref= in a stub or preview.")
-    ] = None,
-    search: Annotated[str | None, typer.Option(metavar="WORDS", help="Search for words, best matches first.")] = None,
+    ref: Annotated[list[str] | None, typer.Argument(metavar="REF", help="The ids after ref= in stubs.")] = None,
     lines: Annotated[str | None, typer.Option(metavar="RANGE", help="Lines to show or search: 120-180, 120-.")] = None,
     grep: Annotated[str | None, typer.Option(metavar="REGEX", help="Search for a regular expression.")] = None,
     context: Annotated[int | None, typer.Option(metavar="N", help="Lines to show around each match.")] = None,
@@ -27,6 +24,7 @@ def show(
     raw: Annotated[bool, typer.Option("--raw", help="Write the whole original, exact in a pipe or file.")] = False,
     conversation: Annotated[str | None, typer.Option(metavar="ID", help="Look only in this conversation.")] = None,
     directory: StoreDirectory = None,
+    search: Annotated[str | None, typer.Option(metavar="WORDS", help="Search for words, best matches first.")] = None,
 ) -> None:
     """Print a stored output, or search them all.
 
@@ -38,11 +36,11 @@ def show(
     from stubble.replacing.reader import Reader
 
     selection = {"search": search, "lines": lines, "grep": grep, "context": context, "offset": offset, "query": query}
-    if not refs and not search and not grep:
+    if not ref and not search and not grep:
         raise typer.BadParameter("give one, or --search or --grep to look through all.", param_hint="REF")
-    if raw and (any(value is not None for value in selection.values()) or len(refs or ()) != 1):
+    if raw and (any(value is not None for value in selection.values()) or len(ref or ()) != 1):
         raise typer.BadParameter("it writes one whole output, so no part can be selected.", param_hint="--raw")
-    config, asked = config_for(directory), Query.parse({"ref": refs, **selection})
+    config, asked = config_for(directory), Query.parse({"ref": ref, **selection})
     store = Store(_backend(config, conversation, asked.refs))
     if raw:
         _write_original(store.get(asked.refs[0]))

@@ -43,13 +43,6 @@ def plain_argument(request: Mapping[str, Any], name: str) -> Any:
     return plain(value or None)
 
 
-def with_lists(request: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The request with a list for an iterator of messages, which could be read only once."""
-    if not isinstance(request, Mapping):  # It is refused later, with the cause.
-        return request
-    return {name: list(value) if isinstance(value, Iterator) else value for name, value in request.items()}
-
-
 def dumps(value: Any, *, sort_keys: bool = False) -> str:
     return _ENCODERS[sort_keys].encode(value)
 

@@ -6,8 +6,10 @@ or never, and a further line only once the host has replaced the history anyway.
 
 from pathlib import Path
 
+from stubble.ledger.records import Sent
 from stubble.notes import CONTEXT_NOTICE, FILES_NOTICE, transcript_line
 from stubble.prompt.prompt import Prompt
+from stubble.prompt.tools import lists_tools
 
 # An id that is derived from the messages changes until the first call of a tool, or for this many turns. Before that,
 # another user's chat may well be the same, word for word.
@@ -15,25 +17,25 @@ TURNS_TO_SETTLE = 4
 
 
 def notice_for(prompt: Prompt, transcript: Path | None) -> str:
-    sent = prompt.state.sent
-    if prompt.envelope.from_framework or prompt.envelope.server_history or prompt.ledger.is_shadow:
+    sent, envelope = prompt.state.sent, prompt.envelope
+    if envelope.from_framework or envelope.server_history or prompt.ledger.is_shadow:
         return ""
-    if not sent:
-        return FILES_NOTICE if transcript and _is_wanted(prompt) and _is_opening(prompt) else ""
-    if not transcript or not sent.first_reply or sent.first_reply == prompt.history.first_reply:
-        return sent.notice
-    line = transcript_line(transcript)
-    if line in sent.notice or not _may_add_a_line(prompt):
-        return sent.notice
-    return f"{sent.notice}\n{line}".strip()
+    notice = sent.notice if sent else ""
+    if not transcript or not prompt.config.notice or not lists_tools(envelope, prompt.history):
+        return notice
+    if not sent and _needs_notice(prompt) and _is_opening(prompt):
+        return FILES_NOTICE
+    if sent and _has_replaced_history(prompt, sent) and not _would_cost_thinking(prompt):
+        line = transcript_line(transcript)
+        return notice if line in notice else f"{notice}\n{line}".strip()
+    return notice
 
 
-def _is_wanted(prompt: Prompt) -> bool:
-    """A program that calls stubble itself writes its own system prompt."""
-    if not prompt.envelope.relayed or not prompt.config.notice:
+def _needs_notice(prompt: Prompt) -> bool:
+    if not prompt.envelope.relayed:  # A program that calls stubble itself writes its own system prompt.
         return False
-    blocks = [*prompt.envelope.system, *prompt.history.messages[0].parsed.neutral.blocks]
-    return not any(CONTEXT_NOTICE in block.text for block in blocks)
+    opening = (block for message in prompt.history.messages[:1] for block in message.parsed.neutral.blocks)
+    return not any(CONTEXT_NOTICE in block.text for block in (*prompt.envelope.system, *opening))
 
 
 def _is_opening(prompt: Prompt) -> bool:
@@ -43,8 +45,17 @@ def _is_opening(prompt: Prompt) -> bool:
     return all(message.exchange == history.exchanges for message in history.messages if message.calls)
 
 
-def _may_add_a_line(prompt: Prompt) -> bool:
-    if not prompt.config.notice or prompt.history.is_fed_back:  # The cut was stubble's own, and its note has the line.
+def _has_replaced_history(prompt: Prompt, sent: Sent) -> bool:
+    history = prompt.history
+    if sent.first_reply in ("", history.first_reply) or not history.messages:
         return False
-    # Thinking stays valid behind the provider's own summary, unless the system prompt changes.
-    return not (prompt.rules.bound and any(message.compacts for message in prompt.messages))
+    if history.is_fed_back:  # The cut was stubble's own, and its note has the line.
+        return False
+    return history.messages[-1].parsed.digest != sent.opening  # Otherwise it was only rewound to its start.
+
+
+def _would_cost_thinking(prompt: Prompt) -> bool:
+    """Thinking may still be valid, behind the provider's own summary or after a rewind to an earlier history."""
+    if not prompt.rules.bound or prompt.envelope.thinking in ("caller-drops", "automatic"):
+        return False
+    return prompt.view.has_thinking

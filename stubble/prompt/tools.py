@@ -18,9 +18,8 @@ def lacks_file_tool(envelope: Envelope, history: History, config: Config) -> boo
     return not _lists_tools_in_a_message(history)
 
 
-def has_tools(envelope: Envelope, history: History) -> bool:
-    """An agent that writes its commands as text lists none, but has results."""
-    return bool(envelope.tools or history.by_call_id) or _lists_tools_in_a_message(history)
+def lists_tools(envelope: Envelope, history: History) -> bool:
+    return bool(envelope.tools) or _lists_tools_in_a_message(history)
 
 
 def _lists_tools_in_a_message(history: History) -> bool:

@@ -61,6 +61,8 @@ class Reader:
     def _page(self, ref: str, query: Query, known: Mapping[str, Known], size: PageSize) -> Page:
         output, facts = self._originals.get(ref), known.get(ref)
         text = answer(output, query.model_copy(update={"ref": ref}), size, facts.document.title if facts else "")
+        if query.grep and "\n" not in text and len(known) > 1:  # It found nothing, which a model may take for "never".
+            text += "\n[Only this output was searched. Leave out ref to search them all.]"
         if facts and facts.edited:
             text += f"\n{edited_warning(facts.edited)}"
         if query == Query(ref=query.ref):  # It asks for the output from its start.

@@ -24,7 +24,7 @@ from stubble.prompt.edited import later_edits
 from stubble.prompt.measure import Count
 from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.tools import has_tools
+from stubble.prompt.tools import lists_tools
 from stubble.replacing.archive import Archive, archive_of
 from stubble.replacing.names import NameKeeper
 from stubble.replacing.stubs import LargeArguments, StubPlan, plan_stub
@@ -74,7 +74,9 @@ class Replacer:
     def for_prompt(self, prompt: Prompt) -> "Replacer":
         replacer = self.for_request(prompt.state.retrieval_tool, lacks_file_tool=prompt.state.lacks_file_tool)
         folder = self.store.backend.folder
-        if folder and replacer.cites_files and has_tools(prompt.envelope, prompt.history):
+        # An agent that writes its commands as text lists no tools, but has results.
+        is_agent = prompt.history.by_call_id or lists_tools(prompt.envelope, prompt.history)
+        if folder and replacer.cites_files and is_agent:
             return replace(replacer, transcript=folder / TRANSCRIPT_NAME)
         return replacer
 

@@ -236,9 +236,9 @@ def test_a_query_that_cannot_be_answered_gets_short_advice(text, query, advice):
         ({"context": "wide"}, "context"),
         ({"grep": ["a"]}, "grep"),
         ({"grep": "a" * 5000}, "grep"),
-        ({"pattern": "a"}, "takes ref, and optionally lines, grep"),
+        ({"pattern": "a"}, "takes ref, search or grep"),
         ({"\ud800" * 5000: 1}, "Bad arguments"),
-        ({"ref": None}, "ref: Field required"),
+        ({"ref": None}, "give a ref to read"),
     ],
     ids=range(15),
 )
@@ -261,7 +261,7 @@ def test_arguments_may_be_json_text_with_blanks():
 
 def test_the_tool_definition_has_plain_types_that_every_provider_takes():
     schema = tool_definition()["input_schema"]
-    assert schema["required"] == ["ref"]
+    assert schema["required"] == []
     assert {name: field["type"] for name, field in schema["properties"].items()} == {
         **dict.fromkeys(["ref", "lines", "grep", "query"], "string"),
         **dict.fromkeys(["context", "offset"], "integer"),

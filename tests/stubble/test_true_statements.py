@@ -162,7 +162,7 @@ def test_a_read_back_of_what_a_cut_took_tells_of_the_edit(small, feed_back, toke
     loop.cut(is_edit_cut)
     refs = refs_in(reachable_text(loop.conversation, loop.note))
     pages = [loop.conversation.retrieve(ref, grep="till line 30 ") for ref in refs]
-    assert {"Edited since" in page for page in pages if "till line 30 holds" in page} == {True}
+    assert {"edited since" in page.lower() for page in pages if "till line 30 holds" in page} == {True}
 
 
 def test_the_note_shows_no_text_that_an_edit_has_replaced(small):
