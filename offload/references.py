@@ -12,10 +12,13 @@ from offload.text import defuse, quote
 REFERENCE_CHARS = 12
 CITATION = re.compile(r"ref=([0-9a-z]+)")
 
+NO_CITATION = "it cannot be read back"
+"""This stands in place of a reference where the model has no way to read one."""
+
 _ID = rf"[0-9a-f]{{{REFERENCE_CHARS}}}"
 _FULL_CITATION = re.compile(rf"ref={_ID}", re.IGNORECASE)
 _DEFUSED_CITATION = re.compile(r"ref\\=([0-9a-z]+)")
-_STUB_OR_NOTE_HEADER = re.compile(r"\[[^\n]{1,2000} \| (?:masked,|full text:) ref=[0-9a-f]+")
+_STUB_OR_NOTE_HEADER = re.compile(rf"\[[^\n]{{1,2000}} \| (?:masked,|full text:) (?:ref=[0-9a-f]+|{NO_CITATION})")
 _IN_HEADER_OR_PATH = re.compile(rf"\bref=({_ID})\b|\b({_ID})\.txt\W*$")
 _AS_TYPED = re.compile(r"\W*(?:ref(?:erence)?\W+)?([0-9a-z][0-9a-z ]{0,63})\W*")
 _AMONG_SEVERAL = re.compile(rf"(?:\W|\band\b)*+(?:ref\W+)?({_ID})\b")

@@ -100,6 +100,10 @@ class Room:
         """What a cut must free to be made on top of a batch."""
         return self._share(0.15, self.working)
 
+    def small_cut(self) -> float:
+        """What a cut must free beyond a batch, to be made in its place at a break."""
+        return self._share(0.05, self.working)
+
     def for_tail(self) -> float:
         """What the exchanges that a cut leaves may take."""
         return min(_TAIL_TOKENS, self.for_longest_tail() / 2)

@@ -12,7 +12,7 @@ from masking import Batch, Describe, Kind, Result
 from masking.kept import KEPT_CHARS, own_output, parts_of
 from masking.outcome import last_line
 from offload import Output, Store, Stored, preview
-from offload.references import cite
+from offload.references import NO_CITATION, cite
 from offload.text import serialisable, to_bytes
 from offload.tool_name import TOOL_NAME, is_retrieval_tool
 from offload.transcript import TRANSCRIPT_NAME
@@ -163,7 +163,9 @@ class Replacer:
         return last_line(own_output(result))
 
     def citation(self, stored: Stored) -> str:
-        if not self.cites_files or not stored.path:
+        if not self.is_readable:
+            return NO_CITATION
+        if self.tool or not stored.path:
             return cite(stored.ref)
         if stored.lines:
             return f"{cite(stored.ref)}, lines {stored.lines[0]}-{stored.lines[1]} of {stored.path}"
@@ -193,6 +195,8 @@ class Replacer:
         names_line = partial(names.line, parts.output, self.count(parts.output)) if names else ""
         place = stored if self.cites_files else replace(stored, path=None)
         shown = preview(parts.output, place, title=title, tool=self.tool, chars=chars, names=names_line)
+        if not self.is_readable:
+            shown = shown.replace(cite(stored.ref), NO_CITATION, 1)
         return Replacement(
             key="",
             of="text",

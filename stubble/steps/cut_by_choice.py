@@ -25,9 +25,15 @@ def cut_at_a_break(draft: Draft) -> None:
     if pressure < _lowest_pressure(prompt) or not _may_cut(draft):
         return
     if cache_of(prompt).expired:
-        _cut_if_it_pays(draft, f"the cache had expired, at pressure {pressure:.0%}")
+        reason = f"the cache had expired, at pressure {pressure:.0%}"
     elif pressure >= band and not prompt.unseen_results():
-        _cut_if_it_pays(draft, f"pressure {pressure:.0%} is past the {band:.0%} band at a user's turn")
+        reason = f"pressure {pressure:.0%} is past the {band:.0%} band at a user's turn"
+    else:
+        return
+    at_least = 0.0
+    if pressure >= band:  # A batch is due in any case, and where that frees as much, it leaves the model more.
+        at_least = maskable_tokens(draft) + prompt.room.small_cut()
+    _cut_if_it_pays(draft, reason, at_least)
 
 
 def cut_if_nearly_full(draft: Draft) -> None:
