@@ -18,7 +18,7 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto
 
-# LiteLLM's proxy server, smolagents, mini-swe-agent and deepagents, in an environment of their own.
+# LiteLLM's proxy server and the frameworks of the `hosts` group, in an environment of their own.
 test-hosts: .venv-hosts/installed
 	.venv-hosts/bin/pytest -n auto --dist loadfile tests/hosts
 
@@ -55,7 +55,7 @@ $(UV):
 	$(PYTHON) -m venv .venv-uv
 	.venv-uv/bin/pip install --quiet uv
 
-.venv-hosts/installed: INSTALL := --editable . --group hosts
+.venv-hosts/installed: INSTALL := --editable ".[proxy]" --group hosts
 .venv-local/installed: INSTALL := --editable ".[openai]" --group local
 .venv-lowest-core/installed: INSTALL := --editable . --group test --resolution lowest-direct
 .venv-lowest-extras/installed: INSTALL := --editable ".[all]" --group dev --resolution lowest-direct
