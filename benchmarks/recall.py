@@ -1,8 +1,8 @@
 """Whether one search finds what left the prompt, and how long it takes.
 
-    python benchmarks/recall.py quotes FOLDER
-    python benchmarks/recall.py prose FILE...
-    python benchmarks/recall.py speed
+python benchmarks/recall.py quotes FOLDER
+python benchmarks/recall.py prose FILE...
+python benchmarks/recall.py speed
 """
 
 import json
@@ -93,7 +93,9 @@ def prose(files: list[Path]) -> None:
             found.update({name: sum(line in page[:_FIRST_CHARS] for line in evidence) for name, page in pages.items()})
             asked += len(evidence)
     for name, lines_found in found.items():
-        print(f"{name}: {lines_found / asked:.1%} of {asked} lines of evidence in the first {_FIRST_CHARS:,} characters")
+        print(
+            f"{name}: {lines_found / asked:.1%} of {asked} lines of evidence in the first {_FIRST_CHARS:,} characters"
+        )
 
 
 def _plain_fts5(sessions: Sequence[Sequence[str]], question: str, tokenizer: str) -> str:

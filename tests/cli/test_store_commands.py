@@ -204,3 +204,13 @@ def test_a_missing_extra_gives_the_install_command():
 
 def test_version():
     assert CliRunner().invoke(app, ["--version"]).stdout == f"stubble {version('stubble')}\n"
+
+
+def test_show_searches_one_conversation_and_never_guesses_which(stubble, config):
+    refs = [offload(config), offload(config, output=lines_of(30_000, "more"))]
+    assert "700: log line 700 " in stubble("show", "--search", "log line 700")
+    assert refs_in(stubble("show", *refs, "--lines", "1")) == refs
+    offload(config, "second", lines_of(30_000, "foreign"))
+    assert refs_in(stubble("show", "--grep", " line 700 ", "--conversation", "first")) == refs[::-1]
+    with pytest.raises(StubbleError, match="--conversation"):
+        stubble("show", "--search", "foreign")

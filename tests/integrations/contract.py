@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import pytest
 
+from offload.former_tool import FORMER_DESCRIPTION
 from stubble.formats.refusals import refusal
+from stubble.stores import store_of
 from tests.fakes import Call, Reply
 from tests.integrations import framework_plays as plays
 from tests.integrations.framework_plays import BUDGET, NEEDLE, calling, read_file
@@ -148,6 +150,17 @@ class Contract:
 
         assert len(sent) == 6
         assert sent == sent_by(self.drive_without_stubble)
+
+    def test_a_conversation_from_before_the_upgrade_keeps_its_tool(self, make, config, api):
+        # This is how versions 0.1 and 0.2 left a state: without the field that says it is newer.
+        store_of(config, "old").transact(lambda shelf, epoch: shelf.set("state", b"{}"))
+        stubble, sent = make(config), {}
+        for name in ("old", "new"):
+            api.script = plays.reads_back
+            self.run(stubble, api, name=name)
+            sent[name] = [json.dumps(request.body["tools"]) for request in api.requests[-3:]]
+        assert all(FORMER_DESCRIPTION in tools and '"search"' not in tools for tools in sent["old"])
+        assert all('"search"' in tools for tools in sent["new"])
 
     def test_each_request_is_reported_under_the_conversations_name(self, make, config, first_api):
         first_api.script, reports = plays.reads_back, Reports()

@@ -100,3 +100,16 @@ def test_another_tools_name_is_an_error(config):
 def test_the_example(config):
     done = run_example("mcp_client.py", env={"STUBBLE_DIRECTORY": str(config.directory)})
     assert "4711: order 4711: refunded" in done.stdout, done.stderr
+
+
+def test_a_search_covers_the_servers_conversation_and_no_other(config, refs):
+    own, foreign = answers(retrieval_server("a", config), {"search": "a line 700"}, {"grep": "^b line"})
+    assert "700: a line 700 " in own
+    assert foreign.startswith("[No match")
+
+
+def test_a_server_with_no_id_searches_only_once_a_reference_has_shown_whose_it_is(config, refs):
+    search = {"grep": " line 700 "}
+    before, _, after = answers(retrieval_server(config=config), search, {"ref": refs["b"]}, search)
+    assert "Read any ref first" in before
+    assert refs_in(after) == [refs["b"]]
