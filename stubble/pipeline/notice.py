@@ -25,9 +25,9 @@ def notice_for(prompt: Prompt, transcript: Path | None) -> str:
         return notice
     if not sent and _needs_notice(prompt) and _is_opening(prompt):
         return FILES_NOTICE
-    if sent and _has_replaced_history(prompt, sent) and not _would_cost_thinking(prompt):
-        line = transcript_line(transcript)
-        return notice if line in notice else f"{notice}\n{line}".strip()
+    if sent and _has_replaced_history(prompt, sent) and not _would_cost_thinking(prompt, sent):
+        opening = notice.partition(transcript_line(""))[0].strip()  # A fork's line named its parent's transcript.
+        return f"{opening}\n{transcript_line(transcript)}".strip()
     return notice
 
 
@@ -41,21 +41,21 @@ def _needs_notice(prompt: Prompt) -> bool:
 def _is_opening(prompt: Prompt) -> bool:
     history = prompt.history
     if not prompt.envelope.id_is_derived or history.exchanges > TURNS_TO_SETTLE:
-        return history.exchanges == 0
+        return not any(message.parsed.role == "assistant" for message in history.messages)
     return all(message.exchange == history.exchanges for message in history.messages if message.calls)
 
 
 def _has_replaced_history(prompt: Prompt, sent: Sent) -> bool:
     history = prompt.history
-    if sent.first_reply in ("", history.first_reply) or not history.messages:
-        return False
-    if history.is_fed_back:  # The cut was stubble's own, and its note has the line.
+    if sent.first_reply in ("", history.first_reply) or not history.messages or history.is_fed_back:
         return False
     return history.messages[-1].parsed.digest != sent.opening  # Otherwise it was only rewound to its start.
 
 
-def _would_cost_thinking(prompt: Prompt) -> bool:
-    """Thinking may still be valid, behind the provider's own summary or after a rewind to an earlier history."""
-    if not prompt.rules.bound or prompt.envelope.thinking in ("caller-drops", "automatic"):
+def _would_cost_thinking(prompt: Prompt, sent: Sent) -> bool:
+    """A host that has replaced its first message has made its thinking invalid, except behind a provider's summary."""
+    if not prompt.rules.bound or not prompt.view.has_thinking:
         return False
-    return prompt.view.has_thinking
+    if prompt.envelope.thinking in ("caller-drops", "automatic"):
+        return False
+    return prompt.history.opening == sent.opening or any(message.compacts for message in prompt.messages)

@@ -180,9 +180,14 @@ class Pipeline:
 
     def _finish_transcript(self) -> None:
         """The host's request for a summary is the only one that holds the last reply before its compaction."""
-        if (history := self.originals.history) and self.originals.transcript.exists():
-            with suppress(StorageError):
-                self.originals.transcript.catch_up(history, self.replacer.reads_back)
+        history = self.originals.history
+        if not history or not history.messages or not self.originals.transcript.exists():
+            return
+        messages, last = history.messages, history.messages[-1].parsed
+        if last.role == "system" or (last.role == "user" and last.neutral.has("text")):  # It asks for the summary.
+            messages = messages[:-1]
+        with suppress(StorageError):
+            self.originals.transcript.catch_up(messages, self.replacer.reads_back)
 
     def _inherit(self, parent_store: Store, history: History) -> None:
         """A fork goes on from its parent's decisions, so that it sends the prefix that its parent has cached."""

@@ -45,6 +45,8 @@ class History:
     @property
     def first_reply(self) -> str:
         """A hash of the model's first message. It changes when the host compacts or drops the oldest messages."""
+        if self.is_fed_back:  # Then stubble's own cuts change it too, so it would tell nothing.
+            return ""
         return next(filter(None, self.replies), "")
 
     @property

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +12,6 @@ from offload.json_text import readable
 from offload.text import serialisable, shortened, uncoloured
 from offload.transcript import TRANSCRIPT_NAME
 from stubble.formats.plain import digest
-from stubble.prompt.history import History
 from stubble.prompt.messages import HistoryMessage
 from stubble.replacing.archive import block_lines
 
@@ -33,12 +32,12 @@ class Transcript:
         folder = self._store.backend.folder
         return folder is not None and (folder / TRANSCRIPT_NAME).exists()
 
-    def catch_up(self, history: History, reads_back: Callable[[Result], bool]) -> None:
+    def catch_up(self, messages: Sequence[HistoryMessage], reads_back: Callable[[Result], bool]) -> None:
         """Add the messages after the last one that it has."""
         self._read_what_is_new()
         new: dict[str, HistoryMessage] = {}
-        for message in reversed(history.messages):
-            before = history.messages[message.position - 1].parsed.digest if message.position else ""
+        for message in reversed(messages):
+            before = messages[message.position - 1].parsed.digest if message.position else ""
             key = digest(before, message.parsed.digest)[:_HASH_CHARS]
             if key in self._written:
                 break

@@ -21,7 +21,7 @@ def keep_transcript(draft: Draft) -> None:
     if not draft.replacer.transcript or draft.is_dry_run:
         return
     try:
-        draft.originals.transcript.catch_up(draft.prompt.history, draft.replacer.reads_back)
+        draft.originals.transcript.catch_up(draft.prompt.history.messages, draft.replacer.reads_back)
     except StorageError as error:
         draft.warn_once(f"The transcript could not be stored. {error}")
 

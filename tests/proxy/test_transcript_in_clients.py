@@ -119,11 +119,6 @@ def grep_tool(path):
     return Call("Grep", {"pattern": PATTERN, "path": path, "output_mode": "content"})
 
 
-_NO_LINE = pytest.mark.xfail(
-    strict=True, reason="Claude Code keeps its last reply, whose thinking keeps the line out of the notice."
-)
-
-
 @needs("claude")
 @pytest.mark.parametrize(
     ("grep", "tools", "last_thought"),
@@ -131,7 +126,7 @@ _NO_LINE = pytest.mark.xfail(
         pytest.param(grep_in_bash, "default", None, id="Bash"),
         # It offers Grep only when that is asked for by name.
         pytest.param(grep_tool, "Bash,Grep,Read", None, id="Grep"),
-        pytest.param(grep_in_bash, "default", "That is all.", id="thinking", marks=_NO_LINE),
+        pytest.param(grep_in_bash, "default", "That is all.", id="thinking"),
     ],
 )
 def test_claude_code_finds_facts_from_before_two_cuts_and_a_compaction(machine, grep, tools, last_thought):
