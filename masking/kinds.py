@@ -30,9 +30,13 @@ _KIND_OF_NAME: dict[str, Kind] = {
 }
 _LOOKUP_VERB = re.compile(r"(?i:get|list|search|fetch|find|read|query|lookup)(?:[_-]|(?<=[a-z])[A-Z])")
 _VIEW_OR_EDIT = ("strreplacebasededittool", "strreplaceeditor", "texteditor", "texteditorcodeexecution")
-_OPENS = re.compile(
-    r"shell|bash|terminal|command|python|grep|(?:read|open|view|get)(?:local|text)?file|(?:file|fs)read"
+# A tool opens files if its name has a word of each set in one of these rows.
+_WORDS_OF_FILE_TOOLS = (
+    ({"shell", "bash", "powershell", "grep", "filesystem", "repl"},),
+    ({"run", "exec", "execute"}, {"command", "commands", "cmd", "code", "script", "python", "terminal"}),
+    ({"read", "open", "view", "get", "cat", "editor"}, {"file", "files", "fs"}),
 )
+_WORD_IN_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PREFIX_JOINT = re.compile(r"__|[./:]")
 # From the kind that is masked first to the one that is kept longest.
 _BY_WORTH: tuple[Kind, ...] = ("search", "read", "lookup", "other", "shell", "edit", "agent")
@@ -64,10 +68,12 @@ def edits_files(tool: str, overrides: Mapping[str, Kind]) -> bool:
 
 def opens_files(tool: str, overrides: Mapping[str, Kind]) -> bool:
     """Whether a model can read a local file with the tool. A provider runs code in a sandbox of its own."""
-    name = _plain_name(tool)
-    if "codeexecution" in name or "codeinterpreter" in name:
+    name, words = _plain_name(tool), {word.lower() for word in _WORD_IN_NAME.findall(_unprefixed(tool))}
+    if "codeexecution" in name:
         return False
-    return classify(tool, None, overrides) in ("read", "shell") or name in _VIEW_OR_EDIT or bool(_OPENS.search(name))
+    if classify(tool, None, overrides) in ("read", "shell") or name in _VIEW_OR_EDIT:
+        return True
+    return any(all(words & wanted for wanted in row) for row in _WORDS_OF_FILE_TOOLS)
 
 
 def is_excluded(result: Result, patterns: Iterable[str]) -> bool:

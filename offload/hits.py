@@ -32,12 +32,11 @@ class Hit(NamedTuple):
     around: Sequence[tuple[int, str]] = ()
 
 
-def ranked(index: LineIndex, documents: Sequence[Document], query: str) -> Iterator[Hit]:
+def ranked(index: LineIndex, found: dict[Line, float], documents: Sequence[Document], query: str) -> Iterator[Hit]:
     """Lines that hold the query as it was typed come first, then those that hold it in another case, then the rest."""
     by_ref = {document.ref: document for document in documents}
     age = {document.ref: place for place, document in enumerate(documents)}
-    own = {line: score for line, score in index.scored(query).items() if line.ref in by_ref}
-    query = query.strip()
+    own = {line: score for line, score in found.items() if line.ref in by_ref}
     exactness = {line: (query in line.text) + (query.casefold() in line.text.casefold()) for line in own}
     scores = own if any(exactness.values()) else _in_context(index, own)
 

@@ -15,7 +15,7 @@ from offload.words import TOKENIZER, indexed, quoted_phrase, terms_of
 _WHOLE_LINE_CHARS = 700
 _PIECE_CHARS, _PIECE_STEP = 400, 250
 # Scoring takes time for each line, so in a large store only those with the rarer words are scored.
-_MOST_SCORED = 5000
+MOST_SCORED = 5000
 
 
 class Line(NamedTuple):
@@ -69,7 +69,7 @@ class LineIndex:
         rare, lines = list[str](), 0
         for term in sorted(counts, key=counts.__getitem__):
             lines += counts[term]
-            if not rare or lines <= _MOST_SCORED:
+            if not rare or lines <= MOST_SCORED:
                 rare.append(term)
         expression = " OR ".join(counts)
         if len(rare) < len(counts):
@@ -80,7 +80,7 @@ class LineIndex:
         rows = self._database.execute(
             "SELECT lines.*, -bm25(words) FROM words JOIN lines ON lines.row = words.rowid "
             "WHERE words MATCH ? ORDER BY words.rowid DESC LIMIT ?",
-            (expression, _MOST_SCORED),
+            (expression, MOST_SCORED),
         )
         return {Line._make(row[:-1]): row[-1] for row in rows}
 
@@ -90,7 +90,7 @@ class LineIndex:
 
     def _count(self, term: str) -> int:
         counting = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
-        return int(self._database.execute(counting, (term, _MOST_SCORED)).fetchone()[0])
+        return int(self._database.execute(counting, (term, MOST_SCORED)).fetchone()[0])
 
     def _lines_of(self, ref: str, stretch: Stretch) -> Iterator[Line]:
         offset = stretch.offset

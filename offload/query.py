@@ -15,6 +15,7 @@ from offload.tool_name import TOOL_NAME
 _LINE_RANGE = re.compile(
     r"""[\s\[("']*(?:lines? ?|l)?(\d{1,12})(?:\s*([-:,\u2013]|\.\.|to)\s*l?(\d{1,12}|end)?)?[\s\])"']*"""
 )
+_MOST_REFS = 20
 
 DESCRIPTION = (
     "Read back tool results and earlier messages that were replaced by a stub, preview or note holding ref=<id>. "
@@ -70,7 +71,10 @@ class Query(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
         """Models often fill in every argument, leaving the ones that they do not mean null or empty."""
         if not isinstance(arguments, dict):
             return arguments
-        return {name: value for name, value in arguments.items() if value not in (None, "", [])}
+        given = {name: value for name, value in arguments.items() if value not in (None, "", [])}
+        if str(given.get("search")).isspace():
+            del given["search"]
+        return given
 
     @model_validator(mode="after")
     def _check_purpose(self) -> "Query":
@@ -82,7 +86,12 @@ class Query(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
 
     @property
     def refs(self) -> list[str]:
-        return parse_references(self.ref)
+        refs = parse_references(self.ref)
+        if len(refs) > _MOST_REFS:
+            raise BadQuery(
+                f"One call can read at most {_MOST_REFS} references. Use search or grep to look through more."
+            )
+        return refs
 
     @classmethod
     def parse(cls, arguments: Any) -> "Query":

@@ -11,27 +11,25 @@ _SHARE_FOR_NEWEST = 0.1
 
 
 class Queue(msgspec.Struct):
-    """The size of each file by name, oldest first. The `lasting` ones hold messages, which no call can make again."""
+    """The size of each file by name, oldest first."""
 
     sizes: dict[str, int] = msgspec.field(default_factory=dict)
-    lasting: set[str] = msgspec.field(default_factory=set)
 
     @property
     def size(self) -> int:
         return sum(self.sizes.values())
 
-    def evict(self, max_files: int, max_bytes: int, spare: Collection[str]) -> None:
-        """Take files off until both caps hold: the old outputs first, then what is lasting, and the `spare` last."""
+    def evict(self, max_files: int, max_bytes: int, spare: Collection[str], lasting: Collection[str]) -> None:
+        """Take files off until both caps hold: the old outputs first, then the `lasting`, and the `spare` last."""
         for name in [name for name in self.sizes if not is_pack(name)][:-max_files]:
             del self.sizes[name]
         excess = self.size - max_bytes
         if excess > 0:
             newest = self._newest(_SHARE_FOR_NEWEST * max_bytes)
-            for name in sorted(self.sizes, key=lambda name: (name in spare, name in newest, name in self.lasting)):
+            for name in sorted(self.sizes, key=lambda name: (name in spare, name in newest, name in lasting)):
                 if excess <= 0:
                     break
                 excess -= self.sizes.pop(name)
-        self.lasting &= self.sizes.keys()
 
     def _newest(self, room: float) -> set[str]:
         names = set()

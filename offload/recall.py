@@ -9,7 +9,7 @@ import regex
 from offload.documents import Document, Load
 from offload.errors import StorageError
 from offload.hits import Hit, grepped, ranked
-from offload.line_index import LineIndex
+from offload.line_index import MOST_SCORED, LineIndex
 from offload.page import PageSize
 from offload.query import Query
 from offload.references import cite
@@ -49,15 +49,25 @@ class Recall:
         if self._index is None or not self._index.can_serve({document.ref for document in documents}):
             self._index = LineIndex()
         self._index.add(documents, load)
-        hits = ranked(self._index, documents, query.search)
+        words = _unquoted(query.search)
+        found = self._index.scored(words)
+        hits = ranked(self._index, found, documents, words)
         best = list(islice(hits, 1))
-        # The index holds whole words, so it cannot find a part of one, or symbols.
-        if not best or (not best[0].is_exact and len(query.search.split()) == 1):
-            literal = grepped(documents, load, f"(?i){regex.escape(query.search.strip())}", 0, 0)
+        # The index cannot find symbols or a part of a word, and gives only so many lines with the same words.
+        may_have_missed = len(words.split()) == 1 or len(found) == MOST_SCORED
+        if not best or (may_have_missed and not best[0].is_exact):
+            literal = grepped(documents, load, f"(?i){regex.escape(words)}", 0, 0)
             if first := next(literal, None):
                 best, hits = [first], literal
         numbered = (hit._replace(resume_at=number) for number, hit in enumerate(chain(best, hits), 1))
         return islice(numbered, query.offset, None)
+
+
+def _unquoted(query: str) -> str:
+    query = query.strip()
+    if len(query) > 2 and query[0] == query[-1] and query[0] in "\"'`" and query[0] not in query[1:-1]:
+        return query[1:-1].strip() or query
+    return query
 
 
 def _heading(best: Hit, query: Query, scope: str) -> str:

@@ -81,12 +81,15 @@ class _OlderShelf:
 
 
 class Store:
+    """The files that are named in `lasting` are evicted only after the old outputs."""
+
     def __init__(
         self, backend: Backend, *, max_bytes: int = DEFAULT_MAX_BYTES, max_files: int = DEFAULT_MAX_FILES
     ) -> None:
         self.backend = backend
         self.max_bytes = max_bytes
         self.max_files = max_files
+        self.lasting: set[str] = set()
 
     def put(self, output: Output, *, spare: Collection[str] = ()) -> Stored:
         """Store an output as its own file. Of one larger than the byte cap, only the two ends are kept.
@@ -116,19 +119,14 @@ class Store:
     def holds_pack(self, outputs: Sequence[Output]) -> bool:
         return len(pack_file(outputs).data) <= self.max_bytes
 
-    def put_pack(
-        self, outputs: Sequence[Output], *, spare: Collection[str] = (), lasting: bool = False
-    ) -> list[Stored]:
-        """Store many outputs as one file, which counts toward the byte cap but not the file cap.
-
-        A `lasting` pack is evicted only after the old outputs.
-        """
+    def put_pack(self, outputs: Sequence[Output], *, spare: Collection[str] = ()) -> list[Stored]:
+        """Store many outputs as one file, which counts toward the byte cap but not the file cap."""
         if not outputs:
             return []
         file = pack_file(outputs)
         if len(file.data) > self.max_bytes:
             raise StorageError(f"A pack of {len(file.data):,} bytes is over max_bytes ({self.max_bytes:,}).")
-        return self._put_files([file], spare, [file.name] if lasting else [])
+        return self._put_files([file], spare)
 
     def get(self, ref: str) -> Output:
         """Read an output back, checked against its content address."""
@@ -165,9 +163,8 @@ class Store:
         names = other.file_names()
         if not names:
             return
-        lasting = other.transact(lambda shelf, epoch: other._queue(shelf).lasting)
         files = other.transact(lambda shelf, epoch: [file for name in names if (file := _file(shelf, name))])
-        self._put_files(files, (), lasting)
+        self._put_files(files)
 
     def extend_transcript(self, data: bytes) -> None:
         """Add to the transcript, evicting for it if need be. A store without local files keeps none."""
@@ -181,7 +178,7 @@ class Store:
         except OSError as error:
             raise StorageError(f"Cannot write {transcript.path}: {error}") from error
         if needs_room:
-            self._put_files([], (), ())
+            self._put_files([])
 
     def transact(self, work: Callable[[Shelf, str], T]) -> T:
         """Run `work` on a shelf of this format. It also gets the epoch, which changes if the index was lost."""
@@ -219,20 +216,15 @@ class Store:
             _save(shelf, "queue", queue)
         return queue
 
-    def _put_files(self, files: Sequence[File], spare: Collection[str], lasting: Iterable[str]) -> list[Stored]:
-        def work(shelf: Shelf, epoch: str) -> list[Stored]:
-            queue = self._queue(shelf)
-            queue.lasting.update(lasting)
-            return self._admit(shelf, queue, files, spare)
-
-        return self.transact(work)
+    def _put_files(self, files: Sequence[File], spare: Collection[str] = ()) -> list[Stored]:
+        return self.transact(lambda shelf, epoch: self._admit(shelf, self._queue(shelf), files, spare))
 
     def _admit(self, shelf: Shelf, queue: Queue, files: Sequence[File], spare: Collection[str] = ()) -> list[Stored]:
         for file in files:
             _register(shelf, queue, file)
         present = set(shelf.file_names())
         spared = {file.name for file in files} | {record.file for ref in spare for record in _records(shelf, ref)}
-        queue.evict(self.max_files, self._bytes_beside_transcript(present, queue, spared), spared)
+        queue.evict(self.max_files, self._bytes_beside_transcript(present, queue, spared), spared, self.lasting)
         present.discard(TRANSCRIPT_NAME)
         kept = {file.name: file.data for file in files if file.name in queue.sizes}
         unwritten = {name: data for name, data in kept.items() if name not in present or shelf.read_file(name) != data}

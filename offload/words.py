@@ -1,6 +1,7 @@
 """Text and queries as SQLite's full-text search must be given them, to find names and words in any script."""
 
 import re
+import unicodedata
 from functools import cache
 
 import regex
@@ -22,7 +23,7 @@ _WORDS_IN_A_QUOTE = 4
 def indexed(text: str) -> str:
     """ "GitHub" must be found as "github", and "getWeather" as "weather", so such a name is followed by its parts."""
     if not text.isascii():
-        text = _UNSPACED.sub(r" \1 ", text)
+        text = _UNSPACED.sub(r" \1 ", unicodedata.normalize("NFKC", text))
     if _HAS_CAMEL_CASE.search(text):
         text = _CAMEL_CASE.sub(lambda name: f"{name[0]} {_CAMEL_CASE_JOINT.sub(' ', name[0])}", text.replace("_", " "))
     return text

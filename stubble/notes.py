@@ -16,8 +16,7 @@ CONTEXT_NOTICE = _MANAGED + (
 )
 FILES_NOTICE = _MANAGED + (
     "note that names a file with the original. Beside that file is transcript.txt, which has this whole conversation "
-    "with every result in full: grep it for anything that you no longer see. Read back what you need rather than "
-    "guessing at it."
+    "with its results: grep it for anything that you no longer see. Read back what you need rather than guessing at it."
 )
 
 SUMMARY_INSTRUCTIONS = (

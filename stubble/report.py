@@ -96,3 +96,4 @@ class Prepared:
     report: Report
     units: float = 0
     call: "CallRecord | None" = field(default=None, repr=False, compare=False)
+    has_notice: bool = field(default=False, repr=False, compare=False)

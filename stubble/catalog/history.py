@@ -47,6 +47,8 @@ def answer_key(result: ToolResult) -> str:
 def by_message(history: History, records: Sequence[Injection], held: str) -> dict[int, Injection]:
     """The record of each person's message that has one, by the message's position."""
     spare = {record.key: record for record in reversed(records) if record.words}
+    if not spare:
+        return {}
     own = empty_records(history, held)
     found = {position: spare.pop(own[position].key) for position in own if own[position].key in spare}
     if held or history.is_fed_back or any(added_text(message.parsed.neutral) for message in history.messages):
@@ -76,7 +78,9 @@ def put_back(
     An answer that came back as one of the `stubs`, in a history that was fed back, stays a stub.
     """
     added, answers = by_message(history, records, held), {record.key: record for record in reversed(records)}
-    loaded = {name for message in history.messages for name in format.tools_loaded_by(message.parsed.snapshot)}
+    loaded = set[str]()
+    if late:
+        loaded = {name for message in history.messages for name in format.tools_loaded_by(message.parsed.snapshot)}
     outgoing: list[Json] = []
     # Nothing may come between the results of one reply, so the tools that they found are loaded after the last.
     for _, run in groupby(history.messages, key=lambda message: bool(message.results)):
@@ -95,7 +99,7 @@ def put_back(
             record = added.get(message.position)
             if record and record.text and not added_text(message.parsed.neutral):
                 written = format.with_text(written, record.text)
-            if not late:
+            if hidden and not late:
                 written = _called_through_call_tool(written, message, hidden)
             outgoing.append(written)
         if found:

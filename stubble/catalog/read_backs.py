@@ -57,7 +57,7 @@ def answer_to(result: ToolResult, records: Mapping[str, Injection]) -> Injection
 
 
 def awaits_answer(result: ToolResult) -> bool:
-    return _is_empty(result.block) and is_retrieval_tool(result.value.tool)
+    return is_retrieval_tool(result.value.tool) and _is_empty(result.block)
 
 
 def _call_key(result: ToolResult) -> str:

@@ -87,8 +87,8 @@ class Envelope:
     It names that history by `previous_response` or `server_conversation`. `server_edits` are the ways to make room that
     the caller has asked the server for, and `takes_server_edits` says whether stubble may ask for its own.
     `from_framework` says that a framework will write the real request, and carries only some changes over to it.
-    `relayed` says that the request is a client's own, which the proxy passes on. With `id_is_derived` the client named
-    no conversation, so the request may be the first under its id and yet not the first of its conversation.
+    `relayed` says that the request is a client's own, which the proxy passes on. `had_notice` says that a request
+    with the same first message was given stubble's notice, as the first of this conversation was if its id has changed.
     """
 
     model: str
@@ -106,7 +106,7 @@ class Envelope:
     cache_seconds: int | None = None
     from_framework: bool = False
     relayed: bool = False
-    id_is_derived: bool = False
+    had_notice: bool = False
 
     @property
     def deferred_tools(self) -> set[str]:

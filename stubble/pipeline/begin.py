@@ -174,8 +174,10 @@ def _opening_state(
         edited = edited or any(each.key != "hook" for event in ledger.events for each in event.replacements)
     if state.sent is None and history.messages:
         # A long history with no ledger is either new to stubble, or was edited under a ledger that is lost.
-        joined_late = update["joined_late"] = history.exchanges > _EXCHANGES_BEFORE_ANY_EDIT
-        edited = edited or history.is_fed_back or (joined_late and not has_ledger)
+        # Even a short one may have begun under another id, with a notice or with an earlier release's tool.
+        update["joined_late"] = history.exchanges > 0
+        is_long = history.exchanges > _EXCHANGES_BEFORE_ANY_EDIT
+        edited = edited or history.is_fed_back or (is_long and not has_ledger)
     return state.model_copy(update={**update, "edited": edited})
 
 

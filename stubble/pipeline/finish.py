@@ -3,6 +3,7 @@
 from cachestake import TTL_SECONDS, Marker, Staked, Ttl
 from stubble.draft import Draft
 from stubble.ledger.records import Sent, State
+from stubble.notes import FILES_NOTICE
 from stubble.pipeline.record_call import call_record
 from stubble.prompt.edited import edits_so_far
 from stubble.prompt.prompt import Prompt
@@ -27,7 +28,8 @@ def finish(draft: Draft) -> tuple[Prepared, State]:
     sent = _sent(draft, staked)
     state = _next_state(draft, sent, staked.markers)
     outgoing = with_notice(prompt, staked.request, draft.notice)
-    return Prepared(outgoing, _report(draft, state, staked.markers), sent.units, sent.call), state
+    report = _report(draft, state, staked.markers)
+    return Prepared(outgoing, report, sent.units, sent.call, has_notice=draft.notice.startswith(FILES_NOTICE)), state
 
 
 def _starts_stripping(prompt: Prompt) -> bool:

@@ -17,6 +17,7 @@ from stubble.draft import Step
 from stubble.errors import ContextOverflow
 from stubble.formats.plain import Json
 from stubble.ledger.records import Event
+from stubble.pipeline.notice import notice_so_far
 from stubble.pipeline.pipeline import Pipeline, Request
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import DEFAULT_BUDGET, limits
@@ -75,9 +76,10 @@ class Modes:
         """Returns what to send, and the pipeline that is to learn from the response."""
         live, body = self.live, dict(request.body)
         live.sync_if_stored()
-        sent = live.ledger.state.sent
+        sent, envelope = live.ledger.state.sent, request.envelope
+        has_notice = bool(sent and sent.notice) or bool(envelope and envelope.had_notice)
         # A fork has no decisions yet, but takes over those of its parent.
-        if live.ledger.events or (sent and sent.notice) or (live.originals.parent and not sent):
+        if live.ledger.events or has_notice or (live.originals.parent and not sent):
             draft = live.begin(request)
             unedited = _unedited_request(draft.prompt)
             if unedited is None:
@@ -85,9 +87,8 @@ class Modes:
                 if in_shadow:  # The call is recorded, so that its cost is known.
                     return live.commit(draft), live
                 return live.finish(draft), live
-            body = unedited
-            if sent := draft.prompt.state.sent:  # All that the model has thought is bound to its notice.
-                body = with_notice(draft.prompt, unedited, sent.notice)
+            # All that the model has thought is bound to its notice.
+            body = with_notice(draft.prompt, unedited, notice_so_far(draft.prompt))
         if not in_shadow:
             return untouched(body, live.replacer.config), live
         # Decide as mode "on" would, but store no output and trim in place of summarising.

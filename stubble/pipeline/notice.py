@@ -11,24 +11,28 @@ from stubble.notes import CONTEXT_NOTICE, FILES_NOTICE, transcript_line
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.tools import lists_tools
 
-# An id that is derived from the messages changes until the first call of a tool, or for this many turns. Before that,
-# another user's chat may well be the same, word for word.
-TURNS_TO_SETTLE = 4
-
 
 def notice_for(prompt: Prompt, transcript: Path | None) -> str:
     sent, envelope = prompt.state.sent, prompt.envelope
     if envelope.from_framework or envelope.server_history or prompt.ledger.is_shadow:
         return ""
-    notice = sent.notice if sent else ""
+    notice = notice_so_far(prompt)
     if not transcript or not prompt.config.notice or not lists_tools(envelope, prompt.history):
         return notice
-    if not sent and _needs_notice(prompt) and _is_opening(prompt):
+    if not notice and _may_begin_notice(prompt) and _needs_notice(prompt):
         return FILES_NOTICE
     if sent and _has_replaced_history(prompt, sent) and not _would_cost_thinking(prompt, sent):
         opening = notice.partition(transcript_line(""))[0].strip()  # A fork's line named its parent's transcript.
         return f"{opening}\n{transcript_line(transcript)}".strip()
     return notice
+
+
+def notice_so_far(prompt: Prompt) -> str:
+    if prompt.state.sent:
+        return prompt.state.sent.notice
+    if prompt.envelope.had_notice and prompt.history.exchanges:
+        return FILES_NOTICE
+    return ""
 
 
 def _needs_notice(prompt: Prompt) -> bool:
@@ -38,11 +42,10 @@ def _needs_notice(prompt: Prompt) -> bool:
     return not any(CONTEXT_NOTICE in block.text for block in (*prompt.envelope.system, *opening))
 
 
-def _is_opening(prompt: Prompt) -> bool:
-    history = prompt.history
-    if not prompt.envelope.id_is_derived or history.exchanges > TURNS_TO_SETTLE:
-        return not any(message.parsed.role == "assistant" for message in history.messages)
-    return all(message.exchange == history.exchanges for message in history.messages if message.calls)
+def _may_begin_notice(prompt: Prompt) -> bool:
+    if prompt.state.thinking_refused:  # It may have had the notice under a ledger that is lost. If not, this is free.
+        return True
+    return not prompt.state.sent and not any(message.parsed.role == "assistant" for message in prompt.history.messages)
 
 
 def _has_replaced_history(prompt: Prompt, sent: Sent) -> bool:

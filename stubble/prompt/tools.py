@@ -10,10 +10,13 @@ from stubble.prompt.history import History
 
 
 def lacks_file_tool(envelope: Envelope, history: History, config: Config) -> bool:
-    """True only if the request lists all of its tools, and none of them opens a file."""
-    if not envelope.tools or CALL_TOOL in envelope.tools:  # They are named elsewhere, or wait in a catalog.
+    """A request that lists no tools is judged by those that it has called."""
+    tools = envelope.tools or {results[0].value.tool for results in history.by_call_id.values()}
+    if (
+        not tools or CALL_TOOL in tools or "" in history.by_call_id
+    ):  # Some are in a catalog, or are called in plain text.
         return False
-    if any(opens_files(tool, config.tool_kinds) for tool in envelope.tools):
+    if any(opens_files(tool, config.tool_kinds) for tool in tools):
         return False
     return not _lists_tools_in_a_message(history)
 

@@ -97,14 +97,16 @@ def _pieces(message: PromptMessage, view: View, ledger: Ledger, later: Mapping[T
                 files = shown_files(answer.files_changed, later.get(answer))
         elif block.kind == "thinking":
             origin = "your thinking"
-        if _is_stored_elsewhere(block, result, ledger):
+        if _is_stored_elsewhere(block, result, view, ledger):
             origin = ""
         yield _Piece(list(block_lines(message.role, block)), origin, files)
 
 
-def _is_stored_elsewhere(block: Block, result: ToolResult | None, ledger: Ledger) -> bool:
+def _is_stored_elsewhere(block: Block, result: ToolResult | None, view: View, ledger: Ledger) -> bool:
     """A search should find the original, and not a stub of it, a note that quotes it or an earlier search for it."""
     if block.text in ledger.by_shown or block.text in ledger.by_note:
+        return True
+    if result and view.decisions.replacement(result):  # The ledger does not yet have this request's own.
         return True
     return is_retrieval_tool(result.value.tool if result else block.tool)
 

@@ -80,7 +80,7 @@ class Originals:
             singles: list[Output] = []
             for event, outputs in self._held(refs):
                 if event.kind != "offload" or any(each.lines for each in event.replacements):
-                    self.store.put_pack(outputs, lasting=bool(event.cut))
+                    self.store.put_pack(outputs)
                 else:
                     singles += [output for output in outputs if refs is None or output.ref in refs]
             self.store.put_all(singles)

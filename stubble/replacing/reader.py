@@ -35,13 +35,14 @@ class _Held(NamedTuple):
     store: Store
     file: str
     origin: str
+    whole: bool
 
 
 class Reader:
     def __init__(self, originals: Originals, config: Config) -> None:
         self._originals, self._config, self._count = originals, config, counter(config.tokenizer)
         self._recall = Recall()
-        self._origins_by_file: dict[str, dict[str, str]] = {}
+        self._by_file: dict[tuple[Store, str], dict[str, _Held]] = {}
 
     def read(self, query: Query, room: Room | None = None) -> Page:
         """`room` is that of the last request, if this process prepared it."""
@@ -103,8 +104,14 @@ class Reader:
         for ref in wanted:
             if place := held.get(ref) or others.get(ref):
                 documents.append(known[ref].document if ref in known else Document(ref, [Section(place.origin)]))
-        scope = ", ".join(map(cite, only)) or _scope(len(documents), len(wanted) - len(documents))
-        return self._recall.answer(query, documents, load, size, scope)
+        if only:  # The index of everything would be thrown away, as if the rest had been evicted.
+            return Recall().answer(query, documents, load, size, ", ".join(map(cite, only)))
+        partial = sum(not held[ref].whole for ref in wanted if ref in held)
+        scope = _scope(len(documents), len(wanted) - len(documents), partial)
+        page = self._recall.answer(query, documents, load, size, scope)
+        if page.startswith("[No match"):
+            page += "\n[Text that is still in the prompt, or that the host itself removed, was not searched.]"
+        return page
 
     def _held(self) -> dict[str, _Held]:
         """Where each stored output is."""
@@ -112,16 +119,10 @@ class Reader:
         stores = [originals.store]
         if originals.parent and not originals.ledger.state.sent:  # A fork gets its own copies with its first request.
             stores.insert(0, originals.parent)
-        held, origins_by_file = dict[str, _Held](), {}
-        for store in stores:
-            for file in store.file_names():
-                origins = self._origins_by_file.get(file)
-                if not origins:
-                    origins = {ref: output.origin for ref, output in store.outputs_in(file).items()}
-                origins_by_file[file] = origins
-                held |= {ref: _Held(store, file, origin or "an earlier call") for ref, origin in origins.items()}
-        self._origins_by_file = origins_by_file
-        return held
+        files = [(store, file) for store in stores for file in store.file_names()]
+        # A file never changes, so each is read only once.
+        self._by_file = {place: self._by_file.get(place) or _held_in(*place) for place in files}
+        return {ref: held for in_file in self._by_file.values() for ref, held in in_file.items()}
 
     def _page_size(self) -> PageSize:
         config, scale = self._config, self._originals.ledger.state.calibration.scale
@@ -139,5 +140,13 @@ class Reader:
         return _FILE_TOKENS_IN_UNKNOWN_ROOM
 
 
-def _scope(searched: int, evicted: int) -> str:
-    return f"the {counted(searched, 'stored output')} of this conversation ({evicted or 'none'} lost to eviction)"
+def _held_in(store: Store, file: str) -> dict[str, _Held]:
+    outputs = store.outputs_in(file).items()
+    return {ref: _Held(store, file, output.origin or "an earlier call", output.whole) for ref, output in outputs}
+
+
+def _scope(searched: int, evicted: int, partial: int) -> str:
+    lost = f"{evicted or 'none'} lost to eviction"
+    if partial:
+        lost += f", {partial} too large to be kept whole"
+    return f"the {counted(searched, 'stored output')} of this conversation ({lost})"

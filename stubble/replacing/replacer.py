@@ -119,7 +119,7 @@ class Replacer:
     def archive(self, prompt: Prompt, cut: Cut) -> Archive:
         archive = archive_of(prompt.view, cut, prompt.ledger)
         if self.store.holds_pack([archive.output]):
-            [stored] = self.store.put_pack([archive.output], spare=self.written, lasting=True)
+            [stored] = self.store.put_pack([archive.output], spare=self.written)
         else:  # A cut is the last resort, so it goes ahead even where the byte cap can hold only the ends of its text.
             stored = self.store.put(archive.output, spare=self.written)
         cut = archive.cut.model_copy(update={"ref": stored.ref, "file": stored.file})

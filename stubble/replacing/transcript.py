@@ -38,7 +38,7 @@ class Transcript:
         new: dict[str, HistoryMessage] = {}
         for message in reversed(messages):
             before = messages[message.position - 1].parsed.digest if message.position else ""
-            key = digest(before, message.parsed.digest)[:_HASH_CHARS]
+            key = digest(message.reply, before, message.parsed.digest)[:_HASH_CHARS]
             if key in self._written:
                 break
             new[key] = message

@@ -51,6 +51,8 @@ class Shelf:
         ("KeyError: 'customer_id' (at line 3)", "KeyError: 'customer_id' (at"),
         ('he said "NOT" OR (NEAR', '"NOT" OR (NEAR'),
         ("commit 9f3c2ab71de0 is broken", "9f3c2ab"),
+        ("commit 9f3c2ab71de0 is broken", "`9f3c2ab`"),
+        ("order \uff21\uff22\uff23 is late", "late abc"),
         ("x =>> y", "=>>"),
         ("The agencies were adopting it", "agency adopted"),
         ("Le café est fermé", "cafe ferme"),
@@ -139,6 +141,11 @@ def test_a_later_search_reads_only_what_is_new_and_skips_what_is_gone():
 def test_a_rare_word_is_found_among_more_common_ones_than_are_scored():
     common = "\n".join(f"build step {number}" for number in range(12_000))
     assert Shelf("the build of the till", common).hits(search="till build")[0] == "the build of the till"
+
+
+def test_an_exact_line_is_found_behind_more_alike_ones_than_are_scored():
+    alike = "\n".join(f"value = 1 # {number}" for number in range(6000))
+    assert Shelf("value = -1", alike).hits(search="value = -1") == ["value = -1"]
 
 
 def test_control_codes_and_lone_surrogates_in_a_hit_stay_text():

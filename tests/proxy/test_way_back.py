@@ -1,5 +1,7 @@
 """What the proxy tells a model that has only file tools, and a host that cannot call Python."""
 
+import shutil
+
 import pytest
 
 from stubble import CONTEXT_NOTICE, Conversation
@@ -41,6 +43,27 @@ def test_the_notice_is_there_from_the_first_request_and_stays_when_stubble_is_of
     assert [notices(request) for request in fake.requests] == [1] * 5
     assert not fake.rejections
     assert not any(request.dropped_thinking for request in fake.requests)
+
+
+@pytest.mark.parametrize(
+    ("stages", "expected"),
+    [
+        (["off", "on", "on"], [0, 0, 0]),
+        (["on", "off", "off"], [1, 1, 1]),
+        (["on", "on", "wiped", "on"], [1, 1, 1, 1]),
+    ],
+)
+def test_no_thinking_is_lost_to_the_notice_when_the_id_or_the_store_changes(start, config, stages, expected):
+    request = messages_request(0, thinking={"type": "adaptive"})
+    with serve(FAKES["anthropic"](lambda _: Reply(thinking="On.", calls=[Call("Bash")]))) as fake:
+        for stage in stages:
+            if stage == "wiped":
+                shutil.rmtree(config.directory)
+            response = start(fake, mode="off" if stage == "off" else "on").post("/v1/messages", json=request)
+            request["messages"] += fake.turn(response.json(), ["Fine."])
+    assert [notices(each) for each in fake.requests] == expected
+    assert len(fake.rejections) == stages.count("wiped")
+    assert not any(each.dropped_thinking for each in fake.requests)
 
 
 @pytest.mark.parametrize(

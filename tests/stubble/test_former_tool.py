@@ -3,13 +3,16 @@
 import json
 import shutil
 
+import anthropic
 import pytest
 
 from offload import tool_definition
 from offload.former_tool import with_former_tool
 from stubble import Conversation
 from stubble.formats import format_named
+from stubble.integrations.anthropic import StubbleMiddleware
 from stubble.integrations.openai import StubbleWrapper, _strict
+from stubble.stores import store_of
 from tests.fakes import Clock
 from tests.stubble.store_samples import STORES, config_for
 
@@ -51,6 +54,22 @@ def test_it_and_its_forks_give_the_former_definition_and_a_new_one_todays(releas
     assert Conversation("loop", config).retrieval_tool() == RELEASED
     assert Conversation("fork", config, parent="loop").retrieval_tool() == RELEASED
     assert Conversation("new", config).retrieval_tool() == tool_definition()
+
+
+def test_a_chat_whose_derived_id_is_still_changing_keeps_its_tool(config, anthropic_api):
+    def send(tool):
+        stubble = StubbleMiddleware(config, on_report=lambda conversation_id, _: ids.append(conversation_id))
+        with anthropic.Anthropic(base_url=anthropic_api.base_url, api_key="unused", middleware=[stubble]) as client:
+            client.messages.create(model=anthropic_api.model, max_tokens=100, tools=[tool], messages=history)
+        history.extend([{"role": "assistant", "content": "Done."}, {"role": "user", "content": "More."}])
+
+    history, ids = [{"role": "user", "content": "Hello."}], []
+    send(RELEASED)
+    send(RELEASED)
+    store_of(config, ids[-1]).transact(lambda shelf, epoch: shelf.set("state", b"{}"))  # As version 0.2 left it.
+    for _ in range(3):
+        send(tool_definition())
+    assert all(request.body["tools"] == [RELEASED] for request in anthropic_api.requests)
 
 
 def test_what_it_stored_can_be_searched(released):

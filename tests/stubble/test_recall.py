@@ -106,7 +106,7 @@ def test_no_match_says_how_much_was_searched_and_evicted(config):
     for number in range(5):
         offloaded(conversation, lines_of(12_000, f"log{number}"))
     scope = "the 3 stored outputs of this conversation (2 lost to eviction)"
-    assert conversation.retrieve(search="log0") == f"[No match for 'log0' in {scope}.]"
+    assert conversation.retrieve(search="log0").startswith(f"[No match for 'log0' in {scope}.]")
 
 
 def test_an_evicted_output_is_searched_while_the_history_holds_it(config):
@@ -210,6 +210,7 @@ def test_what_a_cut_took_outlasts_newer_outputs_within_the_same_cap(small):
 
 def test_cuts_that_fill_the_store_leave_room_for_the_newest_outputs(config):
     store = Store(store_of(config, "own").backend, max_bytes=10_000)
-    cuts = [store.put_pack([Output(letter * 3200)], lasting=True)[0].file for letter in "abc"]
+    cuts = [store.put_pack([Output(letter * 3200)])[0].file for letter in "abc"]
+    store.lasting.update(cuts)
     outputs = [store.put(Output(letter * 150)).file for letter in "def"]
     assert store.file_names() == [*cuts[1:], *outputs]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from masking.kinds import opens_files
 from stubble import Conversation
 from tests.fakes import Call
 from tests.loop import Loop, lines_of, refs_in
@@ -135,6 +136,17 @@ def test_with_no_way_back_results_stay_while_they_fit_and_one_warning_says_what_
     assert str(config.directory) not in json.dumps(loop.prepared.request)
 
 
+@pytest.mark.parametrize(
+    ("tool", "opens"),
+    [
+        *((name, True) for name in ("Bash", "mcp__fs__readFile", "run_code", "file_editor", "local_shell 0", "exec")),
+        *((name, False) for name in ("execute_sql", "get_airport_terminal", "search_python_docs", "code_execution")),
+    ],
+)
+def test_a_tool_that_opens_files_is_known_by_its_name(tool, opens):
+    assert opens_files(tool, {}) == opens
+
+
 def test_the_user_can_say_that_a_tool_opens_files(config):
     loop = OnlySql(config.replace(retrieval="path"))
     loop.use("run_sql", {}, lines_of(12_000))
@@ -179,6 +191,15 @@ def test_a_host_that_drops_old_messages_does_not_repeat_the_rest_in_the_transcri
     for number in range(6):
         loop.run(f"job {number}", f"Result {number}.")
     assert re.findall(r"Result (\d)\.", loop.transcript) == list("01234")
+
+
+def test_turns_that_end_alike_are_all_in_the_transcript(config):
+    loop = WithFiles(config)
+    for number in range(3):
+        loop.turn(f"Reply {number}.", "Go on.")
+        loop.say("A reminder.")
+    loop.ask()
+    assert re.findall(r"Reply (\d)", loop.transcript) == list("012")
 
 
 def test_a_grep_of_the_transcript_is_not_added_to_it(config):

@@ -1,14 +1,17 @@
 """Telling from a request alone which conversation it belongs to, the same way in every process."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from stubble.errors import reading
 from stubble.formats import FormatName, format_named
-from stubble.formats.neutral import Message
+from stubble.formats.neutral import Envelope, Message
 from stubble.formats.plain import digest, dumps, plain
 from stubble.integrations.intercept.links import Links
-from stubble.pipeline.notice import TURNS_TO_SETTLE
+
+# Until a chat has had this many turns, another user's may well be the same, word for word.
+_TURNS_TO_SETTLE = 4
 
 
 def identify(request: Mapping[str, Any], format_name: FormatName, links: Links, nonce: str, owner: str = "") -> str:
@@ -24,7 +27,18 @@ def chosen_id(ids: Sequence[str], links: Links) -> str:
     for older in ids[:-1]:
         if links.is_pinned(older):
             return older
+    # Only the old id's store knows that the conversation has to keep an earlier release's tool.
+    if len(ids) > 1 and not links.is_stored(ids[-1]) and links.predates_search(ids[-2]):
+        links.pin(ids[-2])
+        return ids[-2]
     return ids[-1]
+
+
+def opening_of(envelope: Envelope, format_name: FormatName) -> str:
+    """A hash of the first message of the dialogue, and of the tools' names."""
+    messages = (format_named(format_name).read(message) for message in envelope.messages)
+    dialogue = (message for message in messages if (message.acts_as or message.role) != "system")
+    return digest(*_texts(islice(dialogue, 1)), *envelope.tools)
 
 
 def ids_so_far(
@@ -71,7 +85,7 @@ def _distinguishing_digests(opening: Message, rest: Iterator[Message]) -> Iterat
         if (seen[-2].role, message.role) == ("assistant", "user"):
             yield digest(*_texts(seen))
             turns += 1
-            if turns == TURNS_TO_SETTLE:
+            if turns == _TURNS_TO_SETTLE:
                 return
 
 

@@ -14,6 +14,8 @@ from offload import StorageError, Store
 from offload.text import from_bytes, to_bytes
 from stubble.config import Config
 from stubble.formats.plain import digest
+from stubble.ledger.ledger import Ledger
+from stubble.pipeline.pipeline import ledger_in
 from stubble.stores import directory_of, store_of
 from stubble.threads import fork_safe_lock
 
@@ -51,6 +53,19 @@ class Links:
             return False
         self.pin(conversation_id)
         return True
+
+    def is_stored(self, conversation_id: str) -> bool:
+        return Ledger(store_of(self._config, conversation_id)).is_stored()
+
+    def predates_search(self, conversation_id: str) -> bool:
+        return ledger_in(store_of(self._config, conversation_id)).state.predates_search
+
+    def set_notice(self, opening: str, *, was_given: bool) -> None:
+        self._set(digest("notice", opening), str(was_given))
+
+    def had_notice(self, opening: str) -> bool:
+        """Whether the last conversation to open this way was given the notice, under whatever id it had then."""
+        return self._get(digest("notice", opening)) == str(True)
 
     def _set(self, key: str, conversation_id: str) -> None:
         with self._lock:

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from pydantic_core import PydanticSerializationError, to_json
 
 from offload import StubbleError
-from stubble.formats import format_named
+from stubble.formats import FormatName, format_named
 from stubble.formats.anthropic_options import BETA_HEADER
 from stubble.formats.neutral import Envelope
 from stubble.formats.plain import Json
 from stubble.formats.refusals import refusal
 from stubble.formats.streams import JsonReader
-from stubble.integrations.intercept.identity import identify
+from stubble.integrations.intercept.identity import identify, opening_of
 from stubble.integrations.intercept.interceptor import InterceptedTrip
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
@@ -58,6 +58,7 @@ class ModelCall:
         self._trip: InterceptedTrip | None = None
         self._purpose: Purpose = route.purpose
         self._body: Body
+        self._opening = ""
         self._is_prepared = False
         self._was_mended = False
         self._refused_with: int | None = None
@@ -107,12 +108,16 @@ class ModelCall:
         caller, format = caller_of(headers, body), format_named(self._route.format)
         envelope = format.envelope(body)
         if caller.is_aside:
-            if all(format.read(message).role != "assistant" for message in envelope.messages):
+            if not _has_reply(envelope, self._route.format):
                 return None
             self._purpose = "compaction" if caller.may_compact else "aside"
         compacts_at = self._where_client_compacts(envelope, headers)
         owner = "" if self._single_user else owner_of(headers, query, body)
-        envelope = replace(envelope, relayed=True, id_is_derived=caller.conversation is None)
+        self._opening = owner + opening_of(envelope, self._route.format)
+        envelope = replace(envelope, relayed=True)
+        # In the other modes a conversation has no state, so a named one would be taken for another that opened alike.
+        if caller.conversation is None or self._pool.config.mode == "on":
+            envelope = replace(envelope, had_notice=self._links.had_notice(self._opening))
         if caller.conversation is None:
             derived = identify(body, self._route.format, self._links, uuid.uuid4().hex, owner)
             conversation = self._pool.conversation(derived, compacts_at=compacts_at)
@@ -135,6 +140,7 @@ class ModelCall:
         with _failing_open():
             if self._purpose == "turn":
                 body, headers = trip.next_request()
+                self._remember_notice(trip)
             else:
                 # These commit nothing, so the next turn finds the conversation as the last one left it.
                 preview = trip.conversation.dry_run if self._purpose == "count" else trip.conversation.apply_decisions
@@ -145,6 +151,15 @@ class ModelCall:
             if not self._body.is_same(body, headers):
                 self.rewrite = Rewrite(self._body.encode(body), headers)
             self._is_prepared = True
+
+    def _remember_notice(self, trip: InterceptedTrip) -> None:
+        """The next request may have another id: a derived one changes at first, and a client may fork a session."""
+        assert trip.prepared
+        assert trip.envelope
+        if trip.prepared.has_notice == trip.envelope.had_notice:
+            return
+        if not _has_reply(trip.envelope, trip.format):
+            self._links.set_notice(self._opening, was_given=trip.prepared.has_notice)
 
     def _compaction_record(self, trip: InterceptedTrip) -> CallRecord:
         unknown = Side(tokens=0, repeated=0)
@@ -213,6 +228,10 @@ class Listener:
         except Exception as error:
             self._has_failed = True
             logger.warning("The usage of a response was not counted. %s", _cause(error))
+
+
+def _has_reply(envelope: Envelope, format: FormatName) -> bool:
+    return any(format_named(format).read(message).role == "assistant" for message in envelope.messages)
 
 
 @contextmanager
