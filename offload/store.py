@@ -81,7 +81,7 @@ class _OlderShelf:
 
 
 class Store:
-    """The files that are named in `lasting` are evicted only after the old outputs."""
+    """The outputs whose references are in `lasting` are evicted only after the other old ones."""
 
     def __init__(
         self, backend: Backend, *, max_bytes: int = DEFAULT_MAX_BYTES, max_files: int = DEFAULT_MAX_FILES
@@ -223,8 +223,9 @@ class Store:
         for file in files:
             _register(shelf, queue, file)
         present = set(shelf.file_names())
-        spared = {file.name for file in files} | {record.file for ref in spare for record in _records(shelf, ref)}
-        queue.evict(self.max_files, self._bytes_beside_transcript(present, queue, spared), spared, self.lasting)
+        spared = {file.name for file in files} | _files_of(shelf, spare)
+        max_bytes = self._bytes_beside_transcript(present, queue, spared)
+        queue.evict(self.max_files, max_bytes, spared, _files_of(shelf, self.lasting if queue.size > max_bytes else ()))
         present.discard(TRANSCRIPT_NAME)
         kept = {file.name: file.data for file in files if file.name in queue.sizes}
         unwritten = {name: data for name, data in kept.items() if name not in present or shelf.read_file(name) != data}
@@ -287,6 +288,10 @@ def _key(record: Record) -> str:
 
 def _records(shelf: Shelf, ref: str) -> list[Record]:
     return [record for place in ("packed", "ref") if (record := _load(shelf, f"{place}:{ref}", Record))]
+
+
+def _files_of(shelf: Shelf, refs: Iterable[str]) -> set[str]:
+    return {record.file for ref in refs for record in _records(shelf, ref)}
 
 
 def _file(shelf: Shelf, name: str) -> File | None:

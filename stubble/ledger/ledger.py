@@ -134,8 +134,7 @@ class Ledger:
         self.shown_files.update(path for replacement in event.replacements for path in replacement.files)
         if event.cut:
             self.by_note[event.cut.note] = event.cut
-            if event.cut.file:  # No call can make a cut's messages again.
-                self._store.lasting.add(event.cut.file)
+            self._store.lasting.add(event.cut.ref)  # No call can make a cut's messages again.
             self.shown_files.update(path for block in event.cut.blocks for path in block.files)
 
 

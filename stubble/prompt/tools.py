@@ -11,10 +11,10 @@ from stubble.prompt.history import History
 
 def lacks_file_tool(envelope: Envelope, history: History, config: Config) -> bool:
     """A request that lists no tools is judged by those that it has called."""
-    tools = envelope.tools or {results[0].value.tool for results in history.by_call_id.values()}
-    if (
-        not tools or CALL_TOOL in tools or "" in history.by_call_id
-    ):  # Some are in a catalog, or are called in plain text.
+    tools = envelope.tools or {result.value.tool for results in history.by_call_id.values() for result in results}
+    if not tools or CALL_TOOL in tools:  # They may be named elsewhere, or wait in a catalog.
+        return False
+    if "" in history.by_call_id:  # The agent writes its commands as text.
         return False
     if any(opens_files(tool, config.tool_kinds) for tool in tools):
         return False

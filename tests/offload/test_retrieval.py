@@ -263,7 +263,7 @@ def test_the_tool_definition_has_plain_types_that_every_provider_takes():
     schema = tool_definition()["input_schema"]
     assert schema["required"] == []
     assert {name: field["type"] for name, field in schema["properties"].items()} == {
-        **dict.fromkeys(["ref", "lines", "grep", "query"], "string"),
+        **dict.fromkeys(["ref", "search", "lines", "grep", "query"], "string"),
         **dict.fromkeys(["context", "offset"], "integer"),
     }
 

@@ -210,7 +210,7 @@ def test_what_a_cut_took_outlasts_newer_outputs_within_the_same_cap(small):
 
 def test_cuts_that_fill_the_store_leave_room_for_the_newest_outputs(config):
     store = Store(store_of(config, "own").backend, max_bytes=10_000)
-    cuts = [store.put_pack([Output(letter * 3200)])[0].file for letter in "abc"]
-    store.lasting.update(cuts)
+    cuts = [store.put_pack([Output(letter * 3200)])[0] for letter in "abc"]
+    store.lasting.update(cut.ref for cut in cuts)
     outputs = [store.put(Output(letter * 150)).file for letter in "def"]
-    assert store.file_names() == [*cuts[1:], *outputs]
+    assert store.file_names() == [*(cut.file for cut in cuts[1:]), *outputs]

@@ -124,6 +124,7 @@ def test_with_no_way_back_results_stay_while_they_fit_and_one_warning_says_what_
     if in_redis:
         config = config.replace(redis_url=request.getfixturevalue("redis_url"))
     loop = OnlySql(config.replace(budget=60_000))
+    loop.conversation = Conversation(request.node.name, loop.config, clock=loop.clock)
     for number in range(8):
         loop.use("run_sql", {"number": number}, lines_of(12_000, f"rows{number}"))
     sizes = [report.tokens for report in loop.reports if not report.withheld]

@@ -36,9 +36,10 @@ def chosen_id(ids: Sequence[str], links: Links) -> str:
 
 def opening_of(envelope: Envelope, format_name: FormatName) -> str:
     """A hash of the first message of the dialogue, and of the tools' names."""
-    messages = (format_named(format_name).read(message) for message in envelope.messages)
-    dialogue = (message for message in messages if (message.acts_as or message.role) != "system")
-    return digest(*_texts(islice(dialogue, 1)), *envelope.tools)
+    with reading("The request"):
+        messages = (format_named(format_name).read(message) for message in envelope.messages)
+        dialogue = (message for message in messages if (message.acts_as or message.role) != "system")
+        return digest(*_texts(islice(dialogue, 1)), *envelope.tools)
 
 
 def ids_so_far(
