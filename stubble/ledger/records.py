@@ -215,6 +215,7 @@ class State(BaseModel, frozen=True):
     notices: list[str] = []
     cut_declined_at: float = 0  # The prompt's units when a cut by choice last turned out not to pay.
     lacks_file_tool: bool = False
+    project: str = ""  # The root folder of the project in which the conversation began, if that is known.
     # For each file that a stored text shows: how many events there were at its last possible and its last sure edit.
     edits: dict[str, tuple[int, int]] = {}
     predates_search: bool = True  # A state of format version 1 or 2 has no such field.
