@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from offload import StubbleError
-from offload.text import printable
+from offload.text import printable, serialisable
 from stubble.cli.proxy import Budget, Shadow, UpstreamUrl, proxy_config
 from stubble.cli.store_options import StoreDirectory
 from stubble.errors import needs_extra
+from stubble.projects import project_root
 
 if TYPE_CHECKING:
     from stubble.integrations.pool import Pool
@@ -47,7 +48,7 @@ def run_client(
 
     _check_extra()
     config = proxy_config(budget, directory, shadow)
-    summary = _Summary()
+    summary, project = _Summary(), serialisable(project_root())
     if (program := shutil.which(command[0])) is None:
         print(f"stubble: {printable(command[0])} was not found on PATH, or cannot be run.", file=sys.stderr)
         raise typer.Exit(_NOT_FOUND)
@@ -69,7 +70,7 @@ def run_client(
 
             pool = Pool(config, on_report=summary.add)
             proxies = {
-                port: Proxy(pool, upstream, single_user=True, compacts_at=launch.compacts_at)
+                port: Proxy(pool, upstream, single_user=True, compacts_at=launch.compacts_at, project=project)
                 for port, upstream in launch.ports.items()
             }
             with serving(proxies):

@@ -89,6 +89,7 @@ class Envelope:
     `from_framework` says that a framework will write the real request, and carries only some changes over to it.
     `relayed` says that the request is a client's own, which the proxy passes on. With `id_is_derived` the client named
     no conversation, so the request may be the first under its id and yet not the first of its conversation.
+    `project` is the root folder of that client's project, if the proxy knows it.
     """
 
     model: str
@@ -107,6 +108,7 @@ class Envelope:
     from_framework: bool = False
     relayed: bool = False
     id_is_derived: bool = False
+    project: str = ""
 
     @property
     def deferred_tools(self) -> set[str]:

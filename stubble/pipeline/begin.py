@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from offload.text import quote
+from offload.text import quote, serialisable
 from offload.tool_name import is_retrieval_tool
 from stubble.config import Config
 from stubble.draft import Draft
@@ -16,6 +16,7 @@ from stubble.ledger.feedback import after_acceptance, asked_calls
 from stubble.ledger.ledger import Ledger
 from stubble.ledger.records import Branch, Sent, State
 from stubble.models import ModelFacts, model_facts
+from stubble.projects import project_root
 from stubble.prompt import thinking
 from stubble.prompt.cache import callers_change, has_same_head
 from stubble.prompt.history import History
@@ -172,11 +173,20 @@ def _opening_state(
     if state.sent and 0 < state.sent.exchanges < history.exchanges - 1:
         # Calls have gone by with stubble switched off, and their thinking is bound to a history without its edits.
         edited = edited or any(each.key != "hook" for event in ledger.events for each in event.replacements)
+    if not state.project:
+        update["project"] = _project_of(envelope)
     if state.sent is None and history.messages:
         # A long history with no ledger is either new to stubble, or was edited under a ledger that is lost.
         joined_late = update["joined_late"] = history.exchanges > _EXCHANGES_BEFORE_ANY_EDIT
         edited = edited or history.is_fed_back or (joined_late and not has_ledger)
     return state.model_copy(update={**update, "edited": edited})
+
+
+def _project_of(envelope: Envelope) -> str:
+    if envelope.relayed:  # A proxy's own working folder says nothing of its client's.
+        return envelope.project
+    # The ledger cannot hold the lone surrogates that stand for a name which is not UTF-8.
+    return serialisable(project_root())
 
 
 def _on_its_branch(state: State, opening: str) -> State:

@@ -50,9 +50,10 @@ class Proxy:
         single_user: bool = False,
         allowed_hosts: Collection[str] = (),
         compacts_at: CompactsAt | None = None,
+        project: str = "",
     ) -> None:
         self._pool, self._upstream, self._single_user = pool, upstream, single_user
-        self._compacts_at = compacts_at
+        self._compacts_at, self._project = compacts_at, project
         self._allowed_hosts = [host.lower() for host in allowed_hosts]
         self._links = Links(pool.config, pool.clock)
         self._http = httpx2.AsyncClient(
@@ -94,7 +95,9 @@ class Proxy:
     async def _relay(self, request: Request, content: bytes, send: Send) -> None:
         url, call = self._target(request), None
         if route := route_of(request.method, request.scope["path"]):
-            call = ModelCall(self._pool, self._links, route, self._compacts_at, single_user=self._single_user)
+            call = ModelCall(
+                self._pool, self._links, route, self._compacts_at, single_user=self._single_user, project=self._project
+            )
             await in_thread(call.begin, request.headers, request.query_params, content)
         while True:
             response = await self._open(_outgoing(request, url, content, call))

@@ -50,11 +50,11 @@ class ModelCall:
     """`rewrite` is what to send now. None stands for the client's own bytes, which go out whenever stubble fails."""
 
     def __init__(
-        self, pool: Pool, links: Links, route: Route, compacts_at: CompactsAt | None, *, single_user: bool
+        self, pool: Pool, links: Links, route: Route, compacts_at: CompactsAt | None, *, single_user: bool, project: str
     ) -> None:
         self.rewrite: Rewrite | None = None
         self._pool, self._links, self._route, self._single_user = pool, links, route, single_user
-        self._compacts_at = compacts_at
+        self._compacts_at, self._project = compacts_at, project
         self._trip: InterceptedTrip | None = None
         self._purpose: Purpose = route.purpose
         self._body: Body
@@ -112,7 +112,7 @@ class ModelCall:
             self._purpose = "compaction" if caller.may_compact else "aside"
         compacts_at = self._where_client_compacts(envelope, headers)
         owner = "" if self._single_user else owner_of(headers, query, body)
-        envelope = replace(envelope, relayed=True, id_is_derived=caller.conversation is None)
+        envelope = replace(envelope, relayed=True, id_is_derived=caller.conversation is None, project=self._project)
         if caller.conversation is None:
             derived = identify(body, self._route.format, self._links, uuid.uuid4().hex, owner)
             conversation = self._pool.conversation(derived, compacts_at=compacts_at)
