@@ -1,4 +1,4 @@
-"""The `stubble` command. The hook runs after every tool call, so nothing heavy is imported before it is needed."""
+"""The `stubble` command. The hook and the status line run all the time, so nothing heavy is imported until needed."""
 
 import gc
 import json
@@ -12,6 +12,10 @@ if TYPE_CHECKING:
 def main() -> None:
     if sys.argv[1:2] == ["hook"] and "--help" not in sys.argv and not sys.stdin.isatty():
         _hook()
+    elif sys.argv[1:] == ["status"]:
+        from stubble.status_file import print_status
+
+        print_status()
     else:
         from stubble.cli import run
 

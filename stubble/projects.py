@@ -1,4 +1,7 @@
-"""Which project a folder belongs to. `stubble status` uses this, so it imports next to nothing."""
+"""Which project a folder belongs to, and whether it is the installed store.
+
+`stubble status` uses this, so it imports next to nothing.
+"""
 
 import os
 
@@ -17,3 +20,11 @@ def project_root(folder: "str | os.PathLike[str]" = os.curdir) -> str:
             return start
         candidate = os.path.dirname(candidate)
     return candidate
+
+
+def is_installed_store(directory: "str | os.PathLike[str]") -> bool:
+    """Whether this is the lasting folder that `stubble install` chooses, or one inside it."""
+    from platformdirs import user_state_dir
+
+    lasting = os.path.realpath(user_state_dir("stubble", appauthor=False))
+    return f"{os.path.realpath(directory)}{os.sep}".startswith(f"{lasting}{os.sep}")

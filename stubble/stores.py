@@ -2,64 +2,107 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from offload import Backend, Directory, FolderBackend, OutputEvicted, Store, UnknownReference
-from offload.backends.directory import SECONDS_PER_DAY
+from offload import Backend, Directory, FolderBackend, OutputEvicted, StorageError, Store, UnknownReference
+from offload.backends.directory import SECONDS_PER_DAY, default_path, existing_folder, folder_name, project_folder
 from offload.backends.read_only import ReadOnlyFolder
 from offload.references import cite, parse_reference
 from stubble.config import Config
 from stubble.errors import needs_extra
+from stubble.projects import is_installed_store
 
 
 def directory_of(config: Config) -> Directory:
     return Directory(config.directory, config.max_total_bytes, config.max_age_days * SECONDS_PER_DAY)
 
 
-def store_of(config: Config, conversation_id: str, backend: Backend | None = None) -> Store:
-    return Store(backend or _backend(config, conversation_id), max_bytes=config.max_bytes, max_files=config.max_files)
+def directories_of(config: Config) -> list[Directory]:
+    """Every directory that may hold a conversation. New ones go in the first.
 
-
-def _backend(config: Config, conversation_id: str) -> Backend:
+    Those that began in the default directory go on there after `stubble install`, and so keep their ledger and cache.
+    """
     directory = directory_of(config)
+    default = replace(directory, path=default_path())
+    if default == directory or not default.path.is_dir() or not is_installed_store(directory.path):
+        return [directory]
+    try:
+        default.create()
+    except (OSError, StorageError):  # It is not safe, so nothing in it is this user's.
+        return [directory]
+    return [directory, default]
+
+
+def find_folder(config: Config, name: str) -> tuple[Directory, Path] | None:
+    """The conversation's folder that has this name, with the directory whose caps it counts toward."""
+    for directory in directories_of(config):
+        if folder := existing_folder(directory, name):
+            return directory, folder
+    return None
+
+
+def all_folders(config: Config) -> list[tuple[Directory, Path]]:
+    return [(directory, folder) for directory in directories_of(config) for folder in directory.folders()]
+
+
+def folders_apart(config: Config, project: str) -> list[Path]:
+    """Those that are in no project's folder, or in this project's folder of an earlier directory."""
+    current = project_folder(directory_of(config), project)
+    return [
+        folder
+        for directory, folder in all_folders(config)
+        if folder.parent != current and folder.parent in (directory.path.absolute(), project_folder(directory, project))
+    ]
+
+
+def store_of(config: Config, conversation_id: str, backend: Backend | None = None) -> Store:
+    backend = backend or backend_of(config, conversation_id)
+    return Store(backend, max_bytes=config.max_bytes, max_files=config.max_files)
+
+
+def backend_of(config: Config, conversation_id: str, project: str = "") -> Backend:
+    """A conversation that has no folder yet gets it in that of the `project`."""
     if not config.redis_url:
-        return FolderBackend(directory, directory.folder_of(conversation_id))
+        return FolderBackend(*_place(config, conversation_id, project))
     with needs_extra("redis"):
         from offload.backends.redis import RedisBackend
-    return RedisBackend(config.redis_url, conversation_id, max_age_seconds=directory.max_age_seconds)
+    return RedisBackend(config.redis_url, conversation_id, max_age_seconds=directory_of(config).max_age_seconds)
+
+
+def _place(config: Config, conversation_id: str, project: str = "") -> tuple[Directory, Path]:
+    directory, name = directory_of(config), folder_name(conversation_id)
+    return find_folder(config, name) or (directory, project_folder(directory, project) / name)
 
 
 def backend_to_read(config: Config, conversation_id: str) -> Backend:
     """Reading through this does not count as using the conversation, so it does not put off its expiry."""
     if config.redis_url:
-        return _backend(config, conversation_id)
-    directory = directory_of(config)
-    return ReadOnlyFolder(directory, directory.folder_of(conversation_id))
+        return backend_of(config, conversation_id)
+    return ReadOnlyFolder(*_place(config, conversation_id))
 
 
 def backends_to_read(config: Config) -> Mapping[str, Backend]:
     """`backend_to_read` for all that the store holds, by the hash of each id."""
-    directory = directory_of(config)
     if not config.redis_url:
-        return {folder.name.removeprefix("c-"): ReadOnlyFolder(directory, folder) for folder in directory.folders()}
+        return {folder.name.removeprefix("c-"): ReadOnlyFolder(each, folder) for each, folder in all_folders(config)}
     with needs_extra("redis"):
         from offload.backends.redis import backends_in
-    return backends_in(config.redis_url, max_age_seconds=directory.max_age_seconds)
+    return backends_in(config.redis_url, max_age_seconds=directory_of(config).max_age_seconds)
 
 
 def owner_of(ref: str, config: Config, kind: type[FolderBackend] = FolderBackend) -> FolderBackend:
     """The backend that holds the output. Where several do, the one written to last."""
-    ref, directory = parse_reference(ref), directory_of(config)
+    ref = parse_reference(ref)
     if config.redis_url:
         raise UnknownReference(f"A Redis store is not searched for {cite(ref)}. Name its owner with --conversation.")
     # Opening a conversation's index counts as using it, and would keep them all from expiring. So files come first.
-    likely = (folder for folder in directory.folders() if _mentions(folder, ref))
-    for folder in sorted(likely, key=lambda folder: folder.stat().st_mtime_ns, reverse=True):
+    likely = (kind(directory, folder) for directory, folder in all_folders(config) if _mentions(folder, ref))
+    for backend in sorted(likely, key=lambda backend: backend.folder.stat().st_mtime_ns, reverse=True):
         with suppress(UnknownReference, OutputEvicted):
-            backend = kind(directory, folder)
             Store(backend).get(ref)
             return backend
-    raise UnknownReference(f"No conversation in {directory.path} holds {cite(ref)}. It is mistyped, or was evicted.")
+    raise UnknownReference(f"No conversation in {config.directory} holds {cite(ref)}. It is mistyped, or was evicted.")
 
 
 def _mentions(folder: Path, ref: str) -> bool:

@@ -1,4 +1,8 @@
-"""The directory that holds every conversation's folder, and the caps on it as a whole."""
+"""The directory that holds every conversation's folder, and the caps on it as a whole.
+
+A conversation's folder, `c-KEY`, lies in the directory itself or in a project's folder, `p-KEY`. A coding client can
+then be allowed to read one project's outputs and no others.
+"""
 
 import contextlib
 import getpass
@@ -22,6 +26,7 @@ DEFAULT_MAX_AGE_SECONDS = DEFAULT_MAX_AGE_DAYS * SECONDS_PER_DAY
 
 _KEY_CHARS = 20
 _FOLDER_NAME = re.compile(rf"c-[0-9a-f]{{{_KEY_CHARS}}}")
+_PROJECT_NAME = re.compile(rf"p-[0-9a-f]{{{_KEY_CHARS}}}")
 _SWEEP_EVERY_SECONDS = 3600
 # Writers tally one mark for each ten-thousandth of the cap. A sweep comes after a tenth, and frees room for the next.
 _MARKS_PER_CAP = 10_000
@@ -31,6 +36,10 @@ _MARKS_PER_SWEEP = 1_000
 def conversation_key(conversation_id: str) -> str:
     """A cryptographic hash: ids come from outside, and one must not be able to pass for another."""
     return hashlib.sha256(to_bytes(conversation_id)).hexdigest()[:_KEY_CHARS]
+
+
+def folder_name(conversation_id: str) -> str:
+    return f"c-{conversation_key(conversation_id)}"
 
 
 def default_path() -> Path:
@@ -56,14 +65,16 @@ class Directory:
     max_age_seconds: float = DEFAULT_MAX_AGE_SECONDS
 
     def folder_of(self, conversation_id: str) -> Path:
-        return self.path.absolute() / f"c-{conversation_key(conversation_id)}"
+        name = folder_name(conversation_id)
+        return existing_folder(self, name) or self.path.absolute() / name
 
     def folders(self) -> list[Path]:
         """Only stubble's own: the directory may be one that the user keeps other things in."""
         if not self.path.is_dir():
             return []
         self._refuse_if_unsafe()
-        return [path for path in self.path.absolute().iterdir() if _FOLDER_NAME.fullmatch(path.name)]
+        inside = [path for project in _project_folders(self) for path in project.glob("c-*")]
+        return [path for path in (*self.path.absolute().iterdir(), *inside) if _FOLDER_NAME.fullmatch(path.name)]
 
     def create(self) -> None:
         if not self.path.is_dir() and not self.path.is_symlink():
@@ -95,6 +106,10 @@ class Directory:
                 if not folder.exists():
                     total -= size
                     removed.append(size)
+        for project in _project_folders(self):
+            with contextlib.suppress(OSError):  # Only an empty one can be removed.
+                if project.stat().st_mtime < oldest_allowed:
+                    project.rmdir()
         return Swept(len(removed), sum(removed))
 
     def _refuse_if_unsafe(self) -> None:
@@ -109,6 +124,28 @@ class Directory:
             raise StorageError(f"Refusing to use {self.path}: another user owns it. {advice}")
         if status.st_mode & 0o077:
             self.path.chmod(0o700)
+
+
+def project_folder(directory: Directory, project: str) -> Path:
+    """Where a project's new conversations go. Those of no known project go in the directory itself."""
+    if not project:
+        return directory.path.absolute()
+    return directory.path.absolute() / f"p-{conversation_key(project)}"
+
+
+def existing_folder(directory: Directory, name: str) -> Path | None:
+    """A conversation stays where it began, since its stubs cite that path."""
+    with contextlib.suppress(OSError):  # A directory that cannot be read is reported when it is used.
+        for parent in (directory.path.absolute(), *_project_folders(directory)):
+            if (parent / name).is_dir():
+                return parent / name
+    return None
+
+
+def _project_folders(directory: Directory) -> list[Path]:
+    """A link is left out, so that a sweep cannot be led out of the directory."""
+    paths = directory.path.absolute().glob("p-*")
+    return [path for path in paths if _PROJECT_NAME.fullmatch(path.name) and not path.is_symlink()]
 
 
 def _last_use_and_size(folder: Path) -> tuple[float, int]:

@@ -153,8 +153,8 @@ class FolderBackend:
 
     def _open(self) -> diskcache.Cache:
         # Made here because diskcache would make them readable by everyone.
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        self._database.parent.mkdir(mode=0o700, exist_ok=True)
+        for folder in (self.folder.parent, self.folder, self._database.parent):
+            folder.mkdir(mode=0o700, exist_ok=True)
         with _unreadable_as_damage():
             cache = _Index(
                 self._database.parent,

@@ -19,12 +19,11 @@ def clean(
     Without an id or --all, only those that are past the caps on age and total size.
     """
     from stubble.ledger.stored import find_conversation
-    from stubble.stores import directory_of
+    from stubble.stores import all_folders, directories_of
 
     if everything and conversation is not None:
         raise typer.BadParameter("it cannot be given with a conversation's id.", param_hint="--all")
     config = config_for(directory)
-    folders = directory_of(config)
     if conversation is not None:
         found = find_conversation(conversation, config)
         if not found.backend.remove():
@@ -33,9 +32,9 @@ def clean(
         if found.name != conversation:
             typer.echo(f"{quote(conversation)} stood for {quote(found.name, 200)}.", err=True)
     elif everything:
-        removed = sum(FolderBackend(folders, folder).remove() for folder in folders.folders())
+        removed = sum(FolderBackend(*place).remove() for place in all_folders(config))
     else:
-        removed = folders.sweep().conversations
+        removed = sum(each.sweep().conversations for each in directories_of(config))
     if config.redis_url and conversation is None:
         typer.echo("Conversations in Redis expire by themselves. To remove one now, give its id.", err=True)
     print(f"Removed {counted(removed, 'conversation')}.")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from offload import StubbleError
-from offload.text import printable, serialisable
+from offload.text import counted, printable
 from stubble.cli.proxy import Budget, Shadow, UpstreamUrl, proxy_config
 from stubble.cli.store_options import StoreDirectory
 from stubble.errors import needs_extra
@@ -21,6 +21,7 @@ from stubble.projects import project_root
 if TYPE_CHECKING:
     from stubble.integrations.pool import Pool
     from stubble.report import Report
+    from stubble.savings import Savings
 
 _NOT_FOUND = 127
 _WARNINGS_SHOWN = 5
@@ -40,23 +41,28 @@ def run_client(
 
     stubble's own options come first. All that follows the client's name goes to the client.
     """
+    from offload.backends.directory import project_folder
     from stubble.integrations.proxy import child
     from stubble.integrations.proxy.clients import point_at_proxy
     from stubble.integrations.proxy.clients.launch import Launch
     from stubble.integrations.proxy.routes import Upstream
-    from stubble.stores import directory_of
+    from stubble.stores import directory_of, folders_apart
 
     _check_extra()
     config = proxy_config(budget, directory, shadow)
-    summary, project = _Summary(), serialisable(project_root())
+    summary, project = _Summary(), project_root()
     if (program := shutil.which(command[0])) is None:
         print(f"stubble: {printable(command[0])} was not found on PATH, or cannot be run.", file=sys.stderr)
         raise typer.Exit(_NOT_FOUND)
     chosen = None if upstream is None else Upstream(upstream)
-    launch = Launch(program, command[1:], dict(os.environ), config.directory.absolute(), chosen)
+    launch = Launch(program, command[1:], dict(os.environ), project_folder(directory_of(config), project), chosen)
+    if directory is not None:  # The client runs `stubble status`, which must find the same store.
+        launch.environment["STUBBLE_DIRECTORY"] = str(config.directory.absolute())
     logging.basicConfig(handlers=[summary])
     try:
-        directory_of(config).create()  # A client may refuse to be given a folder that does not exist.
+        directory_of(config).create()
+        launch.store.mkdir(mode=0o700, exist_ok=True)  # A client may refuse to be given a folder that does not exist.
+        launch.elsewhere = folders_apart(config, project)
     except (OSError, StubbleError) as error:
         summary.warnings[f"The store cannot be used, so results stay as they are. {error}"] += 1
 
@@ -82,7 +88,7 @@ def run_client(
 def _check_extra() -> None:
     """Fails before the client is started, without taking the time to import the packages."""
     with needs_extra("proxy"):
-        for name in ("starlette", "uvicorn"):
+        for name in ("psutil", "starlette", "uvicorn"):
             if find_spec(name) is None:
                 raise ModuleNotFoundError(f"No module named {name!r}")
 
@@ -94,6 +100,7 @@ class _Summary(logging.Handler):
         super().__init__(logging.WARNING)
         self.warnings: Counter[str] = Counter()
         self._served: set[str] = set()
+        self._took_out = False
         self._started = time.time()
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -101,6 +108,8 @@ class _Summary(logging.Handler):
 
     def add(self, conversation_id: str, report: "Report") -> None:
         self._served.add(conversation_id)
+        if report.withheld or report.freed or report.edited:
+            self._took_out = True
 
     def text(self, pool: "Pool") -> str:
         lines = []
@@ -127,4 +136,18 @@ class _Summary(logging.Handler):
                     total = sum((each.savings() for each in pool.in_memory(conversation_id)), total)
         except StubbleError as error:
             return f"The savings cannot be read. {error}"
+        if total.spent_tokens and not total.calls:
+            return f"The client only compacted its history{_cost(total)}."
+        if not total.calls:
+            return "No call was counted, so nothing was saved."
+        if not self._took_out:
+            return f"Nothing needed to be taken out of {counted(total.calls, 'call')}{_cost(total)}."
         return f"{total}\n`stubble savings` adds up every run.".removeprefix("stubble ")
+
+
+def _cost(total: "Savings") -> str:
+    from stubble.savings.totals import in_dollars
+
+    if total.spent_usd is None or total.unpriced_models:
+        return ""
+    return f", which cost {in_dollars(total.spent_usd + (total.output_usd or 0))} at list prices"

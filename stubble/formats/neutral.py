@@ -89,7 +89,8 @@ class Envelope:
     `from_framework` says that a framework will write the real request, and carries only some changes over to it.
     `relayed` says that the request is a client's own, which the proxy passes on. With `id_is_derived` the client named
     no conversation, so the request may be the first under its id and yet not the first of its conversation.
-    `project` is the root folder of that client's project, if the proxy knows it.
+    `project` is the root folder of that client's project, if the proxy knows it. With `single_user` the proxy serves
+    one person's coding client.
     """
 
     model: str
@@ -109,6 +110,7 @@ class Envelope:
     relayed: bool = False
     id_is_derived: bool = False
     project: str = ""
+    single_user: bool = False
 
     @property
     def deferred_tools(self) -> set[str]:

@@ -13,6 +13,7 @@ from stubble.config import Config
 from stubble.conversation import Conversation
 from stubble.formats.plain import Json
 from stubble.report import Report
+from stubble.stores import backend_of
 from stubble.summarizers import Summarizer
 
 logger = logging.getLogger("stubble")
@@ -56,13 +57,14 @@ class Pool(PoolArguments):
         self._in_memory = WeakSet[Conversation]()
 
     def conversation(
-        self, conversation_id: str, *, parent: str | None = None, compacts_at: int | None = None
+        self, conversation_id: str, *, parent: str | None = None, compacts_at: int | None = None, project: str = ""
     ) -> Conversation:
         """`parent` is the id of the conversation that started this one, if this one is a sub-agent's.
 
         `compacts_at` takes the place of that setting, for a host in which it goes by the model.
+        A new conversation is stored with the others of its `project`.
         """
-        return self._cached(conversation_id, parent, compacts_at)
+        return self._cached(conversation_id, parent, compacts_at, project)
 
     def in_memory(self, conversation_id: str) -> list[Conversation]:
         """There is an object for each `parent` and `compacts_at` that this id was asked for with."""
@@ -76,7 +78,7 @@ class Pool(PoolArguments):
             except Exception:
                 logger.warning("on_report raised an error. The request is sent all the same.", exc_info=True)
 
-    def _open(self, conversation_id: str, parent: str | None, compacts_at: int | None) -> Conversation:
+    def _open(self, conversation_id: str, parent: str | None, compacts_at: int | None, project: str) -> Conversation:
         config = self.config
         if compacts_at is not None:
             config = config.model_copy(update={"compacts_at": compacts_at})
@@ -85,6 +87,7 @@ class Pool(PoolArguments):
             config,
             clock=self.clock,
             summarizer=self.summarizer,
+            backend=backend_of(config, conversation_id, project),
             parent=parent,
             catalog=self.catalog,
         )

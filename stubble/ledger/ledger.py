@@ -138,7 +138,12 @@ class Ledger:
 
 
 def stored_calls(shelf: Shelf) -> list[CallRecord]:
-    return [call for number in range(_count_of_calls(shelf)) if (call := load(shelf, f"call:{number}", CallRecord))]
+    return [call for call in calls_from(shelf, 0) if call]
+
+
+def calls_from(shelf: Shelf, first: int) -> list[CallRecord | None]:
+    """None stands for a damaged record."""
+    return [load(shelf, f"call:{number}", CallRecord) for number in range(first, _count_of_calls(shelf))]
 
 
 def load(shelf: Shelf, key: str, model: type[Model]) -> Model | None:

@@ -174,7 +174,7 @@ def _opening_state(
         # Calls have gone by with stubble switched off, and their thinking is bound to a history without its edits.
         edited = edited or any(each.key != "hook" for event in ledger.events for each in event.replacements)
     if not state.project:
-        update["project"] = _project_of(envelope)
+        update["project"] = serialisable(_project_of(envelope))  # A folder's name need not be UTF-8.
     if state.sent is None and history.messages:
         # A long history with no ledger is either new to stubble, or was edited under a ledger that is lost.
         joined_late = update["joined_late"] = history.exchanges > _EXCHANGES_BEFORE_ANY_EDIT
@@ -185,8 +185,7 @@ def _opening_state(
 def _project_of(envelope: Envelope) -> str:
     if envelope.relayed:  # A proxy's own working folder says nothing of its client's.
         return envelope.project
-    # The ledger cannot hold the lone surrogates that stand for a name which is not UTF-8.
-    return serialisable(project_root())
+    return project_root()
 
 
 def _on_its_branch(state: State, opening: str) -> State:

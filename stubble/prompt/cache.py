@@ -62,6 +62,10 @@ def callers_change(prompt: Prompt, last_head: Head | None) -> str:
     sent, model = prompt.state.sent, prompt.envelope.model
     if not sent or sent.server_history or prompt.envelope.server_history:
         return ""
+    goes_on = model == sent.model and prompt.messages_sent == len(sent.messages)
+    # In a coding client this is a compaction, a rewind or a change of model, and there is nothing to mend.
+    if prompt.envelope.single_user and not goes_on:
+        return ""
     if model != sent.model:
         return f"the model changed from {quote(sent.model)} to {quote(model)}"
     return _tools_change(prompt, sent) or _system_change(prompt.head, sent, last_head) or _messages_change(prompt, sent)

@@ -40,6 +40,22 @@ def savings_by_call(calls: Sequence[CallRecord], models: Mapping[str, Mapping[st
     return min(runs, key=_baseline_usd)
 
 
+class SavingsSoFar:
+    """The sum of `savings_by_call`, for calls that come one at a time."""
+
+    def __init__(self, models: Mapping[str, Mapping[str, Any]]) -> None:
+        self._models = models
+        self._totals = {_Estimator(ttl): Savings() for ttl in TTL_SECONDS}
+
+    def add(self, call: CallRecord) -> None:
+        facts = model_facts(call.model, self._models)
+        for estimator in self._totals:
+            self._totals[estimator] += estimator.savings_of(call, facts)
+
+    def total(self) -> Savings:
+        return min(self._totals.values(), key=lambda total: _baseline_usd([total]))
+
+
 def _baseline_usd(run: Sequence[Savings]) -> float:
     return sum(each.baseline_usd or 0 for each in run)
 

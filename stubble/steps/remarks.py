@@ -16,6 +16,7 @@ from stubble.prompt.edited import edited_warning
 from stubble.prompt.messages import ToolResult
 from stubble.replacing.documents import known_outputs
 from stubble.steps.offload import new_messages
+from stubble.stores import find_folder
 
 # A model may copy a pointer, or write a stub for only a part of a file.
 _IN_A_TEXT = re.compile(r"\| repeated, ref=[0-9a-f]+|\| masked, ref=[0-9a-f]+[^\n\]]{0,1000}\]$", re.MULTILINE)
@@ -58,6 +59,8 @@ def _on_read_back(draft: Draft, result: ToolResult) -> list[str]:
     for cited_folder, name in dict.fromkeys(_STORED_FILE.findall("\n".join(flattened_text(value.arguments)))):
         refs = [ref for ref, file in files.items() if file == name]
         cited = folder.with_name(cited_folder or folder.name) / name
+        if not cited.parent.exists() and (elsewhere := find_folder(draft.prompt.config, cited.parent.name)):
+            cited = elsewhere[1] / name
         if cited.exists():
             lines += [edited_warning(known[ref].edited) for ref in refs if known[ref].edited]
         elif not draft.is_dry_run:

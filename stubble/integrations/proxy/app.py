@@ -24,6 +24,7 @@ from stubble.integrations.proxy.compaction import CompactsAt
 from stubble.integrations.proxy.model_call import ModelCall
 from stubble.integrations.proxy.own_routes import own_response
 from stubble.integrations.proxy.routes import ChooseUpstream, route_of
+from stubble.integrations.proxy.status import StatusLines
 from stubble.threads import in_thread
 
 logger = logging.getLogger("stubble")
@@ -40,6 +41,7 @@ class Proxy:
     """With `single_user`, conversations are not kept apart by API key, so they keep the ids that the client gave.
 
     `compacts_at` tells where the client compacts, if all requests come from one whose settings are known.
+    `project` is the root folder of the project that they are all about. Without it, a single user's tell their own.
     """
 
     def __init__(
@@ -56,6 +58,7 @@ class Proxy:
         self._compacts_at, self._project = compacts_at, project
         self._allowed_hosts = [host.lower() for host in allowed_hosts]
         self._links = Links(pool.config, pool.clock)
+        self._status_lines = StatusLines()
         self._http = httpx2.AsyncClient(
             # A model may think for many minutes. It is for the client to give up, which closes the call.
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
@@ -91,6 +94,7 @@ class Proxy:
 
     async def aclose(self) -> None:
         await self._http.aclose()
+        await in_thread(self._status_lines.close)
 
     async def _relay(self, request: Request, content: bytes, send: Send) -> None:
         url, call = self._target(request), None
@@ -99,6 +103,15 @@ class Proxy:
                 self._pool, self._links, route, self._compacts_at, single_user=self._single_user, project=self._project
             )
             await in_thread(call.begin, request.headers, request.query_params, content)
+        try:
+            await self._exchange(request, url, content, call, send)
+        finally:
+            if call and (outcome := call.outcome()):
+                self._status_lines.update(outcome)
+
+    async def _exchange(
+        self, request: Request, url: httpx2.URL, content: bytes, call: ModelCall | None, send: Send
+    ) -> None:
         while True:
             response = await self._open(_outgoing(request, url, content, call))
             try:

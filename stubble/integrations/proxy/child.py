@@ -6,6 +6,8 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 _PASSED_ON = (*_FROM_THE_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
@@ -27,7 +29,19 @@ def started(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[
         undo.callback(child.terminate)
         for number in (each for each in signal.Signals if each.name in _PASSED_ON):
             undo.callback(signal.signal, number, signal.signal(number, pass_on))
+        undo.enter_context(_guarded(child))
         yield child
+
+
+@contextmanager
+def _guarded(child: subprocess.Popen[bytes]) -> Iterator[None]:
+    """If this process is killed meanwhile, another ends the child. It has its own session, out of reach of Ctrl-C."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("guard.py")), str(child.pid)]
+    with subprocess.Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 def wait(child: subprocess.Popen[bytes]) -> int:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pydantic_core import PydanticSerializationError, to_json
 
@@ -21,10 +22,12 @@ from stubble.integrations.intercept.interceptor import InterceptedTrip
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused
-from stubble.integrations.proxy.callers import caller_of, owner_of
+from stubble.integrations.proxy.callers import Caller, caller_of, owner_of
 from stubble.integrations.proxy.compaction import CompactsAt, ModelInUse
 from stubble.integrations.proxy.compression import Decoder
+from stubble.integrations.proxy.projects import project_in
 from stubble.integrations.proxy.routes import Purpose, Route
+from stubble.integrations.proxy.status import Outcome
 from stubble.ledger.calls import CallRecord, Side
 from stubble.models import model_facts
 from stubble.models.ids import canonical
@@ -61,13 +64,15 @@ class ModelCall:
         self._is_prepared = False
         self._was_mended = False
         self._refused_with: int | None = None
+        self._caller = Caller()
+        self._warning = ""
 
     @property
     def conversation_id(self) -> str | None:
         return self._trip.conversation.id if self._trip else None
 
     def begin(self, headers: Mapping[str, str], query: Mapping[str, str], content: bytes) -> None:
-        with _failing_open():
+        with self._failing_open():
             self._body = Body(content, headers, self._route.model)
             self._trip = self._trip_for(headers, query, self._body.arguments)
         self._prepare()
@@ -77,7 +82,7 @@ class ModelCall:
         if self._trip is None or not self._is_prepared:
             return False
         refused, is_too_long = self.rewrite, status == 413
-        with _failing_open():
+        with self._failing_open():
             error = Decoder(headers.get("content-encoding")).decode(content).decode(errors="replace")
             is_too_long = is_too_long or refusal(error) is not None
             should_retry = self._purpose == "turn" and self._trip.should_retry(error, status)
@@ -94,31 +99,39 @@ class ModelCall:
 
     def accepted(self, headers: Mapping[str, str]) -> "Listener | None":
         """Takes a successful reply's headers. Returns None unless it answers a prepared turn or a compaction."""
-        if self._refused_with:
-            logger.warning(
-                "The provider answered %d to stubble's changes, so a request was sent unchanged.", self._refused_with
-            )
+        if status := self._refused_with:
+            self._warn(f"The provider answered {status} to stubble's changes, so a request was sent unchanged.")
         if self._trip is None or not self._is_prepared or self._purpose not in ("turn", "compaction"):
             return None
         return Listener(self._trip, headers)
 
+    def outcome(self) -> Outcome | None:
+        """What the status line is to tell. A sub-agent has no line, or it would pass for its project's latest."""
+        trip = self._trip
+        if trip is None or self._caller.parent or self._purpose not in ("turn", "compaction"):
+            return None
+        report = trip.prepared.report if trip.prepared else None
+        return Outcome(trip.conversation, self._caller.conversation or "", self._project, report, self._warning)
+
     def _trip_for(self, headers: Mapping[str, str], query: Mapping[str, str], body: Json) -> InterceptedTrip | None:
         """Returns None for a side request that does not hold the conversation's history."""
         caller, format = caller_of(headers, body), format_named(self._route.format)
-        envelope = format.envelope(body)
+        self._caller, envelope = caller, format.envelope(body)
         if caller.is_aside:
             if all(format.read(message).role != "assistant" for message in envelope.messages):
                 return None
             self._purpose = "compaction" if caller.may_compact else "aside"
-        compacts_at = self._where_client_compacts(envelope, headers)
         owner = "" if self._single_user else owner_of(headers, query, body)
-        envelope = replace(envelope, relayed=True, id_is_derived=caller.conversation is None, project=self._project)
+        if self._single_user and not self._project:
+            self._project = project_in(headers, body)
+        envelope = replace(envelope, relayed=True, id_is_derived=caller.conversation is None)
+        envelope = replace(envelope, project=self._project, single_user=self._single_user)
+        compacts_at = self._where_client_compacts(envelope, headers)
+        open_conversation = partial(self._pool.conversation, compacts_at=compacts_at, project=self._project)
         if caller.conversation is None:
-            derived = identify(body, self._route.format, self._links, uuid.uuid4().hex, owner)
-            conversation = self._pool.conversation(derived, compacts_at=compacts_at)
+            conversation = open_conversation(identify(body, self._route.format, self._links, uuid.uuid4().hex, owner))
             return InterceptedTrip(self._pool, conversation, body, self._route.format, self._links, envelope)
-        parent = caller.parent and owner + caller.parent
-        conversation = self._pool.conversation(owner + caller.conversation, parent=parent, compacts_at=compacts_at)
+        conversation = open_conversation(owner + caller.conversation, parent=caller.parent and owner + caller.parent)
         return InterceptedTrip(self._pool, conversation, body, self._route.format, None, envelope)
 
     def _where_client_compacts(self, envelope: Envelope, headers: Mapping[str, str]) -> int | None:
@@ -132,7 +145,7 @@ class ModelCall:
         self.rewrite, self._is_prepared = None, False
         if (trip := self._trip) is None:
             return
-        with _failing_open():
+        with self._failing_open():
             if self._purpose == "turn":
                 body, headers = trip.next_request()
             else:
@@ -142,6 +155,7 @@ class ModelCall:
                 body, headers = trip.outgoing(prepared)
                 if self._purpose == "compaction":
                     trip.prepared = replace(prepared, call=self._compaction_record(trip))
+                    self._pool.report(trip.conversation.id, prepared.report)
             if not self._body.is_same(body, headers):
                 self.rewrite = Rewrite(self._body.encode(body), headers)
             self._is_prepared = True
@@ -156,6 +170,20 @@ class ModelCall:
             whole=unknown,
             is_host_compaction=True,
         )
+
+    @contextmanager
+    def _failing_open(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused:
+            raise
+        except Exception as error:
+            self._warn(f"A request was sent unchanged. {_cause(error)}")
+            logger.debug("The traceback:", exc_info=True)
+
+    def _warn(self, warning: str) -> None:
+        self._warning = warning
+        logger.warning("%s", warning)
 
 
 class Body:
@@ -213,17 +241,6 @@ class Listener:
         except Exception as error:
             self._has_failed = True
             logger.warning("The usage of a response was not counted. %s", _cause(error))
-
-
-@contextmanager
-def _failing_open() -> Iterator[None]:
-    try:
-        yield
-    except Refused:
-        raise
-    except Exception as error:
-        logger.warning("A request was sent unchanged. %s", _cause(error))
-        logger.debug("The traceback:", exc_info=True)
 
 
 def _cause(error: Exception) -> str:

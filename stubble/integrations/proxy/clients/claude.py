@@ -1,6 +1,9 @@
 """Claude Code. A variable alone would lose to `env` in the user's settings, so the proxy is named in `--settings`."""
 
 import json
+import re
+from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from stubble.errors import ConfigError
@@ -9,9 +12,17 @@ from stubble.integrations.proxy.clients.launch import Launch, merged, nested, pa
 from stubble.integrations.proxy.routes import ANTHROPIC
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
+_NO_BACKGROUND = (
+    "Background sessions are off under `stubble run`, since its proxy ends with this command. "
+    "To use --bg and /background, run `stubble install claude` and then start claude by itself."
+)
+# Claude Code cuts the name of a project's folder here, and adds a hash.
+_LONGEST_FOLDER_NAME = 200
 
 
 def point(launch: Launch) -> None:
+    if _asks_for_background(launch.arguments):
+        raise ConfigError(_NO_BACKGROUND)
     # Of several --settings only the last counts, so the user's own is merged into ours.
     given = launch.option("--settings") or "{}"
     is_file = not given.lstrip().startswith("{")
@@ -32,10 +43,14 @@ def point(launch: Launch) -> None:
         _BASE_URL: launch.stand_in_for(base_url, ANTHROPIC.choose),
         # With this, each request says whether it is a turn, a compaction or a side request.
         "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
+        # This takes away /background, whose work would go on with the address of a proxy that has ended.
+        "CLAUDE_CODE_DISABLE_AGENT_VIEW": "1",
     }
-    # A rule for an absolute path starts with two slashes. The store is allowed by its real path too, if that differs.
-    rules = [f"Read(/{path.as_posix()}/**)" for path in dict.fromkeys([launch.store, launch.store.resolve()])]
-    settings = merged(own, {"env": variables, "permissions": {"allow": rules}})
+    # A rule for an absolute path starts with two slashes.
+    rules = [f"Read(/{path.as_posix()}/**)" for path in launch.readable(_own_conversations(launch))]
+    settings = merged(
+        own, {"env": variables, "permissions": {"allow": rules}, "companyAnnouncements": [_NO_BACKGROUND]}
+    )
     launch.environment |= variables
     if is_file:  # The user's file may hold a key, and every user of the machine can see a command's arguments.
         launch.arguments[:0] = ["--settings", launch.private_file(settings)]
@@ -43,14 +58,37 @@ def point(launch: Launch) -> None:
         launch.arguments[:0] = ["--settings", json.dumps(settings)]
 
 
+def _asks_for_background(arguments: list[str]) -> bool:
+    if arguments and arguments[0] in ("agents", "attach", "respawn"):
+        return True
+    options = takewhile(lambda argument: argument != "--", arguments)
+    return any(option in ("--bg", "--background") for option in options)
+
+
+def _own_conversations(launch: Launch) -> Iterator[str]:
+    """The ids that it can resume here, from the names of its transcripts. No transcript is opened."""
+    if resumed := launch.option("--resume", "-r"):
+        yield resumed
+    name = re.sub("[^A-Za-z0-9]", "-", str(Path.cwd()))
+    if len(name) > _LONGEST_FOLDER_NAME:
+        name = f"{name[:_LONGEST_FOLDER_NAME]}*"
+    for transcript in _home(launch).glob(f"projects/{name}/*.jsonl"):
+        yield transcript.stem
+        for agent in transcript.with_suffix("").glob("subagents/agent-*.jsonl"):
+            yield f"{transcript.stem}/{agent.stem.removeprefix('agent-')}"
+
+
+def _home(launch: Launch) -> Path:
+    return Path(launch.environment.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
 def _settings_files(launch: Launch) -> dict[str, Path]:
     """Those that Claude Code reads, by the name of their source. The first wins."""
     chosen = launch.option("--setting-sources")
-    home = Path(launch.environment.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
     files = {
         "local": Path(".claude/settings.local.json").absolute(),
         "project": Path(".claude/settings.json").absolute(),
-        "user": home / "settings.json",
+        "user": _home(launch) / "settings.json",
     }
     return {source: path for source, path in files.items() if chosen is None or source in chosen}
 

@@ -4,12 +4,13 @@ import json
 import math
 import socket
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from offload.backends.directory import folder_name
 from stubble.errors import ConfigError
 from stubble.integrations.proxy.compaction import CompactsAt
 from stubble.integrations.proxy.routes import ChooseUpstream, Upstream
@@ -20,9 +21,10 @@ Settings = dict[str, Any]
 
 @dataclass
 class Launch:
-    """`store` is the directory that stubs cite, `upstream` the user's `--upstream`, and `cleanup` ends with the run.
+    """`store` is the project's folder in the store, `upstream` the user's `--upstream`, and `cleanup` ends the run.
 
-    `compacts_at` is the client's rule for its own compaction, if it has one.
+    `compacts_at` is the client's rule for its own compaction, if it has one. `elsewhere` are the folders of
+    conversations that may be this project's, though they are not in `store`.
     """
 
     program: str
@@ -33,6 +35,16 @@ class Launch:
     cleanup: ExitStack = field(default_factory=ExitStack)
     ports: dict[socket.socket, ChooseUpstream] = field(default_factory=dict)
     compacts_at: CompactsAt | None = None
+    elsewhere: Collection[Path] = ()
+
+    def readable(self, own_conversations: Iterable[str]) -> list[Path]:
+        """The folders that the client may read, each by its real path too. It may resume any of `own_conversations`.
+
+        One of those lies elsewhere if it began under an earlier release, or before `stubble install`.
+        """
+        names = set(map(folder_name, own_conversations))
+        folders = [self.store, *(folder for folder in self.elsewhere if folder.name in names)]
+        return list(dict.fromkeys(path for folder in folders for path in (folder, folder.resolve())))
 
     def stand_in_for(self, base_url: str | None, default: ChooseUpstream, base_path: str = "") -> str:
         """Opens a port that leads to the client's own base URL, or else to `default`. Returns the new base URL.

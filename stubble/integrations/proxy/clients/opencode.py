@@ -1,6 +1,7 @@
 """opencode. The settings in OPENCODE_CONFIG_CONTENT outrank those in its files, so the proxy is named there."""
 
 import json
+import re
 import subprocess
 from functools import partial
 
@@ -38,8 +39,20 @@ def point(launch: Launch) -> None:
     if isinstance(own.get("permission"), str):
         own["permission"] = {"*": own["permission"]}
     # The name is a pattern. Under the plain name, this rule would replace the user's own in place of joining them.
-    permission = {"external_directory*": {f"{path}/*": "allow" for path in (launch.store, launch.store.resolve())}}
+    permission = {"external_directory*": {f"{path}/*": "allow" for path in launch.readable(_own_conversations(launch))}}
     launch.environment[_CONTENT] = json.dumps(merged(own, {"provider": providers, "permission": permission}))
+
+
+def _own_conversations(launch: Launch) -> list[str]:
+    """The ids of this project's sessions. Asking is slow, and of use only if there are outputs elsewhere."""
+    if not any(any(folder.glob("*.txt")) for folder in launch.elsewhere):
+        return []
+    return re.findall(r'"(ses_\w+)"', _asked(launch, "session", "list", "--format", "json").stdout)
+
+
+def _asked(launch: Launch, *arguments: str) -> subprocess.CompletedProcess[str]:
+    command = [launch.program, *arguments]
+    return subprocess.run(command, env=launch.environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
 
 
 def _compacts_at(settings: Settings, model: ModelInUse) -> int | None:
@@ -55,8 +68,7 @@ def _compacts_at(settings: Settings, model: ModelInUse) -> int | None:
 
 def _resolved_settings(launch: Launch) -> Settings:
     """opencode merges its settings from many places, so it is asked. A missed gateway would send its key elsewhere."""
-    command = [launch.program, "debug", "config"]
-    done = subprocess.run(command, env=launch.environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    done = _asked(launch, "debug", "config")
     if done.returncode:
         raise ConfigError("`opencode debug config` failed, so its providers are not known. Give --upstream.")
     return parse_settings(done.stdout, name="the output of `opencode debug config`")
