@@ -18,7 +18,7 @@ from rich.console import Console
 from rich.table import Table
 
 from offload.backends.directory import Directory, default_path, folder_name, project_folder
-from stubble.status_file import STATUS_FILE
+from stubble.integrations.status_file import STATUS_FILE
 
 ROUNDS = 25
 CONVERSATIONS, PROJECTS = 200, 10

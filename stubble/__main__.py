@@ -13,7 +13,7 @@ def main() -> None:
     if sys.argv[1:2] == ["hook"] and "--help" not in sys.argv and not sys.stdin.isatty():
         _hook()
     elif sys.argv[1:] == ["status"]:
-        from stubble.status_file import print_status
+        from stubble.integrations.status_file import print_status
 
         print_status()
     else:

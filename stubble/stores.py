@@ -46,16 +46,6 @@ def all_folders(config: Config) -> list[tuple[Directory, Path]]:
     return [(directory, folder) for directory in directories_of(config) for folder in directory.folders()]
 
 
-def folders_apart(config: Config, project: str) -> list[Path]:
-    """Those that are in no project's folder, or in this project's folder of an earlier directory."""
-    current = project_folder(directory_of(config), project)
-    return [
-        folder
-        for directory, folder in all_folders(config)
-        if folder.parent != current and folder.parent in (directory.path.absolute(), project_folder(directory, project))
-    ]
-
-
 def store_of(config: Config, conversation_id: str, backend: Backend | None = None) -> Store:
     backend = backend or backend_of(config, conversation_id)
     return Store(backend, max_bytes=config.max_bytes, max_files=config.max_files)

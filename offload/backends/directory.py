@@ -133,6 +133,10 @@ def project_folder(directory: Directory, project: str) -> Path:
     return directory.path.absolute() / f"p-{conversation_key(project)}"
 
 
+def is_in_a_project(folder: Path) -> bool:
+    return bool(_PROJECT_NAME.fullmatch(folder.parent.name))
+
+
 def existing_folder(directory: Directory, name: str) -> Path | None:
     """A conversation stays where it began, since its stubs cite that path."""
     with contextlib.suppress(OSError):  # A directory that cannot be read is reported when it is used.

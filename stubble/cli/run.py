@@ -46,7 +46,7 @@ def run_client(
     from stubble.integrations.proxy.clients import point_at_proxy
     from stubble.integrations.proxy.clients.launch import Launch
     from stubble.integrations.proxy.routes import Upstream
-    from stubble.stores import directory_of, folders_apart
+    from stubble.stores import all_folders, directory_of
 
     _check_extra()
     config = proxy_config(budget, directory, shadow)
@@ -62,7 +62,7 @@ def run_client(
     try:
         directory_of(config).create()
         launch.store.mkdir(mode=0o700, exist_ok=True)  # A client may refuse to be given a folder that does not exist.
-        launch.elsewhere = folders_apart(config, project)
+        launch.elsewhere = [folder for _, folder in all_folders(config) if folder.parent != launch.store]
     except (OSError, StubbleError) as error:
         summary.warnings[f"The store cannot be used, so results stay as they are. {error}"] += 1
 

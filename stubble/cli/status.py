@@ -1,7 +1,7 @@
 """`stubble status`. Without options it takes a quicker way to the same function, in `__main__.py`."""
 
 from stubble.cli.store_options import StoreDirectory
-from stubble.status_file import print_status
+from stubble.integrations.status_file import print_status
 
 
 def status(directory: StoreDirectory = None) -> None:

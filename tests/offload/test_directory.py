@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from offload import Directory, Output, StorageError
+from offload.backends.directory import folder_name, project_folder
 from tests.offload.stores import folder_store
 
 DAY = 24 * 3600
@@ -156,3 +157,14 @@ def test_a_thread_that_ends_leaves_no_index_open(directory):
         gc.enable()
     assert store.get(Output("output 4").ref).text == "output 4"
     assert [each for each in open_files if each.is_relative_to(directory.path.resolve())] == []
+
+
+def test_a_sweep_reaches_into_a_projects_folder_and_removes_that_once_it_is_empty_and_old(tmp_path):
+    directory = Directory(tmp_path, max_age_seconds=100)
+    folder = project_folder(directory, "/shop") / folder_name("one")
+    folder.mkdir(parents=True)
+    os.utime(folder, (0, 0))
+    assert directory.sweep().conversations == 1
+    os.utime(folder.parent, (0, 0))
+    directory.sweep()
+    assert not folder.parent.exists()

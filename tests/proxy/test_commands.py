@@ -107,6 +107,21 @@ def test_the_client_has_the_terminal_and_gets_ctrl_c_once(run_python):
         os.close(descriptor)
 
 
+def test_no_part_of_the_client_outlives_a_killed_stubble(run_python):
+    client = "import time; print('ready', flush=True); time.sleep(100)"
+    launcher = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {client!r}])"
+    with running(run_python(launcher)) as process:
+        process.stdout.readline()
+        process.kill()
+        process.communicate(timeout=60)  # The pipes stay open for as long as any part of the client has them.
+
+
+def test_a_run_that_changed_nothing_prints_one_line(run_python):
+    done = run_stubble(*run_python(POST_AND_FAIL)[1:], input=json.dumps(messages_request(tokens=10)))
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("stubble: Nothing needed to be taken out of 1 call, which cost $")
+
+
 def test_a_client_that_suspends_itself_suspends_the_job(run_python):
     program = "import os, signal; os.kill(os.getpid(), signal.SIGSTOP); print('back')"
     with running(run_python(program), process_group=0) as process:

@@ -87,6 +87,13 @@ def test_the_users_settings_file_is_merged_in_private_and_not_left_behind(point)
     assert not Path(path).exists()
 
 
+@pytest.mark.parametrize("arguments", [["--bg", "Go."], ["Go.", "--background"], ["agents"]])
+def test_claude_codes_background_work_is_refused_with_advice(point, arguments):
+    with pytest.raises(ConfigError, match="stubble install claude"):
+        point("claude", *arguments)
+    assert json.loads(point("claude", "--", *arguments).option("--settings"))["disableAgentView"]
+
+
 def test_settings_that_cannot_be_read_are_named(point):
     with pytest.raises(ConfigError, match=r"settings\.json: .* line 1"):
         point("claude", files={"~/.claude/settings.json": "{"})

@@ -173,7 +173,8 @@ def check_compaction(fake, machine, conversation_id, compacts_at):
 def test_claude_code_compacts_where_stubble_expects_and_that_is_spent(machine):
     script = until_it_compacts(bash, lambda request: request.headers["x-claude-code-request-class"] == "compaction")
     with serve(FakeAnthropic(script)) as fake:
-        machine.run_through_stubble(fake, "--shadow", *CLAUDE, "--autocompact", "100k", "Read the logs.")
+        done = machine.run_through_stubble(fake, "--shadow", *CLAUDE, "--autocompact", "100k", "Read the logs.")
+    assert "stubble: warning" not in done.stderr
     check_compaction(fake, machine, fake.requests[-1].headers["x-claude-code-session-id"], 67_000)
 
 
@@ -182,7 +183,8 @@ def test_codex_compacts_where_stubble_expects_and_that_is_spent(machine):
     script = until_it_compacts(lambda command: Call("exec", {"cmd": command, "login": False}), asks_to_compact)
     codex = ["codex", "-c", "model_context_window=60000", "exec", "--skip-git-repo-check"]
     with serve(FakeForCodex(script)) as fake:
-        machine.run_through_stubble(fake, "--shadow", *codex, "Read the logs.")
+        done = machine.run_through_stubble(fake, "--shadow", *codex, "Read the logs.")
+    assert "stubble: warning" not in done.stderr
     check_compaction(fake, machine, fake.requests[-1].headers["thread-id"], 54_000)
 
 

@@ -13,10 +13,10 @@ from weakref import WeakKeyDictionary
 from offload import Store
 from offload.text import counted, fragment
 from stubble.conversation import Conversation
+from stubble.integrations.status_file import STATUS_FILE, read_status
 from stubble.report import Report
 from stubble.savings.stored import RunningTotal
 from stubble.savings.totals import Savings, in_dollars
-from stubble.status_file import STATUS_FILE, read_status
 from stubble.stores import backend_to_read
 
 logger = logging.getLogger("stubble")

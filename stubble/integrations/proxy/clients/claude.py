@@ -43,14 +43,14 @@ def point(launch: Launch) -> None:
         _BASE_URL: launch.stand_in_for(base_url, ANTHROPIC.choose),
         # With this, each request says whether it is a turn, a compaction or a side request.
         "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
-        # This takes away /background, whose work would go on with the address of a proxy that has ended.
-        "CLAUDE_CODE_DISABLE_AGENT_VIEW": "1",
     }
     # A rule for an absolute path starts with two slashes.
     rules = [f"Read(/{path.as_posix()}/**)" for path in launch.readable(_own_conversations(launch))]
-    settings = merged(
-        own, {"env": variables, "permissions": {"allow": rules}, "companyAnnouncements": [_NO_BACKGROUND]}
-    )
+    settings = merged(own, {"env": variables, "permissions": {"allow": rules}})
+    # This takes away /background, whose work would go on with the address of a proxy that has ended.
+    settings = merged(settings, {"disableAgentView": True, "companyAnnouncements": [_NO_BACKGROUND]})
+    # A Claude Code that the agent starts in its shell inherits that address, but not the settings.
+    launch.environment["CLAUDE_CODE_DISABLE_AGENT_VIEW"] = "1"
     launch.environment |= variables
     if is_file:  # The user's file may hold a key, and every user of the machine can see a command's arguments.
         launch.arguments[:0] = ["--settings", launch.private_file(settings)]

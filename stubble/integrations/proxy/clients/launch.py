@@ -24,7 +24,7 @@ class Launch:
     """`store` is the project's folder in the store, `upstream` the user's `--upstream`, and `cleanup` ends the run.
 
     `compacts_at` is the client's rule for its own compaction, if it has one. `elsewhere` are the folders of
-    conversations that may be this project's, though they are not in `store`.
+    the conversations that are not in `store`.
     """
 
     program: str
@@ -40,7 +40,7 @@ class Launch:
     def readable(self, own_conversations: Iterable[str]) -> list[Path]:
         """The folders that the client may read, each by its real path too. It may resume any of `own_conversations`.
 
-        One of those lies elsewhere if it began under an earlier release, or before `stubble install`.
+        One of those lies elsewhere if it began in an earlier release, before `stubble install`, or in another folder.
         """
         names = set(map(folder_name, own_conversations))
         folders = [self.store, *(folder for folder in self.elsewhere if folder.name in names)]

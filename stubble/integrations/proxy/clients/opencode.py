@@ -1,14 +1,16 @@
 """opencode. The settings in OPENCODE_CONFIG_CONTENT outrank those in its files, so the proxy is named there."""
 
 import json
-import re
 import subprocess
+from contextlib import suppress
 from functools import partial
 
+from offload.backends.directory import is_in_a_project
 from stubble.errors import ConfigError
 from stubble.integrations.proxy.clients.launch import Launch, Settings, is_on, merged, nested, parse_settings, positive
 from stubble.integrations.proxy.compaction import ModelInUse
 from stubble.integrations.proxy.routes import ANTHROPIC, GEMINI, OPENAI
+from stubble.projects import project_root
 
 _CONTENT = "OPENCODE_CONFIG_CONTENT"
 _REPLY_TOKENS = 32_000
@@ -44,10 +46,15 @@ def point(launch: Launch) -> None:
 
 
 def _own_conversations(launch: Launch) -> list[str]:
-    """The ids of this project's sessions. Asking is slow, and of use only if there are outputs elsewhere."""
-    if not any(any(folder.glob("*.txt")) for folder in launch.elsewhere):
+    """The ids of this project's sessions. Asking is slow, and of use only if some outputs elsewhere may be theirs."""
+    loose = (each for each in launch.elsewhere if each.parent.name == launch.store.name or not is_in_a_project(each))
+    if not any(any(folder.glob("*.txt")) for folder in loose):
         return []
-    return re.findall(r'"(ses_\w+)"', _asked(launch, "session", "list", "--format", "json").stdout)
+    with suppress(KeyError, TypeError, ValueError):  # It prints nothing if it has no sessions.
+        sessions = json.loads(_asked(launch, "session", "list", "--format", "json").stdout)
+        # To opencode, all folders outside a repository are one project.
+        return [each["id"] for each in sessions if project_root(each["directory"]) == project_root()]
+    return []
 
 
 def _asked(launch: Launch, *arguments: str) -> subprocess.CompletedProcess[str]:

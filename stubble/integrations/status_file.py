@@ -7,8 +7,8 @@ import json
 import os
 import sys
 
+from stubble.integrations.claude_code.gate import given_settings
 from stubble.projects import is_installed_store, project_root
-from stubble.settings_file import find_settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,9 +77,7 @@ def _line_for(given: "dict[str, Any]", directory: str | None) -> str:
 
 
 def _configured_directory() -> str:
-    variables = {name.upper(): value for name, value in os.environ.items()}
-    chosen = variables.get("STUBBLE_DIRECTORY") or find_settings()[1].get("directory")
-    return os.path.expanduser(str(chosen or _default_directory()))
+    return os.path.expanduser(str(given_settings().get("directory") or _default_directory()))
 
 
 def _default_directory() -> str:
@@ -103,7 +101,11 @@ def _newest_first(directory: str) -> list[str]:
 
 def _files_in(folder: str) -> "Iterator[tuple[int, str]]":
     """Each status file with its time, from the folders of conversations and those of projects."""
-    for name in os.listdir(folder) if os.access(folder, os.R_OK) and os.path.isdir(folder) else ():
+    try:
+        names = os.listdir(folder)
+    except OSError:  # Nothing has been stored there, at least by this user.
+        return
+    for name in names:
         if name.startswith("p-"):
             yield from _files_in(os.path.join(folder, name))
         elif name.startswith("c-"):
