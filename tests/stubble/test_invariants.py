@@ -192,11 +192,11 @@ def test_the_invariants_hold_through_a_recap(format, options, steps, keep_files)
         check_that_whatever_left_the_prompt_reads_back_exactly(loop, results)
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the estimate fits, and the true count is one token over")
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the estimate fits, but the true count is just over")
 def test_a_request_that_preserved_thinking_keeps_from_shrinking_is_not_sent_over_the_budget():
     drawn = {"thinks": True, "feed_back": True, "thinking": "preserve", "keep": 1}
     steps = [
-        [("Bash", 900)],
+        [("Bash", 860)],
         [("other", 5000), ("other", 1400)],
         [("Bash", 1400), ("other", 300), ("Grep", 300), ("Grep", 5)],
         *("restart", "turn", [("Agent", 5)], "restart", "turn"),

@@ -2,12 +2,15 @@
 
 import json
 import subprocess
+from contextlib import suppress
 from functools import partial
 
+from offload.backends.directory import is_in_a_project
 from stubble.errors import ConfigError
 from stubble.integrations.proxy.clients.launch import Launch, Settings, is_on, merged, nested, parse_settings, positive
 from stubble.integrations.proxy.compaction import ModelInUse
 from stubble.integrations.proxy.routes import ANTHROPIC, GEMINI, OPENAI
+from stubble.projects import project_root
 
 _CONTENT = "OPENCODE_CONFIG_CONTENT"
 _REPLY_TOKENS = 32_000
@@ -38,8 +41,25 @@ def point(launch: Launch) -> None:
     if isinstance(own.get("permission"), str):
         own["permission"] = {"*": own["permission"]}
     # The name is a pattern. Under the plain name, this rule would replace the user's own in place of joining them.
-    permission = {"external_directory*": {f"{path}/*": "allow" for path in (launch.store, launch.store.resolve())}}
+    permission = {"external_directory*": {f"{path}/*": "allow" for path in launch.readable(_own_conversations(launch))}}
     launch.environment[_CONTENT] = json.dumps(merged(own, {"provider": providers, "permission": permission}))
+
+
+def _own_conversations(launch: Launch) -> list[str]:
+    """The ids of this project's sessions. Asking is slow, and of use only if some outputs elsewhere may be theirs."""
+    loose = (each for each in launch.elsewhere if each.parent.name == launch.store.name or not is_in_a_project(each))
+    if not any(any(folder.glob("*.txt")) for folder in loose):
+        return []
+    with suppress(KeyError, TypeError, ValueError):  # It prints nothing if it has no sessions.
+        sessions = json.loads(_asked(launch, "session", "list", "--format", "json").stdout)
+        # To opencode, all folders outside a repository are one project.
+        return [each["id"] for each in sessions if project_root(each["directory"]) == project_root()]
+    return []
+
+
+def _asked(launch: Launch, *arguments: str) -> subprocess.CompletedProcess[str]:
+    command = [launch.program, *arguments]
+    return subprocess.run(command, env=launch.environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
 
 
 def _compacts_at(settings: Settings, model: ModelInUse) -> int | None:
@@ -55,8 +75,7 @@ def _compacts_at(settings: Settings, model: ModelInUse) -> int | None:
 
 def _resolved_settings(launch: Launch) -> Settings:
     """opencode merges its settings from many places, so it is asked. A missed gateway would send its key elsewhere."""
-    command = [launch.program, "debug", "config"]
-    done = subprocess.run(command, env=launch.environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    done = _asked(launch, "debug", "config")
     if done.returncode:
         raise ConfigError("`opencode debug config` failed, so its providers are not known. Give --upstream.")
     return parse_settings(done.stdout, name="the output of `opencode debug config`")
