@@ -1,6 +1,7 @@
-"""Finding and reading the settings file. The hook's gate uses this, so it imports next to nothing."""
+"""Finding and reading the settings files. The hook's gate uses this, so it imports next to nothing."""
 
 import os
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,25 +29,50 @@ def parse_size(text: str) -> int:
     raise ValueError(f"{text!r:.80} is not a whole number such as 200000, 200k or 1.5M")
 
 
-def find_settings() -> "tuple[str | None, dict[str, Any]]":
-    """The nearest file with settings, from the working folder up to the repository's root.
+def user_file() -> str:
+    """The file for all of the user's projects. It is where platformdirs would put it, which is too slow to import."""
+    if sys.platform == "win32":
+        folder = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
+    elif os.path.isabs(os.environ.get("XDG_CONFIG_HOME", "")):
+        folder = os.environ["XDG_CONFIG_HOME"]
+    elif sys.platform == "darwin":
+        folder = "~/Library/Application Support"
+    else:
+        folder = "~/.config"
+    return os.path.join(os.path.expanduser(folder), "stubble", "stubble.toml")
+
+
+def user_settings() -> "dict[str, Any]":
+    """Raises `ValueError`, naming the file, if it cannot be read."""
+    return _settings_in(user_file()) or {}
+
+
+def find_settings(start: str = os.curdir) -> "tuple[str | None, dict[str, Any]]":
+    """The project's settings: the nearest file that has any, from `start` up to the repository's root.
 
     Raises `ValueError`, naming the file, if one cannot be read.
     """
     try:
-        folder = os.getcwd()
+        folder = os.path.abspath(start)
     except FileNotFoundError:  # An agent can delete the folder that it works in.
         return None, {}
     while True:
         for name in ("stubble.toml", "pyproject.toml"):
             path = os.path.join(folder, name)
-            if os.path.isfile(path) and (settings := _read(path)) is not None:
-                if isinstance(directory := settings.get("directory"), str):
-                    settings["directory"] = os.path.join(folder, os.path.expanduser(directory))
+            if (settings := _settings_in(path)) is not None:
                 return path, settings
         if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
             return None, {}
         folder = os.path.dirname(folder)
+
+
+def _settings_in(path: str) -> "dict[str, Any] | None":
+    if not os.path.isfile(path):
+        return None
+    settings = _read(path)
+    if settings and isinstance(directory := settings.get("directory"), str):
+        settings["directory"] = os.path.join(os.path.dirname(path), os.path.expanduser(directory))
+    return settings
 
 
 def _read(path: str) -> "dict[str, Any] | None":

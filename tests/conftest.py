@@ -14,6 +14,15 @@ os.environ |= {f"LITELLM_LOCAL_{table}": "True" for table in _LITELLM_TABLES}
 os.environ |= {"LITELLM_MODE": "PRODUCTION", "LANGSMITH_TRACING": "false"}
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _nothing_of_the_user(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """The settings file and the installs of whoever runs the tests stay out of them."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("user")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _no_settings_from_the_environment() -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:

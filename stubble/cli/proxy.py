@@ -15,6 +15,7 @@ from stubble.settings_file import parse_size
 
 if TYPE_CHECKING:
     from stubble.config import Config
+    from stubble.integrations.pool import OnReport, Pool
     from stubble.report import Report
 
 logger = logging.getLogger("stubble")
@@ -46,13 +47,12 @@ def proxy(
 
     Give its address to any client as the base URL.
     """
-    from stubble.integrations.pool import Pool
     from stubble.integrations.proxy.app import Proxy
     from stubble.integrations.proxy.routes import Upstream, own_provider
     from stubble.integrations.proxy.server import serving
     from stubble.integrations.proxy.sockets import listen, origin_of
 
-    pool = Pool(proxy_config(budget, directory, shadow), on_report=_log_edits)
+    pool = proxy_pool(proxy_config(budget, directory, shadow), budget, shadow, _log_edits)
     allowed_hosts = [host, *(allow_host or ())]
     if upstream is None:
         app = Proxy(pool, own_provider, allowed_hosts=allowed_hosts)
@@ -75,6 +75,18 @@ def proxy(
 def proxy_config(budget: str | None, directory: Path | None, shadow: bool) -> "Config":
     from stubble.config import Config
 
+    return Config(**_given(budget, directory, shadow))
+
+
+def proxy_pool(config: "Config", budget: str | None, shadow: bool, on_report: "OnReport") -> "Pool":
+    """Starts from `config` and follows the settings files from then on. The options still win over those."""
+    from stubble.config.live import LiveConfig
+    from stubble.integrations.pool import ReloadingPool
+
+    return ReloadingPool(LiveConfig(config, _given(budget, None, shadow)), on_report=on_report)
+
+
+def _given(budget: str | None, directory: Path | None, shadow: bool) -> dict[str, Any]:
     given: dict[str, Any] = {}
     if budget is not None:
         try:
@@ -85,7 +97,7 @@ def proxy_config(budget: str | None, directory: Path | None, shadow: bool) -> "C
         given["directory"] = directory
     if shadow:
         given["mode"] = "shadow"
-    return Config(**given)
+    return given
 
 
 def _log_edits(conversation_id: str, report: "Report") -> None:

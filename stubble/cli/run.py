@@ -13,7 +13,7 @@ import typer
 
 from offload import StubbleError
 from offload.text import printable
-from stubble.cli.proxy import Budget, Shadow, UpstreamUrl, proxy_config
+from stubble.cli.proxy import Budget, Shadow, UpstreamUrl, proxy_config, proxy_pool
 from stubble.cli.store_options import StoreDirectory
 from stubble.errors import needs_extra
 
@@ -63,11 +63,10 @@ def run_client(
         point_at_proxy(launch)
         with child.started([program, *launch.arguments], launch.environment) as client:
             # The ports are open already, so the client can start while these slow imports run.
-            from stubble.integrations.pool import Pool
             from stubble.integrations.proxy.app import Proxy
             from stubble.integrations.proxy.server import serving
 
-            pool = Pool(config, on_report=summary.add)
+            pool = proxy_pool(config, budget, shadow, summary.add)
             proxies = {
                 port: Proxy(pool, upstream, single_user=True, compacts_at=launch.compacts_at)
                 for port, upstream in launch.ports.items()

@@ -49,7 +49,7 @@ from stubble.errors import ConfigError
 from stubble.models import check_overrides
 from stubble.notes import SUMMARY_INSTRUCTIONS
 from stubble.presets import LOWEST_OFFLOAD_OVER, OFFLOAD_OVER, PRESETS
-from stubble.settings_file import find_settings
+from stubble.settings_file import find_settings, user_file, user_settings
 
 
 def _check_bands(bands: Bands) -> Bands:
@@ -184,7 +184,8 @@ class Config(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, InitSettingsSource(settings_cls, _file_settings()[1])
+        files = [InitSettingsSource(settings_cls, settings) for _, settings in file_settings()]
+        return init_settings, env_settings, *files
 
     @model_validator(mode="before")
     @classmethod
@@ -210,12 +211,12 @@ class Config(BaseSettings):
         return self
 
 
-def _file_settings() -> tuple[Path | None, dict[str, Any]]:
+def file_settings() -> list[tuple[str | None, dict[str, Any]]]:
+    """The project's file and then the user's, each with its settings. The first wins."""
     try:
-        path, settings = find_settings()
+        return [find_settings(), (user_file(), user_settings())]
     except ValueError as error:
         raise ConfigError(str(error)) from None
-    return (Path(path) if path else None), settings
 
 
 def _explain(problem: Any, from_code: dict[str, Any]) -> str:
@@ -238,11 +239,10 @@ def _explain(problem: Any, from_code: dict[str, Any]) -> str:
 
 def _source(name: str, inner: str, from_code: dict[str, Any]) -> str:
     """Where the value that counts came from. Each key of a table may come from a different place."""
-    path, from_file = _file_settings()
     sources = [
         ("", from_code),
         (f" (STUBBLE_{name.upper()})", EnvSettingsSource(Config)()),
-        (f" in {path}", from_file),
+        *((f" in {path}", settings) for path, settings in file_settings()),
     ]
     given = [(where, values[name]) for where, values in sources if name in values]
     if not given:

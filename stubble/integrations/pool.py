@@ -10,6 +10,7 @@ from weakref import WeakSet
 from masking import Describe
 from stubble.catalog.catalog import Catalog
 from stubble.config import Config
+from stubble.config.live import LiveConfig
 from stubble.conversation import Conversation
 from stubble.formats.plain import Json
 from stubble.report import Report
@@ -56,13 +57,14 @@ class Pool(PoolArguments):
         self._in_memory = WeakSet[Conversation]()
 
     def conversation(
-        self, conversation_id: str, *, parent: str | None = None, compacts_at: int | None = None
+        self, conversation_id: str, *, parent: str | None = None, compacts_at: int | None = None, project: str = ""
     ) -> Conversation:
         """`parent` is the id of the conversation that started this one, if this one is a sub-agent's.
 
-        `compacts_at` takes the place of that setting, for a host in which it goes by the model.
+        `compacts_at` takes the place of that setting, for a host in which it goes by the model. `project` is
+        the folder that the conversation works in, if that is known.
         """
-        return self._cached(conversation_id, parent, compacts_at)
+        return self._cached(conversation_id, parent, compacts_at, project)
 
     def in_memory(self, conversation_id: str) -> list[Conversation]:
         """There is an object for each `parent` and `compacts_at` that this id was asked for with."""
@@ -76,8 +78,11 @@ class Pool(PoolArguments):
             except Exception:
                 logger.warning("on_report raised an error. The request is sent all the same.", exc_info=True)
 
-    def _open(self, conversation_id: str, parent: str | None, compacts_at: int | None) -> Conversation:
-        config = self.config
+    def _config_of(self, project: str) -> Config:
+        return self.config
+
+    def _open(self, conversation_id: str, parent: str | None, compacts_at: int | None, project: str) -> Conversation:
+        config = self._config_of(project)
         if compacts_at is not None:
             config = config.model_copy(update={"compacts_at": compacts_at})
         conversation = Conversation(
@@ -92,6 +97,34 @@ class Pool(PoolArguments):
             conversation.register_stub(tool, describe)
         self._in_memory.add(conversation)
         return conversation
+
+
+class ReloadingPool(Pool):
+    """A proxy's pool. When the settings change, each conversation is opened again with the new ones.
+
+    With `by_project`, a conversation also takes the settings of the project that it works in.
+    """
+
+    def __init__(self, settings: LiveConfig, *, on_report: OnReport | None = None, by_project: bool = False) -> None:
+        super().__init__(settings.current(), on_report=on_report)
+        self._settings, self._by_project = settings, by_project
+        self._in_use: dict[str, Config] = {}
+
+    def conversation(
+        self, conversation_id: str, *, parent: str | None = None, compacts_at: int | None = None, project: str = ""
+    ) -> Conversation:
+        config = self.config = self._settings.current()
+        if project and self._by_project:
+            config = self._settings.of_project(project)
+        if self._in_use.setdefault(project, config) is not config:
+            self._in_use[project] = config
+            self._cached.cache_clear()
+        if config.compacts_at:  # The user's own setting wins over the client's rule.
+            compacts_at = None
+        return super().conversation(conversation_id, parent=parent, compacts_at=compacts_at, project=project)
+
+    def _config_of(self, project: str) -> Config:
+        return self._in_use[project]
 
 
 def own_tools(catalog: Catalog | None) -> list[Json]:

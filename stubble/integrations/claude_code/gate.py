@@ -4,7 +4,7 @@ import os
 
 from stubble.integrations.claude_code.shapes import is_missed_read, open_result
 from stubble.presets import LOWEST_OFFLOAD_OVER, OFFLOAD_OVER, PRESETS
-from stubble.settings_file import find_settings, parse_size
+from stubble.settings_file import find_settings, parse_size, user_settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,8 +45,8 @@ def may_need_replacing(event: "dict[str, Any]") -> bool:
 
 
 def given_settings() -> "dict[str, Any]":
-    """The settings that the file, the environment and their preset give, as they were typed."""
-    given = dict(find_settings()[1])
+    """The settings that the files, the environment and their preset give, as they were typed."""
+    given = user_settings() | find_settings()[1]
     for variable, value in os.environ.items():
         if value and variable.upper().startswith("STUBBLE_"):
             given[variable.lower().removeprefix("stubble_").partition("__")[0]] = value
