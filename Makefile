@@ -5,7 +5,8 @@ CORE_SAMPLE := $(addprefix tests/,stubble/test_config.py stubble/test_models.py 
 	offload/test_retrieval.py cli/test_store_commands.py cli/test_hook.py cli/test_demo.py \
 	catalog/test_catalog.py)
 EXTRAS_SAMPLE := $(addprefix tests/,offload/test_redis.py cli/test_replay.py integrations/test_examples.py \
-	integrations/test_mcp.py proxy/test_model_calls.py savings/test_otel.py hosts/test_litellm.py::test_the_example)
+	installing/test_files.py integrations/test_mcp.py \
+	proxy/test_model_calls.py savings/test_otel.py hosts/test_litellm.py::test_the_example)
 
 # uv compiles nothing, so without cached bytecode each process would spend many seconds importing a framework.
 unexport PYTHONDONTWRITEBYTECODE

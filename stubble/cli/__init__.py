@@ -10,7 +10,9 @@ from offload import StubbleError
 from offload.text import printable
 from stubble.cli.clean import clean
 from stubble.cli.demo import demo
+from stubble.cli.doctor import doctor
 from stubble.cli.hook import hook, hook_settings
+from stubble.cli.install import install, uninstall
 from stubble.cli.listing import list_conversations
 from stubble.cli.log import log
 from stubble.cli.mcp import mcp
@@ -23,6 +25,9 @@ from stubble.cli.tune import tune
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("run", context_settings={"allow_interspersed_args": False})(run_client)
+app.command()(install)
+app.command()(uninstall)
+app.command()(doctor)
 app.command("list")(list_conversations)
 for command in (savings, proxy, demo, replay, tune, show, log, clean, hook, hook_settings, mcp):
     app.command()(command)

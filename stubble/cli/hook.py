@@ -35,10 +35,10 @@ def hook_settings(mcp: Mcp = False, directory: StoreDirectory = None) -> None:
     if directory:
         options = ["--directory", str(config.directory.absolute())]
     if mcp:
-        command = _command("hook", *options, "--mcp")
+        command = own_command("hook", *options, "--mcp")
         permission = RETRIEVAL_TOOL
     else:
-        command = _command("hook", *options)
+        command = own_command("hook", *options)
         permission = OffloadHook(config).read_permission
     settings = {
         "hooks": {"PostToolUse": [{"matcher": TOOL_MATCHER, "hooks": [{"type": "command", "command": command}]}]},
@@ -47,11 +47,11 @@ def hook_settings(mcp: Mcp = False, directory: StoreDirectory = None) -> None:
     print(json.dumps(settings, indent=2))
     typer.echo("Merge this into .claude/settings.local.json, or ~/.claude/settings.json for every project.", err=True)
     if mcp:
-        typer.echo(f"Then add the server: claude mcp add stubble -- {_command('mcp', *options)}", err=True)
+        typer.echo(f"Then add the server: claude mcp add stubble -- {own_command('mcp', *options)}", err=True)
     typer.echo("The hook only offloads. To mask history as well, start Claude Code with: stubble run claude", err=True)
 
 
-def _command(*arguments: str) -> str:
+def own_command(*arguments: str) -> str:
     """By its full path, since Claude Code may run without this environment on its PATH."""
     script = Path(sys.argv[0]).absolute()
     if script.stem == "stubble":

@@ -70,8 +70,8 @@ class Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def upstream(answer=Handler.reply):
-    with Server(("127.0.0.1", 0), Handler) as server:
+def upstream(answer=Handler.reply, port=0):
+    with Server(("127.0.0.1", port), Handler) as server:
         server.answer, server.received, server.origin = answer, [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         try:

@@ -17,10 +17,10 @@ _CLIENTS: dict[str, Callable[[Launch], None]] = {
 def point_at_proxy(launch: Launch) -> None:
     """Changes the launch's arguments and environment, and opens the ports that they name."""
     _CLIENTS.get(Path(launch.program).stem, sdks.point)(launch)
-    _bypass_http_proxy(launch.environment)
+    bypass_http_proxy(launch.environment)
 
 
-def _bypass_http_proxy(environment: dict[str, str]) -> None:
+def bypass_http_proxy(environment: dict[str, str]) -> None:
     """A company's HTTP proxy cannot reach this machine's loopback ports. stubble itself still goes through it."""
     if not any(name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY") for name in environment):
         return

@@ -12,6 +12,7 @@ from typing import Any
 
 from stubble.errors import ConfigError
 from stubble.integrations.proxy.compaction import CompactsAt
+from stubble.integrations.proxy.installed import past_installed_proxy
 from stubble.integrations.proxy.routes import ChooseUpstream, Upstream
 from stubble.integrations.proxy.sockets import listen, origin_of
 
@@ -41,7 +42,7 @@ class Launch:
         """
         if self.upstream:
             choose: ChooseUpstream = self.upstream.choose
-        elif base_url:
+        elif base_url := past_installed_proxy(base_url):
             choose = Upstream(base_url, base_path).choose
         else:
             choose = default
