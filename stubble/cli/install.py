@@ -94,7 +94,7 @@ def _print_plan(plan: "Plan", store_edit: "Edit | None", service: "Service | Non
     from stubble.installing.checks import without_secrets
     from stubble.integrations.proxy.installed import folder_of
 
-    news = list(plan.news())
+    news = plan.news()
     if store_edit:
         news += [(store_edit.path, addition) for addition in store_edit.additions]
     _print_additions(news)

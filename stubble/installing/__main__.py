@@ -33,6 +33,7 @@ def _ensure(installation: Installation, clients_port: int) -> None:
             port.start(installation)
     except port.PortTaken:
         installation = _move(installation)
+        time.sleep(_WAIT_SECONDS)  # Claude Code notices the new port by then, and its first prompt goes there.
     if installation.port != clients_port:
         raise port.PortTaken(
             f"Another program took port {clients_port}, so the proxy has moved to {installation.port}. "

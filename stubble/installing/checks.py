@@ -71,11 +71,9 @@ def _client_files(installation: Installation) -> Iterator[Finding]:
     if obstacle := client.obstacle(documents.load(file)):
         yield Finding("FAULT", obstacle)
     for edit in recorded_edits(installation.client):
-        settings = documents.load(edit.path)
         # The user is free to choose another status line.
-        lost = [".".join(each.keys) for each in edit.additions if not each.is_in(settings)]
-        if lost := [name for name in dict.fromkeys(lost) if name != "statusLine"]:
-            yield _install_again(installation, f"{edit.path} no longer has stubble's {', '.join(lost)}.")
+        if lost := dict.fromkeys(".".join(each.keys) for each in edit.lost() if each.keys != ("statusLine",)):
+            yield _install_again(installation, f"{edit.path} has lost or moved stubble's {', '.join(lost)}.")
         else:
             yield Finding("ok", f"{edit.path} has all that stubble added.")
     if not installation.serves(rehearse(installation.client).base_url):

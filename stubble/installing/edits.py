@@ -23,6 +23,11 @@ class Addition(msgspec.Struct, frozen=True):
             return bool(found == self.value)
         return isinstance(found, list) and self.value in found
 
+    def number(self, settings: Settings) -> int | None:
+        if self.into != "numbered list":
+            return None
+        return int(nested(settings, *self.keys).index(self.value))
+
 
 class Edit(msgspec.Struct, frozen=True):
     """One file's content without the additions and with them. `before` is None if there was no file."""
@@ -35,6 +40,11 @@ class Edit(msgspec.Struct, frozen=True):
     @property
     def path(self) -> Path:
         return Path(self.file)
+
+    def lost(self) -> list[Addition]:
+        """The additions that the file no longer holds, or holds under another number."""
+        now, written = documents.load(self.path), documents.parsed(self.path, self.after)
+        return [each for each in self.additions if not each.is_in(now) or each.number(now) != each.number(written)]
 
     def undone(self) -> bytes | None:
         """The file as it is now, less the additions."""
@@ -86,7 +96,7 @@ def _remove(addition: Addition, settings: Settings, original: Settings) -> None:
     *parents, key = addition.keys
     table = nested(settings, *parents)
     if addition.into == "numbered list" and table[key][-1] != addition.value:
-        table[key][table[key].index(addition.value)]["hooks"] = []
+        table[key][addition.number(settings)]["hooks"] = []  # An empty group of hooks keeps its place.
     elif addition.into != "table":
         del table[key][table[key].index(addition.value)]
     elif (former := nested(original, *addition.keys)) is not None:

@@ -27,14 +27,14 @@ _SCRIPT = """\
 # Written by `stubble install {client}`. It starts stubble's proxy.
 {exports}
 export PATH="$PATH":{path}
-if {python} -P -c 'import stubble' 2>/dev/null; then
+if {python} -P -c 'import stubble.installing' 2>/dev/null; then
     exec {python} -P -m stubble.installing {client} "$@"
 fi
 # stubble has moved. Installing again writes this file anew.
 if [ -z "$has_moved" ] && stubble install {client} >/dev/null 2>&1; then
     has_moved=1 exec "$0" "$@"
 fi
-echo "stubble is gone. Install it again, and then run: stubble install {client} (or: stubble uninstall {client})" >&2
+echo 'stubble was not found. Install the package, and then run `stubble install {client}` or `uninstall`.' >&2
 exit {stop}
 """
 

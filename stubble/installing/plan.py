@@ -1,6 +1,5 @@
 """Working out what an install changes. Nothing is written here."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,11 +41,9 @@ class Plan:
     def contents(self) -> dict[Path, bytes | None]:
         return self.undone | {edit.path: edit.after for edit in self.edits}
 
-    def news(self) -> Iterator[tuple[Path, Addition]]:
+    def news(self) -> list[tuple[Path, Addition]]:
         """The additions that their files do not hold yet."""
-        for edit in self.edits:
-            settings = documents.load(edit.path)
-            yield from ((edit.path, addition) for addition in edit.additions if not addition.is_in(settings))
+        return [(edit.path, addition) for edit in self.edits for addition in edit.lost()]
 
 
 def plan_install(client: str, stubble: str, *, store: str, upstream: str | None = None) -> Plan:

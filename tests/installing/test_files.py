@@ -67,7 +67,7 @@ def applied(home, client, content):
 def test_an_untouched_file_comes_back_byte_for_byte(here, client, content):
     plan, edit = applied(here, client, content)
     assert plan.installation.origin.encode() in edit.after
-    assert list(plan.news()) == []
+    assert plan.news() == []
     assert edit.after.startswith(codecs.BOM_UTF8) == (content or b"").startswith(codecs.BOM_UTF8)
     assert edit.after.count(b"\r\n") == (edit.after.count(b"\n") if b"\r\n" in (content or b"") else 0)
     assert edit.undone() == content
@@ -108,6 +108,13 @@ def test_codex_keeps_its_comments_and_a_later_hook_keeps_the_number_that_it_is_t
         assert all(comment in text for comment in ("# My settings.", "# For now.", "# Ask Kim."))
     assert tomllib.loads(text)["hooks"]["SessionStart"][2]["hooks"][0]["command"] == "x"
     assert "stubble" not in text
+
+
+def test_a_codex_hook_that_has_lost_its_number_and_so_its_trust_is_noticed(here):
+    _, edit = applied(here, "codex", None)
+    moved = edit.after.replace(b"[[hooks.SessionStart]]", b"[[hooks.SessionStart]]\nhooks = []\n[[hooks.SessionStart]]")
+    documents.write(edit.path, moved)
+    assert [addition.keys for addition in edit.lost()] == [("hooks", "SessionStart")]
 
 
 def test_a_base_url_that_the_user_set_later_stays(here):

@@ -85,6 +85,8 @@ def test_codex_from_install_to_uninstall(home):
     with serve(FakeForCodex(task_with_a_crash(home, shell, lambda path: shell(f"head -120 {path}")))) as fake:
         home.write(".codex/config.toml", f'openai_base_url = "{fake.base_url}" # Ours.\n{home.codex_file.read_text()}')
         before = home.codex_file.read_text()
+        # The trust in a hook goes by its file's path, which a link gives a second spelling.
+        home.codex_file.parent.symlink_to(home.codex_file.parent.rename(home.home / "dotfiles"))
         home.install("codex")
         home.kill_all()
         assert home.run(*CODEX, "Read the log.").stdout == "Done.\n"

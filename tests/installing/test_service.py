@@ -78,7 +78,7 @@ def test_doctor_says_how_to_mend_each_link(home, provider):
     assert stranger.received == []
     for words in (
         "did you mean 'budget'",
-        "no longer has stubble's env.ANTHROPIC_BASE_URL",
+        "has lost or moved stubble's env.ANTHROPIC_BASE_URL",
         "The hooks cannot run",
         "Another program holds port",
         f"{provider.origin} does not answer",

@@ -20,6 +20,8 @@ PROVIDER: ChooseUpstream = ANTHROPIC.choose
 LIMITS: tuple[str, ...] = (
     "Behind any base URL, Claude Code gives up Remote Control, and does not look up an organisation's policies.",
     "Behind any base URL, its MCP tool search is off by default. ENABLE_TOOL_SEARCH=true turns it on.",
+    "With a subscription, it sends its token before any hook runs, so another user who takes the port while the "
+    "proxy is down would get it. On a machine that you share, set CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1.",
 )
 
 _OTHER_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")

@@ -17,15 +17,18 @@ BASE_PATH = "/v1"
 PROVIDER: ChooseUpstream = openai_backend
 LIMITS: tuple[str, ...] = (
     "Behind stubble, Codex uses HTTP and gives up its WebSocket.",
-    "With its built-in provider, Codex sends its key once before any hook runs. If the proxy is down and another user "
-    "has taken its port, that user gets the key. On a machine that you share, use `stubble run codex` instead.",
+    "With its built-in provider, Codex sends its key before any hook runs, so another user who takes the port while "
+    "the proxy is down would get it. On a machine that you share, use `stubble run codex` instead.",
 )
 
 _TRUST_LABELS = {"SessionStart": "session_start", "UserPromptSubmit": "user_prompt_submit"}
 
 
 def settings_file() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").resolve() / "config.toml"
+    """Spelled as Codex spells it, since the trust in a hook goes by this path. It follows links only in CODEX_HOME."""
+    if home := os.environ.get("CODEX_HOME"):
+        return Path(home).resolve() / "config.toml"
+    return Path.home() / ".codex" / "config.toml"
 
 
 def environment(settings: Settings) -> dict[str, str]:
