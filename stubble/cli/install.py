@@ -67,12 +67,13 @@ def uninstall(client: Client) -> None:
     check_platform()
     from stubble.installing import port, setup
     from stubble.installing.clients import CLIENTS
+    from stubble.installing.plan import leftovers
     from stubble.integrations.proxy.installed import folder_of
     from stubble.settings_file import user_file
 
     name, title = client.value, CLIENTS[client].TITLE
     if not folder_of(name).exists():
-        print(f"stubble is not installed for {title}.")
+        print(leftovers(name) or f"stubble is not installed for {title}.")
         return
     with port.alone(name):
         files = setup.uninstall(name)
@@ -81,6 +82,8 @@ def uninstall(client: Client) -> None:
             print(f"{path} is as it was before the install.")
         else:
             print(f"{path} has changed since the install, so only stubble's additions were taken out.")
+    if advice := leftovers(name):  # A hook that the user has edited is no longer known as stubble's.
+        print(advice)
     print(f"The proxy is stopped. If {title} is open, start it again.")
     print(f"{user_file()} and the store stay, so that `stubble run` can go on with your conversations.")
 

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import tomllib
 from collections.abc import Callable
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -99,9 +100,20 @@ def _edited_toml(path: Path, text: str, edit: Callable[[Any], None], expected: S
     try:
         document = tomlkit.parse(text)
         edit(document)
-        text = tomlkit.dumps(document)
+        text = _with_comments_of(text, tomlkit.dumps(document))
         if tomllib.loads(text) == expected:
             return text
     except (ValueError, tomlkit.exceptions.TOMLKitError):
         pass
     raise ConfigError(f"Cannot edit {path} safely. Write its hooks and providers as [tables], and try again.")
+
+
+def _with_comments_of(before: str, after: str) -> str:
+    """To tomlkit, a comment above a table belongs to the table before it, and goes when that one is removed."""
+    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    lines = []
+    for _, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        comments = (line for line in old[old_start:old_end] if line.lstrip().startswith("#"))
+        lines += [comment for comment in comments if comment.strip() not in map(str.strip, new)]
+        lines += new[new_start:new_end]
+    return "".join(lines)

@@ -95,7 +95,8 @@ def leftovers(client: str) -> str | None:
     file, launcher = CLIENTS[client].settings_file(), launcher_of(client).name
     if f"/{client}/{launcher}".encode() not in (documents.read(file) or b""):
         return None
-    return f"{file} holds an install that is not recorded here. Remove its base URL and the hooks that run {launcher}."
+    advice = f"Remove the hooks that run {launcher}, and any base URL with the port that they name."
+    return f"{file} holds parts of an install that are not recorded here. {advice}"
 
 
 def is_stubble(origin: str) -> bool:

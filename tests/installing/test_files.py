@@ -110,6 +110,15 @@ def test_codex_keeps_its_comments_and_a_later_hook_keeps_the_number_that_it_is_t
     assert "stubble" not in text
 
 
+@pytest.mark.parametrize("content", [content or b"" for client, content in FILES.values() if client == "codex"])
+@pytest.mark.parametrize("table", [b"", b"[projects.a]\n", b"[[hooks.Stop]]\n", b"[hooks.state.a]\n"])
+def test_what_was_written_below_stubbles_tables_stays(here, content, table):
+    _, edit = applied(here, "codex", content)
+    documents.write(edit.path, edit.after + b"\n# Later.\n" + table)
+    assert b"# Later." in edit.undone()
+    assert documents.parsed(edit.path, edit.undone()) == documents.parsed(edit.path, content + b"\n" + table)
+
+
 def test_a_codex_hook_that_has_lost_its_number_and_so_its_trust_is_noticed(here):
     _, edit = applied(here, "codex", None)
     moved = edit.after.replace(b"[[hooks.SessionStart]]", b"[[hooks.SessionStart]]\nhooks = []\n[[hooks.SessionStart]]")

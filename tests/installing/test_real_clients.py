@@ -110,7 +110,8 @@ def test_claude_code_sends_nothing_to_a_program_that_took_the_port(home):
     with serve(FakeAnthropic(lambda request: "Done.")) as fake:
         home.install("claude", "--upstream", fake.base_url)
         with take_the_port(home, "claude") as stranger:
-            home.run(*CLAUDE, "Hello.")  # It may be stopped, if Claude Code has yet to see the new port.
+            first = home.run(*CLAUDE, "Hello.").stdout  # It is stopped if Claude Code has yet to see the new port.
+            assert first == "Done.\n" or "the proxy has moved" in first
             assert home.run(*CLAUDE, "Hello.").stdout == "Done.\n"
     assert stranger.received == []
 
