@@ -13,6 +13,7 @@ from typing import Any
 from offload.backends.directory import folder_name
 from stubble.errors import ConfigError
 from stubble.integrations.proxy.compaction import CompactsAt
+from stubble.integrations.proxy.installed import past_installed_proxy
 from stubble.integrations.proxy.routes import ChooseUpstream, Upstream
 from stubble.integrations.proxy.sockets import listen, origin_of
 
@@ -53,7 +54,7 @@ class Launch:
         """
         if self.upstream:
             choose: ChooseUpstream = self.upstream.choose
-        elif base_url:
+        elif base_url := past_installed_proxy(base_url):
             choose = Upstream(base_url, base_path).choose
         else:
             choose = default
