@@ -2,16 +2,19 @@
 
 import json
 from datetime import datetime
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from offload.text import printable
-from stubble.cli.store_options import AsJson, StoreDirectory, config_for, in_utc
+from offload.text import clip
+from stubble.cli.store_options import AsJson, StoreDirectory, config_for, in_utc, one_line
 
 if TYPE_CHECKING:
     from stubble.config import Config
     from stubble.ledger.stored import StoredConversation
 
-_COLUMNS = "{:<16}  {:<6}  {:>5}  {:>10}  {:>10}  {}"
+_HEADINGS = ("LAST USED", "MODE", "CALLS", "SPENT", "SAVED", "ID", "PROJECT", "FIRST WORDS")
+_ALIGNMENTS = "<<>>><<<"
+_PROJECT_CHARS, _WORDS_CHARS = 24, 50
 
 
 def list_conversations(as_json: AsJson = False, directory: StoreDirectory = None) -> None:
@@ -30,7 +33,7 @@ def list_conversations(as_json: AsJson = False, directory: StoreDirectory = None
                 row["last_used"] = in_utc(row["last_used"])
         print(json.dumps(rows, indent=2))
     elif rows:
-        print(_COLUMNS.format("LAST USED", "MODE", "CALLS", "SPENT", "SAVED", "ID"), *map(_line, rows), sep="\n")
+        _print_table([_HEADINGS, *map(_cells, rows)])
         if any(row["mode"] == "shadow" for row in rows):
             print("* In shadow mode, so this is what stubble would have saved.")
     else:
@@ -40,13 +43,19 @@ def list_conversations(as_json: AsJson = False, directory: StoreDirectory = None
 def _row(conversation: "StoredConversation", config: "Config") -> dict[str, Any]:
     from stubble.savings import Savings, savings_by_call
 
-    calls, _, last_used = conversation.contents()
+    calls, about = conversation.calls(), conversation.about()
     figures = sum(savings_by_call(calls, config.models), Savings()).as_json()
-    mode = calls[-1].mode if calls else None
-    return {"id": conversation.name, "last_used": last_used, "mode": mode, **figures}
+    return {
+        "id": conversation.name,
+        "project": about.project or None,
+        "first_words": about.first_words or None,
+        "last_used": about.last_used,
+        "mode": calls[-1].mode if calls else None,
+        **figures,
+    }
 
 
-def _line(row: dict[str, Any]) -> str:
+def _cells(row: dict[str, Any]) -> tuple[str, ...]:
     from stubble.savings.totals import in_dollars
 
     spent = saved = "-"
@@ -60,6 +69,14 @@ def _line(row: dict[str, Any]) -> str:
     last_used = "-"
     if row["last_used"] is not None:
         last_used = f"{datetime.fromtimestamp(row['last_used']):%Y-%m-%d %H:%M}"
-    # An id with a line break in it must not pass for two rows.
-    name = printable(row["id"]).replace("\n", "\\n")
-    return _COLUMNS.format(last_used, row["mode"] or "-", row["calls"], spent, saved, name)
+    project = clip(PurePath(row["project"] or "").name, _PROJECT_CHARS)
+    words = clip(row["first_words"] or "", _WORDS_CHARS)
+    cells = last_used, row["mode"], str(row["calls"]), spent, saved, row["id"], project, words
+    return tuple(one_line(cell or "-") for cell in cells)
+
+
+def _print_table(rows: list[tuple[str, ...]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(_ALIGNMENTS, widths, strict=True))
+    for row in rows:
+        print(line.format(*row).rstrip())

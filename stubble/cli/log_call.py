@@ -9,6 +9,7 @@ from offload.text import counted, quote
 from stubble.cli.store_options import in_utc
 from stubble.ledger.records import Cut, Replacement
 from stubble.ledger.stored import Contents
+from stubble.ledger.timeline import Timeline
 
 
 def call_entry(contents: Contents, number: int) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def call_entry(contents: Contents, number: int) -> dict[str, Any]:
         "edited_tokens": call.edited.tokens,
         "unedited_tokens": call.whole.tokens,
         "markers": [asdict(marker) for marker in call.markers],
-        "replaced": [replaced(each) for each in _standing(contents, number)],
+        "replaced": [replaced(each) for each in Timeline(contents).shown_in(number).values()],
     }
 
 
@@ -57,27 +58,3 @@ def _marker(marker: dict[str, Any]) -> str:
     if place == "messages":
         place = f"message {marker['index']}"
     return f"{place} ({marker['ttl']}, {marker['reason']})"
-
-
-def _standing(contents: Contents, number: int) -> list[Replacement | Cut]:
-    """A later replacement takes the place of an earlier one, and a cut takes away those in its messages."""
-    call = contents.calls[number - 1]
-    earlier = [each for each in contents.calls[:number] if each.mode == call.mode]
-    cuts: list[Cut] = []
-    standing: dict[tuple[str, tuple[str, ...]], Replacement] = {}
-    for index, event in enumerate(contents.events[call.mode][: call.events]):
-        if index in call.lapsed:
-            continue
-        for each in event.replacements:
-            # A tool hook's preview has no key of its own, so the stub that replaces it is matched by its reference.
-            standing.pop(("hook", each.refs), None)
-            if each.key == "hook":
-                standing["hook", each.refs] = each
-            else:
-                standing[each.key, ()] = each
-        if event.cut:
-            cuts = [event.cut]
-            kept = next(made_by.outlasting_cut for made_by in earlier if made_by.events > index)
-            if kept is not None:
-                standing = {key: each for key, each in standing.items() if each.key in kept}
-    return [*cuts, *standing.values()]

@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from cachestake import TTL_SECONDS, Marker, Ttl
+from masking import Bands
 from stubble.formats.neutral import Usage
 
 
@@ -54,8 +55,14 @@ class CallRecord(BaseModel, frozen=True):
     # The ledger's first `events` had been decided. Those in `lapsed` did not apply to this history.
     events: int = 0
     lapsed: tuple[int, ...] = ()
-    # If this call made a cut, the keys of the replacements in the messages that stayed.
-    outlasting_cut: tuple[str, ...] | None = None
+    # A survey of the prompt: the `place` of each replacement in it. It is made only where some may have gone: after
+    # an edit, and when the caller has not simply added to its history. Format version 2 made it only after a cut.
+    places: tuple[str, ...] | None = Field(default=None, validation_alias=AliasChoices("places", "outlasting_cut"))
+    # The reference of the cut whose note that survey found, or empty if it found none.
+    note_ref: str | None = None
+    # The bands, and the budget that they worked against. Format version 2 did not record them.
+    bands: Bands | None = None
+    budget: int = 0
     # What only stubble made necessary: the retrieval tool's definition, the calls and results of the latest exchange
     # that read something back, and a summary's input. With `only_reads_back`, the whole call was made for that.
     tool_tokens: int = 0

@@ -41,6 +41,11 @@ class Replacement(BaseModel, frozen=True):
     ending: str = ""
     files: ShownFiles = {}
 
+    @property
+    def place(self) -> str:
+        """What it stands for. A tool hook's preview has no key of its own, so it goes by its reference."""
+        return self.refs[0] if self.key == "hook" else self.key
+
 
 class Insert(BaseModel, frozen=True):
     """A message of stubble's own, which goes ahead of the caller's message at `position`.
@@ -216,6 +221,7 @@ class State(BaseModel, frozen=True):
     cut_declined_at: float = 0  # The prompt's units when a cut by choice last turned out not to pay.
     lacks_file_tool: bool = False
     project: str = ""  # The root folder of the project in which the conversation began, if that is known.
+    first_words: str = ""  # The start of what the person typed first.
     # For each file that a stored text shows: how many events there were at its last possible and its last sure edit.
     edits: dict[str, tuple[int, int]] = {}
     predates_search: bool = True  # A state of format version 1 or 2 has no such field.

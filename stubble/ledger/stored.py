@@ -9,11 +9,12 @@ from typing import NamedTuple, TypeVar
 from offload import Backend, NewerFormat, StorageError, Store, StubbleError
 from offload.backends import Shelf
 from offload.backends.directory import conversation_key
-from offload.text import from_bytes, quote
+from offload.text import from_bytes, quote, serialisable
 from stubble.config import Config
 from stubble.ledger.calls import CallRecord
 from stubble.ledger.ledger import SHADOW, load, stored_calls
 from stubble.ledger.records import Event, State
+from stubble.projects import project_root
 from stubble.stores import backend_to_read, backends_to_read
 
 logger = logging.getLogger("stubble")
@@ -21,6 +22,7 @@ logger = logging.getLogger("stubble")
 T = TypeVar("T")
 
 _CANDIDATES_SHOWN = 10
+_PREFIXES = {"on": "", "shadow": SHADOW}
 
 
 class Contents(NamedTuple):
@@ -28,7 +30,15 @@ class Contents(NamedTuple):
 
     calls: list[CallRecord]
     events: dict[str, list[Event]]
+
+
+class About(NamedTuple):
+    """What tells a conversation from the others. A text is empty where it was not recorded."""
+
+    project: str
+    first_words: str
     last_used: float | None
+    is_sub_agent: bool
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,9 @@ class StoredConversation:
     def contents(self) -> Contents:
         return _read(self.backend, _contents)
 
+    def about(self) -> About:
+        return _read(self.backend, _about)
+
 
 def stored_conversations(config: Config) -> Iterator[StoredConversation]:
     """One that cannot be read is left out with a warning, so that it does not hide the others."""
@@ -74,8 +87,19 @@ def find_conversation(typed: str, config: Config) -> StoredConversation:
     """By its id, by its folder's name, or by a start of its `name` that no other conversation shares."""
     if found := match_conversation(typed, config):
         return found
-    place = "the Redis store" if config.redis_url else config.directory
-    raise StubbleError(f"There is no conversation {quote(typed)} in {place}. `stubble list` shows those there are.")
+    raise _not_found(quote(typed), config)
+
+
+def latest_conversation(config: Config) -> StoredConversation:
+    """Of the working folder's project, or else of those whose project is not known. A sub-agent's does not count."""
+    here = serialisable(project_root())
+    abouts = [(each.about(), each) for each in stored_conversations(config)]
+    abouts.sort(key=lambda pair: pair[0].last_used or 0, reverse=True)
+    for project in (here, ""):
+        for about, conversation in abouts:
+            if about.project == project and not about.is_sub_agent:
+                return conversation
+    raise _not_found(f"of the project {quote(here, 200)}", config)
 
 
 def match_conversation(typed: str, config: Config) -> StoredConversation | None:
@@ -93,6 +117,11 @@ def match_conversation(typed: str, config: Config) -> StoredConversation | None:
     return next(iter(matches), None)
 
 
+def _not_found(which: str, config: Config) -> StubbleError:
+    place = "the Redis store" if config.redis_url else config.directory
+    return StubbleError(f"There is no conversation {which} in {place}. `stubble list` shows those there are.")
+
+
 def _read(backend: Backend, work: Callable[[Shelf], T]) -> T:
     return Store(backend).transact(lambda shelf, epoch: work(shelf))
 
@@ -103,11 +132,26 @@ def _is_conversation(shelf: Shelf) -> bool:
 
 
 def _contents(shelf: Shelf) -> Contents:
-    events, times = dict[str, list[Event]](), list[float]()
-    for mode, prefix in (("on", ""), ("shadow", SHADOW)):
-        keys = takewhile(shelf.get, (f"{prefix}event:{number}" for number in count()))
-        events[mode] = [event for key in keys if (event := load(shelf, key, Event))]
-        state = load(shelf, f"{prefix}state", State)
-        times += [each.at for each in (*events[mode], state.sent if state else None) if each]
-    calls = [call for call in stored_calls(shelf) if not call.is_host_compaction]
-    return Contents(calls, events, max(times, default=None))
+    events = {
+        mode: [event for key in _event_keys(shelf, prefix) if (event := load(shelf, key, Event))]
+        for mode, prefix in _PREFIXES.items()
+    }
+    return Contents([call for call in stored_calls(shelf) if not call.is_host_compaction], events)
+
+
+def _about(shelf: Shelf) -> About:
+    """This parses only a few records, since it is asked of every conversation."""
+    states = [state for prefix in _PREFIXES.values() if (state := load(shelf, f"{prefix}state", State))]
+    last_events = [load(shelf, key, Event) for prefix in _PREFIXES.values() for key in _event_keys(shelf, prefix)[-1:]]
+    times = [each.at for each in (*last_events, *(state.sent for state in states)) if each]
+    first_call = load(shelf, "call:0", CallRecord)
+    return About(
+        project=next((state.project for state in states if state.project), ""),
+        first_words=next((state.first_words for state in states if state.first_words), ""),
+        last_used=max(times, default=None),
+        is_sub_agent=bool(first_call and first_call.parent_key),
+    )
+
+
+def _event_keys(shelf: Shelf, prefix: str) -> list[str]:
+    return list(takewhile(shelf.get, (f"{prefix}event:{number}" for number in count())))

@@ -7,6 +7,7 @@ from stubble.pipeline.record_call import call_record
 from stubble.prompt.edited import edits_so_far
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.write import assemble, with_notice
+from stubble.replacing.record import first_words
 from stubble.report import Edit, Prepared, Report
 from stubble.steps.markers import added_fields, place_markers
 from stubble.steps.server import with_context_editing
@@ -92,6 +93,8 @@ def _next_state(draft: Draft, sent: Sent, markers: tuple[Marker, ...]) -> State:
         "thinking_refused": False,
         "edits": edits_so_far(draft.opening),
     }
+    if state.sent is None:
+        update["first_words"] = first_words(prompt)
     return state.model_copy(update=update)
 
 

@@ -1,6 +1,7 @@
 """Noting the sizes of a call with and without stubble, from which savings are worked out later."""
 
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Collection, Iterator, Mapping
 from itertools import takewhile
 
 from cachestake import Marker, Ttl
@@ -11,10 +12,11 @@ from stubble.formats.neutral import Usage
 from stubble.formats.plain import dumps
 from stubble.ledger.calls import CallRecord, Side
 from stubble.ledger.ledger import Ledger
-from stubble.ledger.records import State
+from stubble.ledger.records import Replacement, State
 from stubble.prompt.cache import cache_of, callers_markers
 from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
+from stubble.replacing.archive import cut_noted_in
 from stubble.report import Prepared
 
 # A shorter result, such as "ok", may well repeat an earlier one by chance.
@@ -30,6 +32,7 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
     own_texts = _own_texts(draft.opening)
     taken_out = _taken_out(prompt.ledger, own_texts)
     whole_tokens = round(room.calibration.tokens(prompt.whole_units)) + taken_out
+    surveys = _may_have_lost_replacements(draft)
     return CallRecord(
         at=prompt.now,
         model=prompt.envelope.model,
@@ -49,7 +52,10 @@ def call_record(draft: Draft, markers: tuple[Marker, ...]) -> CallRecord:
         cache_seconds=prompt.envelope.cache_seconds or prompt.facts.cache_seconds,
         events=len(prompt.events),
         lapsed=prompt.decisions.lapsed,
-        outlasting_cut=_replaced_keys(prompt) if any(event.cut for event in draft.events) else None,
+        places=_places(prompt) if surveys else None,
+        note_ref=_note_ref(prompt) if surveys else None,
+        bands=prompt.config.bands,
+        budget=room.limits.budget,
         tool_tokens=_tool_tokens(prompt, draft.notice),
         read_back_tokens=round(room.scale * _units_with_calls(prompt, read_backs)),
         only_reads_back=bool(latest) and len(read_backs) == len(latest),
@@ -82,10 +88,33 @@ def _opening_tokens(prompt: Prompt) -> int:
     return round(prompt.room.scale * (prompt.head.units + sum(message.parsed.units for message in opening)))
 
 
-def _replaced_keys(prompt: Prompt) -> tuple[str, ...]:
-    keys = (key for message in prompt.messages if message.original for key in message.original.keys)
-    decisions = map(prompt.decisions.by_key.get, keys)
-    return tuple(decision.key for decision in decisions if decision and decision.refs)
+def _may_have_lost_replacements(draft: Draft) -> bool:
+    sent, history = draft.prompt.state.sent, draft.prompt.history
+    if draft.prompt.envelope.server_history:  # The request holds only the newest messages.
+        return False
+    if sent is None or draft.edits:
+        return True
+    if history.exchanges <= sent.exchanges:  # The caller went back, or compacted.
+        return True
+    return history.opening != sent.opening or sent.first_reply not in ("", history.first_reply)
+
+
+def _places(prompt: Prompt) -> tuple[str, ...]:
+    return tuple(each.place for each in _replacements_in(prompt) if each and each.refs)
+
+
+def _replacements_in(prompt: Prompt) -> Iterator[Replacement | None]:
+    """One is found among the decisions, or by its text where the caller keeps that in its history."""
+    for message in prompt.messages:
+        yield from map(prompt.replacement, message.results)
+        for call in message.original.calls if message.original else ():
+            arguments = json.dumps(call.block.arguments, default=str)
+            yield prompt.decisions.by_key.get(call.key) or prompt.ledger.by_shown.get(arguments)
+
+
+def _note_ref(prompt: Prompt) -> str:
+    cut = prompt.decisions.cut or cut_noted_in(prompt.messages, prompt.ledger)
+    return cut.ref if cut else ""
 
 
 def _is_read_back(draft: Draft, result: ToolResult) -> bool:

@@ -26,6 +26,7 @@ from stubble.replacing.replacer import Replacer
 _LAST_REPLY_CHARS, _RECENT_REPLY_CHARS, _OLD_REPLY_CHARS = 12_000, 3000, 1000
 _RECENT_REPLIES = 5
 _REMARK_CHARS = 300
+_FIRST_WORDS_CHARS = 200
 _REPORT_CHARS = 1000
 _CHANGED_FILES, _PATH_CHARS = 40, 300
 _DECISIONS = ("answer", "refusal", "plan")
@@ -67,6 +68,14 @@ def carried_over(prompt: Prompt) -> list[Passage]:
     if not FRESH_START_HEADER.match(opening):
         return []
     return list(passages_in(opening.partition(RECAP_OPENING)[2]))
+
+
+def first_words(prompt: Prompt) -> str:
+    """The start of what the person typed first, on one line, by which they can tell their conversations apart."""
+    messages = (message.parsed.neutral for message in prompt.history.messages if message.user_text is not None)
+    texts = (_words_in(block) for message in messages for block in message.blocks)
+    typed = (each.text for text in texts for each in _input_passages(text, is_system=False) if each.of == "user")
+    return fragment(" ".join(next(typed, "").split()), _FIRST_WORDS_CHARS)
 
 
 def last_answered(passages: Sequence[Passage]) -> int | None:

@@ -78,7 +78,8 @@ def test_list_is_newest_first_and_leaves_out_the_links_and_what_is_damaged(confi
     (directory_of(config).folder_of("damaged") / "index" / "cache.db").write_bytes(b"garbage" * 1000)
     assert listed(stubble) == ["newest", "middle", "oldest"]
     assert "is left out" in caplog.text
-    assert [line.split()[-1] for line in stubble("list").splitlines()] == ["ID", "newest", "middle", "oldest"]
+    heading, *rows = stubble("list").splitlines()
+    assert [row[heading.index("ID") :].split()[0] for row in rows] == ["newest", "middle", "oldest"]
 
 
 def test_the_start_of_an_id_is_enough_unless_it_is_shared(config, stubble):

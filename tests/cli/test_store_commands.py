@@ -110,7 +110,7 @@ def test_raw_sends_no_codes_to_a_terminal(config):
 
 def test_pages_and_the_log_hold_no_terminal_codes(config, stubble):
     ref = refs_in(Conversation("first", config).on_tool_result("Ba\x1b[2Jsh", {"command": "\x1b[2J"}, AWKWARD))[0]
-    for printed in (stubble("show", ref), stubble("log", "first")):
+    for printed in (stubble("show", ref), stubble("log", "first", "--full")):
         assert PRINTED in printed
         assert printed.replace("\n", "").isprintable()
 
@@ -127,9 +127,11 @@ def test_the_log_gives_what_the_model_saw_when_and_why(config, stubble):
     assert offloaded["replaced"] == [{"origin": "Bash: 'make'", "refs": refs_in(preview), "shown": preview}]
     assert masked["kind"] == "mask"
     assert {each["shown"] for each in masked["replaced"]} == {text for text in loop.seen if "| masked," in text}
-    printed = stubble("log", "loop")
-    assert printed.startswith("2027-01-15T08:00:00+00:00  offload: over 8,000 tokens; freed ")
-    assert f"    | {preview.splitlines()[0]}\n" in printed
+    first, second = stubble("log", "loop").splitlines()
+    assert first.startswith("2027-01-15T08:00:00+00:00  call 2  offload: over 8,000 tokens; freed ")
+    assert first.endswith(f"; Bash: 'make' (ref={refs_in(preview)[0]})")
+    assert second.endswith(f"; {len(masked['replaced'])} replaced")
+    assert f"    | {preview.splitlines()[0]}\n" in stubble("log", "loop", "--full")
 
 
 def test_the_log_gives_the_note_of_a_trim(config, stubble):
