@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := .venv-uv/bin/uv
 CORE_SAMPLE := $(addprefix tests/,stubble/test_config.py stubble/test_models.py stubble/test_offloading.py \
 	offload/test_retrieval.py cli/test_store_commands.py cli/test_hook.py cli/test_demo.py \
-	catalog/test_catalog.py)
+	view/test_command.py catalog/test_catalog.py)
 EXTRAS_SAMPLE := $(addprefix tests/,offload/test_redis.py cli/test_replay.py integrations/test_examples.py \
 	integrations/test_mcp.py proxy/test_model_calls.py savings/test_otel.py hosts/test_litellm.py::test_the_example)
 

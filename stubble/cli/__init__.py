@@ -20,11 +20,12 @@ from stubble.cli.run import run_client
 from stubble.cli.savings import savings
 from stubble.cli.show import show
 from stubble.cli.tune import tune
+from stubble.cli.view import view
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("run", context_settings={"allow_interspersed_args": False})(run_client)
 app.command("list")(list_conversations)
-for command in (savings, proxy, demo, replay, tune, show, log, clean, hook, hook_settings, mcp):
+for command in (savings, proxy, demo, replay, tune, show, log, view, clean, hook, hook_settings, mcp):
     app.command()(command)
 
 

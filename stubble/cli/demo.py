@@ -1,17 +1,23 @@
 """`stubble demo`: stubble at work, with no key and no network."""
 
 import re
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+import typer
+
 from stubble.cli.replay_options import Plot
+from stubble.cli.view import Output, open_in_browser, save_page
 
 if TYPE_CHECKING:
     from stubble.formats.plain import Json
+    from stubble.replay import Stubble
 
 _SEARCH = r"raise \w+Error"
 
 
-def demo(plot: Plot = None) -> None:
+def demo(plot: Plot = None, output: Output = None) -> None:
     """Show stubble at work, with no key and no network.
 
     A scripted agent studies Python's standard library, once with stubble and once without.
@@ -42,6 +48,25 @@ def demo(plot: Plot = None) -> None:
     if plot:
         save_plot(comparison, config.bands, plot)
         say(one_line(f"Wrote {plot}."))
+    _offer_page(stubble, output)
+
+
+def _offer_page(stubble: "Stubble", output: Path | None) -> None:
+    if output:
+        print(f"\nWrote {save_page(_page(stubble), output)}.")
+    elif not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):  # Nobody is there to answer a question.
+        print("\nTo see each edit on a page, as `stubble view` shows it: stubble demo --output demo.html")
+    elif typer.confirm("\nOpen a page that shows each edit, as `stubble view` does?", default=True):
+        path = save_page(_page(stubble), None)
+        print(path)
+        open_in_browser(path)
+
+
+def _page(stubble: "Stubble") -> str:
+    from stubble.ledger.stored import StoredConversation
+    from stubble.view.page import page_of
+
+    return page_of(StoredConversation("demo", "demo", stubble.backend), stubble.conversation.config, is_demo=True)
 
 
 def _first_masked_read(request: "Json") -> tuple[str, str]:

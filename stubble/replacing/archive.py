@@ -20,6 +20,7 @@ from stubble.prompt.edited import Edited, later_edits, shown_files
 from stubble.prompt.messages import PromptMessage, ToolResult
 from stubble.prompt.view import View
 
+INDEX_HEADING = "References in this text:"
 _SPEAKERS = {"user": "a user message", "assistant": "your reply", "system": "a system message"}
 
 
@@ -55,7 +56,7 @@ def archive_of(view: View, cut: Cut, ledger: Ledger) -> Archive:
     # From format version 3 on, the last note may have been added to a message that stays.
     previous = cut_noted_in(before if cut.recapped else messages, ledger)
     references = [*_earlier_archives(previous, ledger), *_references(view, messages, ledger)]
-    index = ["References in this text:", *references, ""] if references else []
+    index = [INDEX_HEADING, *references, ""] if references else []
     later = later_edits(view.decisions.history)
     pieces = [piece for message in messages for piece in _pieces(message, view, ledger, later)]
     if previous and previous is not cut_noted_in(messages, ledger):

@@ -74,8 +74,9 @@ class Stubble:
         local |= {"mode": "on", "holdout": 0}
         self._transcript = transcript
         self._now = 0.0
+        self.backend = MemoryBackend()
         self.conversation = Conversation(
-            "replay", config.model_copy(update=local), clock=lambda: self._now, backend=MemoryBackend()
+            "replay", config.model_copy(update=local), clock=lambda: self._now, backend=self.backend
         )
         self._tool = self.conversation.retrieval_tool(transcript.format)
         self.last_request: Json = {}

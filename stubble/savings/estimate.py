@@ -29,19 +29,30 @@ from stubble.savings.totals import Caching, Savings, Tally
 from stubble.savings.unedited import Unedited, is_over_window, unedited_cost, unedited_prompt
 
 
+class Estimate(NamedTuple):
+    """`prompt_alone` is the size of the call's prompt without stubble, apart from any summary that it pays for."""
+
+    savings: Savings
+    prompt_alone: int
+
+
 def savings_by_call(calls: Sequence[CallRecord], models: Mapping[str, Mapping[str, Any]]) -> list[Savings]:
     """`calls` are those of one conversation, oldest first. `models` is the setting of that name."""
+    return [each.savings for each in estimates_by_call(calls, models)]
+
+
+def estimates_by_call(calls: Sequence[CallRecord], models: Mapping[str, Mapping[str, Any]]) -> list[Estimate]:
     facts = {model: model_facts(model, models) for model in {call.model for call in calls}}
     # A caller that sets no markers gets the cheaper TTL, so that stubble takes no credit for plain caching.
     runs = []
     for ttl in TTL_SECONDS:
         estimator = _Estimator(ttl)
-        runs.append([estimator.savings_of(call, facts[call.model]) for call in calls])
+        runs.append([Estimate(estimator.savings_of(call, facts[call.model]), estimator.prompt_alone) for call in calls])
     return min(runs, key=_baseline_usd)
 
 
-def _baseline_usd(run: Sequence[Savings]) -> float:
-    return sum(each.baseline_usd or 0 for each in run)
+def _baseline_usd(run: Sequence[Estimate]) -> float:
+    return sum(each.savings.baseline_usd or 0 for each in run)
 
 
 class _Before(NamedTuple):
@@ -63,6 +74,11 @@ class _Estimator:
         self._last = _Before()
         self._hour_entries: dict[str, HourEntry] = {}
         self._asked: Compaction | None = None
+
+    @property
+    def prompt_alone(self) -> int:
+        """Of the latest call."""
+        return self._last.alone.prompt.tokens if self._last.alone else 0
 
     def savings_of(self, call: CallRecord, facts: ModelFacts) -> Savings:
         if call.is_host_compaction:
