@@ -3,9 +3,10 @@ BIN := .venv/bin
 UV := .venv-uv/bin/uv
 CORE_SAMPLE := $(addprefix tests/,stubble/test_config.py stubble/test_models.py stubble/test_offloading.py \
 	offload/test_retrieval.py cli/test_store_commands.py cli/test_hook.py cli/test_demo.py \
-	view/test_command.py catalog/test_catalog.py)
+	catalog/test_catalog.py)
 EXTRAS_SAMPLE := $(addprefix tests/,offload/test_redis.py cli/test_replay.py integrations/test_examples.py \
-	integrations/test_mcp.py proxy/test_model_calls.py savings/test_otel.py hosts/test_litellm.py::test_the_example)
+	integrations/test_mcp.py proxy/test_model_calls.py savings/test_otel.py hosts/test_litellm.py::test_the_example \
+	view/test_page.py::test_markup_stays_text_wherever_it_came_from)
 
 # uv compiles nothing, so without cached bytecode each process would spend many seconds importing a framework.
 unexport PYTHONDONTWRITEBYTECODE
