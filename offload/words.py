@@ -1,8 +1,9 @@
-"""Text and queries as SQLite's full-text search must be given them, to find names and words in any script."""
+"""Splitting text and queries so that a search, SQLite's or another, finds names and words in any script."""
 
 import re
 import unicodedata
 from functools import cache
+from itertools import pairwise
 
 import regex
 
@@ -11,7 +12,10 @@ TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M* Co'"
 
 # These scripts put no space between words, or join particles to them. So each character stands as a word.
 _UNSPACED_SCRIPTS = ("Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar")
-_UNSPACED = regex.compile("([" + "".join(rf"\p{{{script}}}" for script in _UNSPACED_SCRIPTS) + "ー])")
+_UNSPACED_CHARACTERS = "".join(rf"\p{{{script}}}" for script in _UNSPACED_SCRIPTS) + "ー"
+_UNSPACED = regex.compile(f"([{_UNSPACED_CHARACTERS}])")
+_RUN = regex.compile(f"([{_UNSPACED_CHARACTERS}]+)|([^{_UNSPACED_CHARACTERS}]+)")
+_CHARACTER = regex.compile(r"\X")  # With its marks.
 _TOKEN = regex.compile(r"[\p{L}\p{N}\p{M}\p{Co}]+")
 _CAMEL_CASE = re.compile(r"\b[^\W_]{0,60}?[a-z][A-Z][^\W_]{0,60}")
 _CAMEL_CASE_JOINT = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
@@ -27,6 +31,24 @@ def indexed(text: str) -> str:
     if _HAS_CAMEL_CASE.search(text):
         text = _CAMEL_CASE.sub(lambda name: f"{name[0]} {_CAMEL_CASE_JOINT.sub(' ', name[0])}", text.replace("_", " "))
     return text
+
+
+def words_in(text: str) -> list[str]:
+    """For a search that knows no phrases. Where there are no spaces, each pair of characters counts as a word too."""
+    words: list[str] = []
+    for token in _TOKEN.findall(unicodedata.normalize("NFKC", text)):
+        for unspaced, word in _RUN.findall(token):
+            if unspaced:
+                characters = _CHARACTER.findall(unspaced)
+                words += [*characters, *map("".join, pairwise(characters))]
+            else:
+                words += dict.fromkeys([word, *spaced(word).split()])
+    return [word.casefold() for word in words]
+
+
+def spaced(text: str) -> str:
+    """With each name, such as getWeather or get_weather, written as its parts."""
+    return _CAMEL_CASE_JOINT.sub(" ", text).replace("_", " ")
 
 
 def quoted_phrase(query: str) -> str:
