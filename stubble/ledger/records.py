@@ -113,11 +113,15 @@ class Injection(BaseModel, frozen=True):
 
 
 class ToolSet(BaseModel, frozen=True):
-    """`own` are stubble's tools, as first sent. If one is the search, only the `listed` of the catalog's are shown."""
+    """`own` are stubble's tools, as first sent. If one is the search, only the `listed` of the catalog's are shown.
+
+    Without `translates`, the conversation began when tools were sent as they were written, and they must stay so.
+    """
 
     listed: tuple[str, ...]
     own: dict[str, dict[str, Any]]
     deferred_loading: bool
+    translates: bool = False
 
 
 class Event(BaseModel, frozen=True):
