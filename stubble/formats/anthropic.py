@@ -143,9 +143,9 @@ class Anthropic(Format):
     def tool_choice(self, request: Mapping[str, Any]) -> Any:
         return request.get("tool_choice")
 
-    def takes_tools(self, *, continues: bool) -> bool:
+    def takes_tools(self, envelope: Envelope) -> bool:
         """A thread keeps the tools of its first request."""
-        return not continues
+        return not envelope.continues
 
     def loads_tools_late(self, facts: ModelFacts) -> bool:
         return facts.family == "claude"

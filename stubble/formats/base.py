@@ -76,8 +76,8 @@ class Format(Protocol):
             return unmarked(dict(given))
         return written
 
-    def takes_tools(self, *, continues: bool) -> bool:
-        """Whether a request may list tools. `continues` says that it goes on from a history that the provider holds."""
+    def takes_tools(self, envelope: Envelope) -> bool:
+        """Whether this request may list tools."""
         return True
 
     def loads_tools_late(self, facts: ModelFacts) -> bool:

@@ -15,6 +15,7 @@ from stubble.models import ModelFacts
 
 # Results are sent under any of the last three.
 _ROLES: dict[str, Role] = {"model": "assistant", "user": "user", "tool": "user", "function": "user"}
+_REST_FIELDS = {"cachedContent", "generationConfig", "safetySettings", "systemInstruction", "toolConfig", "tools"}
 
 
 class GeminiReader(EventReader):
@@ -126,6 +127,10 @@ class Gemini(Format):
             return _with_declarations(request, removed, added)
         return {**request, "config": _with_declarations(request.get("config") or {}, removed, added)}
 
+    def takes_tools(self, envelope: Envelope) -> bool:
+        """An explicit cache holds the tools, and the API refuses any beside it."""
+        return not any(isinstance(block.opaque, dict) and "cachedContent" in block.opaque for block in envelope.system)
+
     def tool_choice(self, request: Mapping[str, Any]) -> Any:
         return (fields_of(request) | fields_of(request.get("config"))).get("toolConfig")
 
@@ -137,7 +142,7 @@ class Gemini(Format):
 
 def _is_rest_body(request: Mapping[str, Any]) -> bool:
     """The SDK takes the tools and the system prompt in `config`, and a REST body at its top level."""
-    return bool(fields_of(request).keys() & {"tools", "systemInstruction", "generationConfig"})
+    return not _REST_FIELDS.isdisjoint(fields_of(request))
 
 
 def _with_instruction(holder: Any, text: str) -> Json:
