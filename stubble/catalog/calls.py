@@ -45,10 +45,13 @@ def _changed_fields(fields: dict[str, Any], rename: Rename) -> dict[str, Any]:
 
 
 def _renamed_call(name: str, key: str, given: Any, rename: Rename) -> dict[str, Any]:
-    renamed = rename(name, {} if given in (None, "") else read_arguments(given))
+    before = {} if given in (None, "") else read_arguments(given)
+    renamed = rename(name, before)
     if not renamed:
         return {}
     name, arguments = renamed
+    if arguments is before:  # They stay as they were written, which in a stream may be only their start.
+        return {"name": name}
     if isinstance(given, str):  # OpenAI writes arguments as JSON text.
         arguments = dumps(arguments)
     return {"name": name, key: arguments}

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from os import PathLike
@@ -12,9 +12,11 @@ from typing import Any, Literal
 from offload import LimitExceeded
 from offload.json_shape import parse_json
 from offload.text import serialisable
-from stubble.catalog.entries import Entry, Kind, tool_entries
-from stubble.catalog.files import files_in, read_entries
-from stubble.catalog.matching import DEFAULT_MODEL, Match, Score, matcher_for
+from stubble.catalog.entries import Entry, Kind, server_entries, tool_entries
+from stubble.catalog.files import files_in, sections_of, text_of
+from stubble.catalog.matching import DEFAULT_MODEL, Match, Score, is_name_only, matcher_for, named_in
+from stubble.catalog.skills import by_precedence, read_skill, skill_files, without_clashes
+from stubble.catalog.translation import stand_in_name
 from stubble.catalog.wording import LOAD_SKILL, OWN_TOOLS, SEARCH_TOOLS
 from stubble.errors import ConfigError
 from stubble.notes import CALL_TOOL
@@ -33,13 +35,14 @@ class Catalog:
 
     `pinned` names the tools, headings and files that always go in. Up to `max_entries` other sections go in with a
     message, within `allowance` tokens. Tools are searched for once they come to more than `search_tools_over` tokens,
-    by the provider's own means unless `deferred_loading` is off. docs/catalog.md has the details.
+    by the provider's own means unless `deferred_loading` is off. So are skills, over `search_skills_over` tokens.
+    `tools` is a list, or a dict with the list of each server. docs/catalog.md has the details.
     """
 
     def __init__(
         self,
         *,
-        tools: Iterable[Any] | None = None,
+        tools: Iterable[Any] | Mapping[str, Iterable[Any]] | None = None,
         skills: Paths = None,
         documents: Paths = None,
         memory: Paths = None,
@@ -50,14 +53,14 @@ class Catalog:
         max_entries: int = 3,
         search_tools_over: int = 3000,
         deferred_loading: bool = True,
+        search_skills_over: int = 3000,
     ) -> None:
-        sizes = {"allowance": allowance, "max_entries": max_entries, "search_tools_over": search_tools_over}
-        for name, size in sizes.items():
-            if not isinstance(size, int) or size < 0:
-                raise ConfigError(f"A catalog's {name} must be a whole number, 0 or more, not {size!r:.80}.")
-        self.allowance, self.max_entries, self.search_tools_over = allowance, max_entries, search_tools_over
+        self.allowance = _size("allowance", allowance)
+        self.max_entries = _size("max_entries", max_entries)
+        self.search_tools_over = _size("search_tools_over", search_tools_over)
+        self.search_skills_over = _size("search_skills_over", search_skills_over)
         self.deferred_loading = deferred_loading
-        self.tools = {entry.name: entry for entry in _distinct(list(tool_entries(tools or ())))}
+        self.tools = _by_name(tools or ())
         if taken := self.tools.keys() & OWN_TOOLS:
             raise ConfigError(f"stubble has a tool of its own named {min(taken)!r}. Give yours another name.")
         self.sources: dict[Kind, list[Path]] = {
@@ -67,17 +70,29 @@ class Catalog:
         }
         self._pins = {pinned} if isinstance(pinned, str) else set(pinned)
         self._files: dict[Path, tuple[object, list[Entry]]] = {}
+        self._by_stand_in = {stand_in_name(name): name for name in self.tools}
+        self._skill_sources = by_precedence(self.sources["skill"])
+        self._warnings: set[str] = set()
         self._lock = fork_safe_lock()
         self._check_files()
         self._matcher = matcher_for(matcher, embedding_model)
 
     def entries(self, kinds: Collection[Kind] | None = None) -> list[Entry]:
         """A file that can no longer be read is left out with a warning, so that it does not stop a running agent."""
-        return self._entries(kinds, strict=False)
+        return [entry for entry in self._entries(kinds, strict=False) if not entry.is_hidden]
 
     def search(self, query: str, limit: int = 5, *, kinds: Collection[Kind] | None = None) -> list[Entry]:
-        """The entries that match, the best first."""
-        return [match.entry for match in self.matches(query, kinds)[: max(0, limit)]]
+        """The entries that match, the best first. Tools and skills that the query names are chosen before any other."""
+        ranks = {match.entry: rank for rank, match in enumerate(self.matches(query, kinds))}
+
+        def rank(entry: Entry) -> int:
+            return ranks.get(entry, len(ranks))
+
+        named = sorted(named_in(query, self.entries(kinds)), key=rank)
+        # A name such as "search" may stand in the query as a mere word, so the matcher says where that tool goes.
+        first = [entry for entry in named if is_name_only(entry.name, query)]
+        chosen = list(dict.fromkeys([*first, *named, *ranks]))[: max(0, limit)]
+        return sorted(chosen, key=lambda entry: (entry not in first, rank(entry)))
 
     def matches(self, query: str, kinds: Collection[Kind] | None = None, *, close: bool = False) -> list[Match]:
         """`search` with the scores. `close` leaves out entries that are only faintly alike."""
@@ -96,7 +111,9 @@ class Catalog:
         return [deepcopy(OWN_TOOLS[name]) for name in names]
 
     def unwrapped(self, name: str, arguments: Any) -> tuple[str, Any] | None:
-        """The tool and the arguments that a good call through `call_tool` stands for, and otherwise None."""
+        """The tool and the arguments that a call through `call_tool` or by a stand-in name means, or else None."""
+        if name in self._by_stand_in:
+            return self._by_stand_in[name], arguments
         if name != CALL_TOOL or not isinstance(arguments, dict):
             return None
         tool, inner = str(arguments.get("name")), arguments.get("arguments") or {}
@@ -113,11 +130,7 @@ class Catalog:
         for path in [*self.sources["skill"], *self.sources["document"]]:
             if not path.exists():
                 raise ConfigError(f"The catalog names {path}, which does not exist.")
-        for path in self.sources["skill"]:
-            if not _skill_files(path):
-                raise ConfigError(f"There is no SKILL.md in {path}, or in the folders inside it.")
         entries = self._entries(None, strict=True)
-        _distinct([entry for entry in entries if entry.kind == "skill"])
         unknown = self._pins.difference(*([entry.name, *entry.titles] for entry in entries))
         if unknown and not self.sources["memory"]:
             raise ConfigError(f"{min(unknown)!r} is pinned, but the catalog has no such tool, heading or file.")
@@ -128,15 +141,30 @@ class Catalog:
         entries = list(self.tools.values()) if kinds is None or "tool" in kinds else []
         with self._lock:
             for kind in self.sources.keys() if kinds is None else filter(kinds.__contains__, self.sources):
+                if kind == "skill":
+                    entries += self._skills(strict=strict)
+                    continue
                 for path, name in dict(self._named_files(kind)).items():
                     entries += self._read(path, name, kind, strict=strict and kind != "memory")
         return entries
 
+    def _skills(self, *, strict: bool) -> list[Entry]:
+        """One bad skill does not stop the others. A source with no good one is a mistake, which `strict` reports."""
+        skills: dict[Path, list[Entry]] = {}
+        for source in self._skill_sources:
+            paths = list(skill_files(source, self._warn_once))
+            read = {path.resolve(): self._read(path, "", "skill", strict=False) for path in paths}
+            if strict and not paths:
+                raise ConfigError(f"There is no SKILL.md in {source}, or in the folders inside it.")
+            if strict and not any(read.values()):
+                read_skill(paths[0], self._warn_once)  # It raises the error that says why.
+            for path, entries in read.items():
+                skills.setdefault(path, entries)  # Two sources may link to one skill.
+        return without_clashes((skill for each in skills.values() for skill in each), self._warn_once)
+
     def _named_files(self, kind: Kind) -> Iterator[tuple[Path, str]]:
         for source in self.sources[kind]:
-            if kind == "skill":
-                yield from ((path, path.parent.name) for path in _skill_files(source))
-            elif source.is_dir():
+            if source.is_dir():
                 paths = files_in(source.resolve(), "*" if kind == "memory" else "*.[mM][dD]")
                 yield from ((path, path.relative_to(source.resolve()).as_posix()) for path in paths)
             elif kind == "document" or source.exists():
@@ -150,7 +178,10 @@ class Catalog:
             stamp = None
         if path not in self._files or self._files[path][0] != stamp:
             try:
-                self._files[path] = stamp, read_entries(path, name, kind)
+                if kind == "skill":
+                    self._files[path] = stamp, [read_skill(path, self._warn_once)]
+                else:
+                    self._files[path] = stamp, list(sections_of(text_of(path), name, kind))
             except ConfigError as error:
                 if strict:
                     raise
@@ -158,20 +189,32 @@ class Catalog:
                 self._files[path] = stamp, []
         return self._files[path][1]
 
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.add(warning)
+            logger.warning("%s", warning)
+
+
+def _size(name: str, size: int) -> int:
+    if not isinstance(size, int) or size < 0:
+        raise ConfigError(f"A catalog's {name} must be a whole number, 0 or more, not {size!r:.80}.")
+    return size
+
 
 def _paths(paths: Paths) -> list[Path]:
     listed = [paths] if isinstance(paths, str | PathLike) else paths or ()
     return [Path(path).expanduser().absolute() for path in listed]
 
 
-def _skill_files(source: Path) -> list[Path]:
-    """`source` is a SKILL.md, a skill's folder, or a folder of such folders."""
-    candidates = [*source.glob("*"), *source.glob("*/*")]
-    return [source] if source.is_file() else sorted(path for path in candidates if path.name.lower() == "skill.md")
-
-
-def _distinct(entries: list[Entry]) -> list[Entry]:
+def _by_name(tools: Iterable[Any] | Mapping[str, Iterable[Any]]) -> dict[str, Entry]:
+    if isinstance(tools, Mapping):
+        entries = [entry for server, its_tools in tools.items() for entry in server_entries(server, its_tools)]
+    else:
+        entries = list(tool_entries(tools))
     for name, times in Counter(entry.name for entry in entries).items():
         if times > 1:
-            raise ConfigError(f"The catalog has {times} {entries[0].kind}s named {name!r}.")
-    return entries
+            raise ConfigError(
+                f"The catalog has {times} tools named {name!r}. If they are of different servers, give a dict with "
+                "the list of each server."
+            )
+    return {entry.name: entry for entry in entries}

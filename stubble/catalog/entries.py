@@ -1,7 +1,8 @@
 """The things that a catalog holds."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
@@ -9,6 +10,9 @@ from pydantic_core import to_jsonable_python
 from stubble.errors import ConfigError
 
 Kind = Literal["tool", "skill", "document", "memory"]
+
+# It stands between a server's name and the name that the server gave its tool.
+SERVER_JOINT = "__"
 
 # Where Anthropic, OpenAI, Bedrock, MCP and Gemini keep a tool's schema.
 _SCHEMA_FIELDS = ("input_schema", "parameters", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
@@ -19,7 +23,8 @@ class Entry:
     """A tool, a skill, or a section of a document or of a note.
 
     `text` is a section's own text, or the description of a tool or skill. `titles` are the file and the headings that
-    a section stands under. `instructions` are a skill's, and `definition` is a tool's, as the user wrote it.
+    a section stands under. `definition` is a tool's, as the user wrote it. `instructions` and `folder` are a skill's,
+    and it `is_hidden` if the model may not use it.
     """
 
     name: str
@@ -28,6 +33,8 @@ class Entry:
     titles: tuple[str, ...] = ()
     instructions: str = field(default="", repr=False)
     definition: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    folder: Path | None = field(default=None, repr=False)
+    is_hidden: bool = field(default=False, repr=False)
 
     @property
     def tool(self) -> dict[str, Any]:
@@ -48,6 +55,20 @@ def tool_entries(tools: Iterable[Any]) -> Iterator[Entry]:
         fields = definition if isinstance(definition, dict) else {}
         declared = fields.get("functionDeclarations") or fields.get("function_declarations")
         yield from map(tool_entry, declared or [definition])
+
+
+def server_entries(server: str, tools: Iterable[Any]) -> Iterator[Entry]:
+    """Every tool takes the server's name, so that no name changes when another server joins."""
+    if not isinstance(server, str) or not server or SERVER_JOINT in f"{server}_":
+        raise ConfigError(f"A server needs a name that neither holds {SERVER_JOINT} nor ends in _, unlike {server!r}.")
+    if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
+        raise ConfigError(f"tools is a list, or a dict with a list for each server, but {server!r} has {tools!r:.80}.")
+    for tool in tool_entries(tools):
+        name, fields = f"{server}{SERVER_JOINT}{tool.name}", _fields_of(tool.definition)
+        definition = {**fields, "name": name}
+        if fields is not tool.definition:
+            definition = {key: definition if value is fields else value for key, value in tool.definition.items()}
+        yield replace(tool, name=name, definition=definition)
 
 
 def tool_entry(definition: Any) -> Entry:

@@ -1,4 +1,4 @@
-"""Reading documents, notes and skills into entries. The parsers load on first use, since most loops need neither."""
+"""Reading documents and notes into entries. The parser loads on first use, since most loops do not need it."""
 
 import re
 import textwrap
@@ -11,7 +11,7 @@ from stubble.errors import ConfigError
 MAX_FILE_BYTES = 2_000_000
 # A longer section is split, so that the part that matches can go in without the rest.
 _SECTION_CHARS = 2000
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 
 
 def files_in(folder: Path, pattern: str) -> list[Path]:
@@ -20,15 +20,10 @@ def files_in(folder: Path, pattern: str) -> list[Path]:
     return sorted(path for path in inside if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 
-def read_entries(path: Path, name: str, kind: Kind) -> list[Entry]:
-    text = _text_of(path)
-    return [_skill(path, text)] if kind == "skill" else list(_sections(text, name, kind))
-
-
-def _text_of(path: Path) -> str:
+def text_of(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ConfigError(f"{path} is larger than {MAX_FILE_BYTES:,} bytes. Split it into smaller files.")
+        if path.stat().st_size > max_bytes:
+            raise ConfigError(f"{path} is larger than {max_bytes:,} bytes. Split it into smaller files.")
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from error
@@ -39,26 +34,7 @@ def _text_of(path: Path) -> str:
     return text
 
 
-def _skill(path: Path, text: str) -> Entry:
-    import yaml
-
-    if not (front := _FRONT_MATTER.match(text)):
-        raise ConfigError(f"{path} must open with front matter: a name and a description between two lines of ---.")
-    try:
-        # This loader builds nothing but strings, lists and dicts.
-        fields = yaml.load("\n" + front[1], yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
-        raise ConfigError(f"The front matter of {path} is not YAML. Quote any value with a colon. {problem}") from None
-    fields = fields if isinstance(fields, dict) else {}
-    name, description = fields.get("name") or path.parent.name, fields.get("description")
-    if not isinstance(name, str) or not isinstance(description, str) or not description.strip():
-        raise ConfigError(f"The front matter of {path} needs a name and a description, both of them text.")
-    instructions = f"{text[front.end() :].strip()}\n\nThis skill's files are in {path.parent}"
-    return Entry(name.strip(), "skill", " ".join(description.split()), instructions=instructions)
-
-
-def _sections(text: str, file: str, kind: Kind) -> Iterator[Entry]:
+def sections_of(text: str, file: str, kind: Kind) -> Iterator[Entry]:
     lines = text.split("\n")
     headings: dict[int, str] = {}
     start = body = 0
@@ -78,7 +54,7 @@ def _headings(text: str) -> Iterator[tuple[int, int, int, str]]:
     from markdown_it import MarkdownIt
 
     # To Markdown, the line that closes front matter would underline a heading.
-    if front := _FRONT_MATTER.match(text):
+    if front := FRONT_MATTER.match(text):
         text = "\n" * front[0].count("\n") + text[front.end() :]
     tokens = MarkdownIt().disable("inline").parse(text)
     for number, token in enumerate(tokens):

@@ -1,7 +1,7 @@
 """The caller's history with what a catalog added to it: a pure function of that history and the ledger's records."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import groupby
 
 from stubble.catalog.calls import with_calls_renamed
@@ -72,10 +72,13 @@ def put_back(
     stubs: Collection[str],
     *,
     late: bool,
+    as_sent: Callable[[Entry], Entry],
+    stand_ins: Mapping[str, str],
 ) -> list[Json]:
     """The messages to send. The `hidden` tools are loaded `late` by the provider, or else called through `call_tool`.
 
-    An answer that came back as one of the `stubs`, in a history that was fed back, stays a stub.
+    An answer that came back as one of the `stubs`, in a history that was fed back, stays a stub. `stand_ins` has the
+    name that is sent for each tool whose own the provider would refuse.
     """
     added, answers = by_message(history, records, held), {record.key: record for record in reversed(records)}
     loaded = set[str]()
@@ -91,7 +94,7 @@ def put_back(
                 answer = answers.get(answer_key(result)) or answer_to(result, answers)
                 if not answer or result.block.text in stubs:
                     continue
-                tools = {tool.name: tool for tool in map(tool_entry, answer.tools) if late}
+                tools = {tool.name: tool for tool in map(as_sent, map(tool_entry, answer.tools if late else ()))}
                 if tools or result.block.text != answer.text:
                     written = format.with_answer(written, result.index, answer.text, list(tools))
                 found |= {name: tool for name, tool in tools.items() if name not in loaded}
@@ -99,23 +102,25 @@ def put_back(
             record = added.get(message.position)
             if record and record.text and not added_text(message.parsed.neutral):
                 written = format.with_text(written, record.text)
-            if hidden and not late:
-                written = _called_through_call_tool(written, message, hidden)
-            outgoing.append(written)
+            outgoing.append(_as_the_model_called(written, message, () if late else hidden, stand_ins))
         if found:
             outgoing += format.loading_messages([format.tool_as_given(t.definition, t.tool) for t in found.values()])
     return outgoing
 
 
-def _called_through_call_tool(written: Json, message: HistoryMessage, hidden: Collection[str]) -> Json:
-    """The caller was shown a call to a hidden tool, but the model has to see the call that it made."""
+def _as_the_model_called(
+    written: Json, message: HistoryMessage, wrapped: Collection[str], stand_ins: Mapping[str, str]
+) -> Json:
+    """The caller was shown an ordinary call, but the model has to see the call that it made."""
 
-    def wrapped(name: str, arguments: object) -> tuple[str, Json] | None:
-        if name not in hidden:
-            return None
-        return CALL_TOOL, {"name": name, "arguments": arguments}
+    def as_called(name: str, arguments: object) -> tuple[str, object] | None:
+        if name in wrapped:
+            return CALL_TOOL, {"name": name, "arguments": arguments}
+        if name in stand_ins:
+            return stand_ins[name], arguments
+        return None
 
     calls = [*message.calls, *(result.call for result in message.results if result.call)]
-    if any(call.block.tool in hidden for call in calls):
-        written = with_calls_renamed(written, wrapped)
+    if any(call.block.tool in wrapped or call.block.tool in stand_ins for call in calls):
+        written = with_calls_renamed(written, as_called)
     return written

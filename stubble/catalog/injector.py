@@ -3,7 +3,8 @@
 This runs ahead of the other steps. It makes the caller's request into a larger one, which they take for the caller's.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import logging
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -14,8 +15,7 @@ from stubble.catalog import wording
 from stubble.catalog.answers import answer_own_tools
 from stubble.catalog.calls import with_calls_renamed
 from stubble.catalog.catalog import Catalog
-from stubble.catalog.entries import Entry
-from stubble.catalog.matching import choose
+from stubble.catalog.choice import Choice, tokens_in
 from stubble.catalog.read_backs import may_await_an_answer, new_answers
 from stubble.catalog.request import CatalogRequest
 from stubble.catalog.wording import LOAD_SKILL, OWN_TOOLS, SEARCH_TOOLS
@@ -37,8 +37,7 @@ from stubble.report import Injected
 
 Response = TypeVar("Response")
 
-# Sections that match one message must leave room for the rest of a small budget.
-_ALLOWANCES_PER_BUDGET = 10
+logger = logging.getLogger("stubble")
 
 
 @dataclass
@@ -54,6 +53,7 @@ class Injector:
     lock: AbstractContextManager[object]
     read: Callable[[Any], Page]
     history: History | None = None
+    has_warned: bool = False
 
     def added_to(self, request: Request, *, may_edit: bool, chooses: bool) -> Request:
         """The larger request, or the same one if the conversation has nothing from a catalog.
@@ -144,11 +144,19 @@ class Injector:
     def _choose_tools(self, work: CatalogRequest, *, may_edit: bool) -> bool:
         """This is decided once, as a later change would cost the cache. Returns whether it costs thinking even now."""
         catalog = self.catalog
-        if not catalog or work.tool_set or not (catalog.tools or catalog.sources["skill"]):
+        if not catalog or work.tool_set:
+            return False
+        has_skills = bool(catalog.entries(["skill"]))
+        if not (catalog.tools or has_skills):
+            return False
+        if not work.envelope.continues and not work.format.takes_tools(work.envelope):
+            if not self.has_warned:
+                logger.warning("The catalog's tools and skills are left out: Gemini takes none beside cachedContent.")
+            self.has_warned = True
             return False
         prompt, called = self._prompt(work), work.called
         listed = tuple(name for name, tool in catalog.tools.items() if catalog.is_pinned(tool) or name in called)
-        tokens = _tokens(prompt, dumps([tool.tool for tool in catalog.tools.values()]))
+        tokens = tokens_in(prompt, dumps([tool.tool for tool in catalog.tools.values()]))
         names, reason = [], "every tool is sent"
         if tokens > catalog.search_tools_over and len(listed) < len(catalog.tools):
             # Too many tools to send, so the model looks them up.
@@ -156,14 +164,14 @@ class Injector:
             reason = (
                 f"{len(catalog.tools) - len(listed)} tools wait to be found, since all take about {tokens:,} tokens"
             )
-        if catalog.sources["skill"]:
+        if has_skills:
             names.append(LOAD_SKILL)
         has_thinking = prompt.rules.bound and any(message.thinking for message in prompt.messages)
         keeps_thinking = not may_edit or prompt.rules.preserves or prompt.rules.preserves_unless_forced
         if (has_thinking and keeps_thinking) or work.envelope.continues:
             names, reason = [], "every tool is sent and no skill is offered, since the conversation had already begun"
         own = {name: OWN_TOOLS[name] for name in names}
-        tool_set = ToolSet(listed=listed, own=own, deferred_loading=catalog.deferred_loading)
+        tool_set = ToolSet(listed=listed, own=own, deferred_loading=catalog.deferred_loading, translates=True)
         work.new.append(Event(at=work.given.now, kind="inject", reason=reason, tool_set=tool_set))
         return has_thinking and bool(names)
 
@@ -175,15 +183,14 @@ class Injector:
         record = injected.empty_records(work.history, work.held)[messages[-1].position]
         if added_text(messages[-1].parsed.neutral) or any(each.key == record.key for each in work.records):
             return
-        chosen: dict[Entry, str] = {}
-        if any(catalog.sources.values()):
-            query = "\n".join(message.user_text or "" for message in messages)
-            chosen = dict(_wanted(catalog, query, self._prompt(work), work))
-        if chosen:
+        choice = Choice(catalog, "\n".join(message.user_text or "" for message in messages), work, self._prompt)
+        chosen, notes = choice.entries(), choice.notes()
+        if chosen or notes:
             entries = tuple(Injected(entry.name, entry.kind, why) for entry, why in chosen.items())
-            record = record.model_copy(update={"text": wording.reference_material(list(chosen)), "entries": entries})
+            text = wording.reference_material(list(chosen), notes)
+            record = record.model_copy(update={"text": text, "entries": entries})
         # A message that gets nothing is recorded too, so that it never gets anything after it was sent.
-        work.record(record, "nothing matched")
+        work.record(record, "the model was told what it can search for" if notes else "nothing matched")
 
     def _prompt(self, work: CatalogRequest) -> Prompt:
         """The prompt as it stands, without what earlier cuts took out."""
@@ -202,30 +209,3 @@ def with_catalog_tools_excluded(config: Config, catalog: Catalog | None) -> Conf
     if not catalog:
         return config
     return config.model_copy(update={"exclude_tools": (*config.exclude_tools, SEARCH_TOOLS)})
-
-
-def _wanted(catalog: Catalog, query: str, prompt: Prompt, work: CatalogRequest) -> Iterator[tuple[Entry, str]]:
-    """The entries that go in with a message, each with the reason."""
-    blocks = (block for message in prompt.messages[prompt.view.start :] for block in message.parsed.neutral.blocks)
-    held = [record.text for record in work.records] if prompt.envelope.continues else []
-    shown = "\n".join([*(block.text for block in (*prompt.envelope.system, *blocks)), *held])
-
-    def is_present(entry: Entry) -> bool:
-        return entry.text in shown or wording.harmless(entry.text) in shown
-
-    skills = catalog.entries(["skill"]) if LOAD_SKILL in work.own_tools else []
-    yield from ((skill, "listed by name and description") for skill in skills if wording.entry_text(skill) not in shown)
-    pinned = [entry for entry in catalog.entries(["document", "memory"]) if catalog.is_pinned(entry)]
-    yield from ((entry, "pinned") for entry in pinned if not is_present(entry))
-    matches = choose(
-        [match for match in catalog.matches(query, ["document", "memory"], close=True) if match.entry not in pinned],
-        is_present=is_present,
-        tokens_of=lambda entry: _tokens(prompt, wording.entry_text(entry)),
-        allowance=min(catalog.allowance, prompt.room.limits.budget / _ALLOWANCES_PER_BUDGET),
-        max_entries=catalog.max_entries,
-    )
-    yield from ((match.entry, f"matched the message with a score of {match.score:.2f}") for match in matches)
-
-
-def _tokens(prompt: Prompt, text: str) -> int:
-    return round(prompt.room.scale * prompt.history.meter.count(text))

@@ -44,7 +44,9 @@ class _Stream:
         if self._held or any(function.name == CALL_TOOL for _, function in _fragments(event)):
             self._held.append(event)
             return []
-        return [event if hasattr(event, "choices") else self._conversation.ordinary_calls(event)]
+        if hasattr(event, "choices") and not any(function.name for _, function in _fragments(event)):
+            return [event]
+        return [self._conversation.ordinary_calls(event)]
 
     def finish(self) -> list[Any]:
         calls = defaultdict(list)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from stubble.catalog.entries import Entry, tool_entry
 from stubble.catalog.history import put_back
+from stubble.catalog.translation import name_for, translated
 from stubble.catalog.wording import OWN_TOOLS, SEARCH_TOOLS
 from stubble.errors import InvalidRequest, reading
 from stubble.formats import Format
@@ -68,24 +69,49 @@ class CatalogRequest:
         injection = injection.model_copy(update={"server_history": self.envelope.continues})
         self.new.append(Event(at=self.given.now, kind="inject", reason=reason, injection=injection))
 
+    def as_sent(self, tool: Entry) -> Entry:
+        if not self._translates:
+            return tool
+        return translated(tool, self.given.format, self._name_sent(tool.name))
+
     def enlarged(self) -> Request:
         """The request with the catalog's text and tools in it, which the steps take for the caller's own."""
         format, given = self.format, self.given
         # A tool that was found stays as it was sent, even if the catalog has changed or lost it since.
         found = {tool.name: tool for record in reversed(self.records) for tool in map(tool_entry, record.tools)}
         hidden = {name: tool for name, tool in (self.tools | found).items() if name not in self._listed}
+        stand_ins = {name: sent for name in self.tools | hidden if (sent := self._name_sent(name)) != name}
         with reading("The request"):
             messages = put_back(
-                self.history, self.records, self.held, format, hidden, self.ledger.by_shown, late=self.loads_late
+                self.history,
+                self.records,
+                self.held,
+                format,
+                hidden,
+                self.ledger.by_shown,
+                late=self.loads_late,
+                as_sent=self.as_sent,
+                stand_ins=stand_ins,
             )
             body = format.assemble(given.body, messages, self.facts, "")
-            if format.takes_tools(continues=self.envelope.continues):
+            if format.takes_tools(self.envelope):
                 needed = set(flattened_text(plain(format.tool_choice(body)))) | self._unloaded(messages, found)
                 body = self._with_tools(body, self.tools | hidden, [name for name in hidden if name not in needed])
             envelope = given.envelope
             if envelope:
                 envelope = replace(envelope, messages=messages, tools=format.envelope(body).tools)
         return replace(given, body=body, envelope=envelope)
+
+    @property
+    def _translates(self) -> bool:
+        return not (tool_set := self.tool_set) or tool_set.translates
+
+    def _name_sent(self, name: str) -> str:
+        """A tool that the caller lists too keeps its name, since the caller's loop knows it by no other."""
+        if name in self.envelope.tools:
+            return name
+        accepted = name_for(name, self.given.format)
+        return accepted if accepted == name or self._translates else name
 
     @property
     def _listed(self) -> Collection[str]:
@@ -104,13 +130,15 @@ class CatalogRequest:
             raise InvalidRequest(f"stubble has a tool of its own named {taken[0]!r}. Give yours another name.")
 
         def as_given(name: str) -> Json:
-            return format.tool_as_given(tools[name].definition, tools[name].tool)
+            tool = self.as_sent(tools[name])
+            return format.tool_as_given(tool.definition, tool.tool)
 
-        removed = {*hidden, *own, *returned}
+        sent = {name: self._name_sent(name) for name in tools}
+        removed = {*map(sent.__getitem__, hidden), *own, *returned}
         if self.loads_late:
-            removed |= self.envelope.deferred_tools.intersection(tools)
-        present = {*hidden, *(given.keys() - removed)}
-        added = [as_given(name) for name in tools if name not in present]
+            removed |= self.envelope.deferred_tools.intersection(sent.values())
+        present = {*map(sent.__getitem__, hidden), *(given.keys() - removed)}
+        added = [as_given(name) for name in tools if sent[name] not in present]
         if self.loads_late:  # The model calls a tool that it has found by that tool's own name.
             added += [format.tool(tool) for name, tool in own.items() if name != CALL_TOOL]
             added += format.declared_ahead([as_given(name) for name in hidden])
@@ -125,4 +153,4 @@ class CatalogRequest:
         if not self.loads_late or self.envelope.continues:
             return set()
         loaded = {name for message in messages for name in self.format.tools_loaded_by(message)}
-        return self.called.intersection(found) - loaded
+        return {name for name in self.called.intersection(found) if self._name_sent(name) not in loaded}

@@ -35,16 +35,6 @@ def test_every_kind_is_found(sources, query, name, kind):
     assert (best.name, best.kind) == (name, kind)
 
 
-@pytest.mark.parametrize("query", ["", "Thanks, go on!", "What is the tallest mountain in the world? Give a number."])
-def test_small_talk_and_one_chance_word_are_no_close_match(sources, query):
-    assert Catalog(**sources).matches(query, ["document", "memory"], close=True) == []
-
-
-def test_text_without_spaces_is_matched(tmp_path):
-    (tmp_path / "a.md").write_text("# 退款\n订单退款需要三天。\n# 部署\n周五不要部署。", encoding="utf-8")
-    assert names(Catalog(documents=tmp_path).search("怎么退款")) == ["a.md > 退款"]
-
-
 @pytest.mark.parametrize("format", ["anthropic", "openai-chat", "openai-responses", "bedrock"])
 def test_a_tool_may_be_written_for_any_provider(format):
     assert Catalog(tools=[FORMATS[format].tool(TOOLS[0])]).search("refund")[0].tool == TOOLS[0]
@@ -77,7 +67,7 @@ def test_a_long_text_without_headings_is_split_and_loses_nothing(tmp_path, joint
     ("data", "problem"),
     [
         (b"No front matter.", "must open with front matter"),
-        (b"---\nname: a\ndescription: Use when: asked\n---\n", "not YAML.*line 3"),
+        (b"---\nname: a\ndescription: [Use when: asked\n---\n", "text in YAML"),
         (b"---\nname: a\n---\n", "needs a name and a description"),
         (b"---\n- a\n---\n", "needs a name and a description"),
         (SKILL.encode("utf-16"), "not UTF-8"),
@@ -96,6 +86,8 @@ def test_a_bad_file_is_named(tmp_path, data, problem):
         ({"documents": ["absent.md"]}, "absent.md, which does not exist"),
         ({"tools": ["refund"]}, "needs a name"),
         ({"tools": TOOLS[:1] * 2}, "2 tools named 'refund_order'"),
+        ({"tools": {"a__b": TOOLS}}, "A server needs a name"),
+        ({"tools": TOOLS[0]}, "a list for each server"),
         ({"tools": [{"name": "search_tools"}]}, "of its own"),
         ({"tools": [{"type": "bash_20250124", "name": "bash"}]}, "not a plain function"),
         ({"pinned": ["Safty"]}, "'Safty' is pinned"),

@@ -76,6 +76,27 @@ def test_failed_and_parallel_results_are_answered(config, sources, format):
     assert "is_error" not in agent.sent
 
 
+@every_format
+def test_servers_may_share_the_name_of_a_tool(config, format):
+    written = [SPELLINGS[format].tool(each) for each in TOOLS]
+    agent = Agent(config, format, {"tools": {"shop": written, "outlet": written[:1]}})
+    agent.chat()
+    assert "include those of: shop (63), outlet (1)." in agent.sent
+    agent.say("Pay him.")
+    agent.use_own("search_tools", query="refund_order")
+    agent.use_found("outlet__refund_order", "Refunded.", id="17")
+    assert {each.name for each in agent.reports[-1].injected} == {"shop__refund_order", "outlet__refund_order"}
+    assert "outlet__refund_order" in dumped(agent.history[-2:])
+    agent.chat()
+    assert (agent.sent.count("include those of"), agent.edits) == (1, [])
+
+
+def test_a_search_finds_every_tool_that_it_names(agent):
+    wanted = [f"ledger_{n}" for n in range(1, 9)]
+    agent.use_own("search_tools", query=f"select:{','.join(wanted)}")
+    assert sorted(agent.chat()) == wanted
+
+
 def test_a_bad_call_by_name_is_answered_and_a_good_one_is_the_loops(config, sources):
     agent = Agent(config, "openai-chat", sources)
     agent.use_own("call_tool", name="refund", arguments={})

@@ -6,12 +6,14 @@ import openai
 import pytest
 
 from stubble import Catalog, Conversation
+from stubble.catalog.translation import stand_in_name
 from stubble.integrations.anthropic import StubbleMiddleware
 from stubble.integrations.openai import StubbleWrapper
 from tests.catalog import play
 from tests.catalog.agent import DeferringAnthropic
+from tests.catalog.material import tool
 from tests.catalog.play import FIRST, SECOND, refund_order
-from tests.fakes import FAKES, serve
+from tests.fakes import FAKES, Call, Reply, serve
 from tests.loop import dumped
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -64,6 +66,16 @@ def test_chat_completions_show_ordinary_calls(config, sources, chat_api, way):
         history += [{"role": "user", "content": SECOND}] * (number == 0)
     play.check(chat_api, by_name=True)
     assert "call_tool" not in dumped(history)
+
+
+def test_a_stream_shows_a_tools_own_name_and_not_its_stand_in(config, chat_api):
+    chat_api.script = [Reply(calls=[Call(stand_in_name("files.read"), {"id": "17"})])]
+    wrapper = StubbleWrapper(config, catalog=Catalog(tools=[tool("files.read", "Reads.")]))
+    completions = wrapper.wrap(openai.OpenAI(base_url=chat_api.base_url, api_key="unused")).chat.completions
+    with completions.stream(model=chat_api.model, messages=[{"role": "user", "content": FIRST}]) as events:
+        (call,) = events.get_final_completion().choices[0].message.tool_calls
+    assert chat_api.requests[0].tools == [stand_in_name("files.read")]
+    assert (call.function.name, json.loads(call.function.arguments)) == ("files.read", {"id": "17"})
 
 
 @pytest.mark.parametrize(("model", "by_name"), [("gpt-6.2-sol", False), ("gpt-5", True)])
