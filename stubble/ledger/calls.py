@@ -6,7 +6,8 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from cachestake import TTL_SECONDS, Marker, Ttl
 from masking import Bands
-from stubble.formats.neutral import Usage
+from stubble.formats.neutral import SideUsage, Usage
+from stubble.models import Terms
 
 
 class Side(BaseModel, frozen=True):
@@ -81,7 +82,10 @@ class CallRecord(BaseModel, frozen=True):
     cache_read: int = 0
     cache_write: int = 0
     cache_write_1h: int | None = None
+    cache_write_12h: int | None = None
     output_tokens: int = 0
+    terms: Terms = Terms()
+    other_models: tuple[SideUsage, ...] = ()
     # What the server cleared from the prompt because stubble had asked it to.
     cleared_tokens: int = 0
 
@@ -93,7 +97,6 @@ class CallRecord(BaseModel, frozen=True):
         return self.cache_seconds
 
     def with_usage(self, usage: Usage) -> "CallRecord":
-        cache = {name: getattr(usage, name) for name in ("cache_read", "cache_write", "cache_write_1h")}
-        return self.model_copy(
-            update={"input_tokens": usage.billed_tokens, "output_tokens": usage.output_tokens, **cache}
-        )
+        cache = ("cache_read", "cache_write", "cache_write_1h", "cache_write_12h")
+        alike = {name: getattr(usage, name) for name in (*cache, "output_tokens", "terms", "other_models")}
+        return self.model_copy(update={"input_tokens": usage.billed_tokens, **alike})
