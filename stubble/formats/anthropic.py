@@ -9,11 +9,12 @@ from stubble.formats.anthropic_context import ServerContext, server_edits, tool_
 from stubble.formats.anthropic_options import with_betas, with_setting
 from stubble.formats.base import Format, with_tool_list
 from stubble.formats.claude import BINDING_BETA, thinking_control, with_drop_block, with_server_changes
-from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
+from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, SideUsage, Usage
 from stubble.formats.parts import Parts, changed, split_data_url
 from stubble.formats.plain import Json, plain, plain_argument
 from stubble.formats.server_results import server_result, with_result_text
 from stubble.formats.streams import AnthropicReader
+from stubble.formats.terms import terms_in
 from stubble.models import ModelFacts
 
 # Claude Code's first system block. The API removes it before caching, so it is no part of the prompt.
@@ -108,8 +109,11 @@ class Anthropic(Format):
         usage = response.get("usage") or {}
         if "input_tokens" not in usage or "output" in response or "input_tokens_details" in usage:
             return None
-        rounds = usage.get("iterations") or [usage]
-        replies = [each for each in rounds if each.get("type", "message") == "message"]
+        every_round = usage.get("iterations") or [usage]
+        replies = [each for each in every_round if each.get("type", "message") == "message"]
+        fallback = next((each.get("model") for each in every_round if each.get("type") == "fallback_message"), None)
+        rounds = [each for each in every_round if _is_by_answering_model(each, fallback)]
+        others = [each for each in every_round if not _is_by_answering_model(each, fallback)]
         kinds = [block.get("type") for block in response.get("content") or ()]
         # A server tool reads the prompt again, and a compaction replaces it. Either way the total is not its size.
         summed = "compaction" in kinds or ("server_tool_use" in kinds and not usage.get("iterations"))
@@ -124,6 +128,8 @@ class Anthropic(Format):
                 cache_write_1h=sum(each.get("ephemeral_1h_input_tokens") or 0 for each in writes) if writes else None,
                 output_tokens=sum(each.get("output_tokens") or 0 for each in rounds),
                 calls=[_block(part) for part in response.get("content") or () if part.get("type") == "tool_use"],
+                terms=terms_in(usage, fallback or ""),
+                other_models=tuple(map(_side_usage, others)),
             ),
         )
 
@@ -190,6 +196,24 @@ def _apply(part: Json, change: Change) -> Json:
     if part["type"] != "tool_result":
         return with_result_text(part, change.value)
     return {**part, "content": _PARTS.replaced(part.get("content"), change)}
+
+
+def _is_by_answering_model(round_: Json, fallback: str | None) -> bool:
+    """`fallback` is the model that answered, if the one that was asked declined."""
+    if round_.get("type") == "advisor_message":
+        return False
+    return fallback is None or round_.get("model") == fallback
+
+
+def _side_usage(round_: Json) -> SideUsage:
+    return SideUsage(
+        model=round_.get("model") or "",
+        input_tokens=_input_tokens(round_),
+        cache_read=round_.get("cache_read_input_tokens") or 0,
+        cache_write=round_.get("cache_creation_input_tokens") or 0,
+        cache_write_1h=(round_.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0,
+        output_tokens=round_.get("output_tokens") or 0,
+    )
 
 
 def _input_tokens(usage: Json) -> int:

@@ -12,6 +12,7 @@ from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, M
 from stubble.formats.parts import Parts, split_data_url
 from stubble.formats.plain import Json, dumps, plain
 from stubble.formats.streams import JsonReader
+from stubble.formats.terms import terms_in
 from stubble.models import ModelFacts
 
 _MODEL_FIELDS = "additionalModelRequestFields"
@@ -103,7 +104,11 @@ class Bedrock(Format):
         read, written = usage.get("cacheReadInputTokens") or 0, usage.get("cacheWriteInputTokens") or 0
         tokens, output = usage["inputTokens"] + read + written, usage.get("outputTokens") or 0
         fields = response.get("additionalModelResponseFields") or {}
-        return with_server_changes(fields, Usage(tokens, tokens, read, written, output))
+        for_an_hour = None
+        if by_lifetime := usage.get("cacheDetails"):
+            for_an_hour = sum(each.get("inputTokens") or 0 for each in by_lifetime if each.get("ttl") == "1h")
+        counted = Usage(tokens, tokens, read, written, output, cache_write_1h=for_an_hour, terms=terms_in(response))
+        return with_server_changes(fields, counted)
 
     def with_text(self, message: Json, text: str) -> Json:
         return _PARTS.with_text_added(message, text)

@@ -11,6 +11,7 @@ from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, R
 from stubble.formats.parts import changed
 from stubble.formats.plain import Json, plain
 from stubble.formats.streams import EventReader
+from stubble.formats.terms import terms_in
 from stubble.models import ModelFacts
 
 # Results are sent under any of the last three.
@@ -30,7 +31,7 @@ class GeminiReader(EventReader):
         elif _token_counts(event):
             self._last_with_usage = [event]
 
-    def finish(self) -> list[Json]:
+    def _take_held(self) -> list[Json]:
         snapshots, self._last_with_usage = self._last_with_usage, []
         return snapshots
 
@@ -105,6 +106,7 @@ class Gemini(Format):
             billed_tokens=prompt + counts.get("toolUsePromptTokenCount", 0),
             cache_read=counts.get("cachedContentTokenCount", 0),
             output_tokens=counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0),
+            terms=terms_in(_usage_metadata(response)),
         )
 
     def with_text(self, message: Json, text: str) -> Json:
@@ -173,6 +175,9 @@ def _without_functions(tool: Any, removed: Collection[str]) -> Any:
 
 def _token_counts(response: Json) -> dict[str, int]:
     """LangChain's messages have a `usage_metadata` too, but none of its fields is named like these."""
+    return {name: count for name, count in _usage_metadata(response).items() if name.endswith("TokenCount")}
+
+
+def _usage_metadata(response: Json) -> Json:
     usage = response.get("usageMetadata") or response.get("usage_metadata")
-    fields = fields_of(usage) if isinstance(usage, dict) else {}
-    return {name: count for name, count in fields.items() if name.endswith("TokenCount")}
+    return fields_of(usage) if isinstance(usage, dict) else {}

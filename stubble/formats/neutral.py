@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from stubble.formats.plain import Json
+from stubble.models import Terms
 
 Role = Literal["system", "user", "assistant"]
 
@@ -134,11 +135,26 @@ class ServerEditing(NamedTuple):
 
 
 @dataclass(frozen=True)
+class SideUsage:
+    """What a model other than the one that answered used within a request: an advisor, or one that declined.
+
+    `input_tokens` includes cached ones. An empty `model` is the one that the request named.
+    """
+
+    model: str
+    input_tokens: int
+    cache_read: int
+    cache_write: int
+    cache_write_1h: int
+    output_tokens: int
+
+
+@dataclass(frozen=True)
 class Usage:
     """What a response says of its request. `prompt_tokens` includes cached ones, and is 0 where it cannot be told.
 
     `billed_tokens` adds the input of any compaction or server tool that ran within the request. `calls` are those of
-    the reply, in the formats whose provider can hold the history.
+    the reply, in the formats whose provider can hold the history. What `other_models` used is in no other figure.
     """
 
     prompt_tokens: int = 0
@@ -150,3 +166,6 @@ class Usage:
     thinking_dropped: int = 0
     applied_edits: Sequence[Json] = ()
     cache_write_1h: int | None = None  # None if the provider does not say how long its entries last.
+    cache_write_12h: int | None = None
+    terms: Terms = field(default_factory=Terms)
+    other_models: tuple[SideUsage, ...] = ()

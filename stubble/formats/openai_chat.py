@@ -13,10 +13,12 @@ from stubble.formats.openai_shared import (
     read_arguments,
     tools_by_name,
     write_arguments,
+    written_for_12h,
 )
 from stubble.formats.parts import Parts, changed
 from stubble.formats.plain import Json, plain
 from stubble.formats.streams import ChatReader
+from stubble.formats.terms import terms_in
 from stubble.models import ModelFacts
 
 _PARTS = Parts(
@@ -114,10 +116,19 @@ class OpenAIChat(OpenAIFormat):
             cache_read=details.get("cached_tokens") or 0,
             cache_write=details.get("cache_write_tokens") or 0,
             output_tokens=usage.get("completion_tokens") or 0,
+            cache_write_12h=written_for_12h(details),
+            terms=terms_in(response | usage),  # A gateway passes Claude's on within the usage.
         )
 
     def with_text(self, message: Json, text: str) -> Json:
         return _PARTS.with_text_added(message, text)
+
+
+def lacks_usage_option(request: Mapping[str, Any], response: Json) -> bool:
+    """Whether this is a streamed completion that has no usage because the request did not ask for it."""
+    if not request.get("stream") or "choices" not in response or response.get("usage"):
+        return False
+    return not (request.get("stream_options") or {}).get("include_usage")
 
 
 def _extras(message: Json, *, has_signed_thinking: bool) -> list[Block]:

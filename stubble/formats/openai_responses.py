@@ -17,11 +17,13 @@ from stubble.formats.openai_shared import (
     read_arguments,
     tools_by_name,
     write_arguments,
+    written_for_12h,
 )
 from stubble.formats.parts import Parts
 from stubble.formats.plain import Json, plain
 from stubble.formats.server_results import server_result, with_result_text
 from stubble.formats.streams import ResponsesReader
+from stubble.formats.terms import terms_in
 from stubble.models import ModelFacts
 
 _PARTS = Parts(
@@ -166,6 +168,8 @@ class OpenAIResponses(OpenAIFormat):
             output_tokens=usage.get("output_tokens") or 0,
             calls=[_call(item["type"], item) for item in output if item.get("type") in _ARGUMENTS_FIELD],
             thinking_dropped=sum(t.get("action") == "removed" for t in response.get("input_transformations") or ()),
+            cache_write_12h=written_for_12h(details),
+            terms=terms_in(response),
         )
 
     def with_text(self, message: Json, text: str) -> Json:

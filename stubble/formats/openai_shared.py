@@ -75,6 +75,13 @@ def cache_seconds(request: Mapping[str, Any]) -> int | None:
     return {"12h": 12 * 3600, "24h": 24 * 3600}.get(ttl)
 
 
+def written_for_12h(input_details: Json) -> int | None:
+    """None if the usage does not split its cache writes by lifetime."""
+    if split := input_details.get("cache_write_tokens_details"):
+        return int(split.get("ttl_12h_tokens") or 0)
+    return None
+
+
 def read_arguments(text: Any) -> Any:
     """Models sometimes write arguments that are not JSON, and the API passes those on as they are."""
     if not isinstance(text, str):

@@ -2,11 +2,16 @@
 
 import contextlib
 import json
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
 
 from stubble.formats.plain import Json
+
+_CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_BEFORE_A_CHUNK = re.compile(r"\s*[\[,]\s*")
 
 
 class Reader(ABC):
@@ -15,11 +20,14 @@ class Reader(ABC):
     @abstractmethod
     def feed(self, chunk: bytes) -> list[Json]: ...
 
+    @abstractmethod
     def finish(self) -> list[Json]:
-        return []
+        """What has not been given yet. The body may have broken off, and this may be called twice."""
 
 
 class JsonReader(Reader):
+    """Reads one object, or the array of chunks that Gemini streams without `alt=sse`."""
+
     def __init__(self) -> None:
         self._body = bytearray()
 
@@ -28,7 +36,16 @@ class JsonReader(Reader):
         return []
 
     def finish(self) -> list[Json]:
-        return json_objects(self._body)
+        body, self._body = self._body, bytearray()
+        if not body.lstrip().startswith(b"["):
+            return json_objects(body)
+        response: Json = {}
+        for chunk in _whole_chunks(body.decode(errors="replace")):
+            # Any chunk may carry running totals, or only some of them.
+            if isinstance(usage := chunk.get("usageMetadata"), dict):
+                chunk["usageMetadata"] = (response.get("usageMetadata") or {}) | usage
+            response |= _given(chunk)
+        return [response]
 
 
 class EventReader(Reader):
@@ -43,6 +60,13 @@ class EventReader(Reader):
         data = (line.removeprefix(b"data:").strip() for line in lines if line.startswith(b"data:"))
         return [snapshot for each in data for snapshot in self._on_data(each)]
 
+    def finish(self) -> list[Json]:
+        return [*self.feed(b"\n"), *self._take_held()]  # The last line may lack its end.
+
+    @abstractmethod
+    def _take_held(self) -> list[Json]:
+        """The snapshot that waits for the end of the stream, if there is one."""
+
     def _on_data(self, data: bytearray) -> Iterator[Json]:
         for event in json_objects(data):
             yield from self._on_event(event)
@@ -56,19 +80,26 @@ class AnthropicReader(EventReader):
 
     def __init__(self) -> None:
         super().__init__()
-        self._message: Json = {"usage": {}}
+        self._message: Json = {}
+        self._first_usage: Json = {}
+        self._later_usage: Json = {}
         self._blocks: dict[int, Json] = {}
         self._arguments: defaultdict[int, list[str]] = defaultdict(list)
 
-    def finish(self) -> list[Json]:
+    def _take_held(self) -> list[Json]:
         """A stream that breaks off is billed for its input, which its first event gave."""
-        message, self._message = self._message, {"usage": {}}
+        message = self._take_message()
         return [message] if message["usage"] else []
+
+    def _take_message(self) -> Json:
+        message = self._message | {"usage": _final_usage(self._first_usage, self._later_usage)}
+        self._message, self._first_usage, self._later_usage = {}, {}, {}
+        return message
 
     def _on_event(self, event: Json) -> Iterator[Json]:
         match event:
-            case {"type": "message_start", "message": {"id": id_, "usage": dict()} as message}:
-                self._message = dict(message)
+            case {"type": "message_start", "message": {"id": id_, "usage": dict(usage)} as message}:
+                self._message, self._first_usage = dict(message), usage
                 yield {"id": id_}
             case {"type": "content_block_start", "index": index, "content_block": dict(block)}:
                 self._blocks[index] = block
@@ -83,10 +114,10 @@ class AnthropicReader(EventReader):
                 if block.get("type") == "tool_use":
                     yield {"content": [block]}
             case {"type": "message_delta", "usage": dict(usage)}:
-                self._message |= _given(event) | {"usage": self._message["usage"] | _given(usage)}
+                self._message |= _given(event)
+                self._later_usage |= _given(usage)
             case {"type": "message_stop"}:
-                message, self._message = self._message, {"usage": {}}
-                yield message | {"content": list(self._blocks.values())}
+                yield self._take_message() | {"content": list(self._blocks.values())}
 
 
 class ChatReader(EventReader):
@@ -96,10 +127,10 @@ class ChatReader(EventReader):
 
     def _on_data(self, data: bytearray) -> Iterator[Json]:
         if data == b"[DONE]":
-            return iter(self.finish())
+            return iter(self._take_held())
         return super()._on_data(data)
 
-    def finish(self) -> list[Json]:
+    def _take_held(self) -> list[Json]:
         """Some servers send running totals, so only the last usage counts. Some end the stream with no [DONE]."""
         completion, self._completion = self._completion, {}
         return [completion] if completion else []
@@ -111,11 +142,58 @@ class ChatReader(EventReader):
 
 
 class ResponsesReader(EventReader):
+    """OpenAI gives the usage in the last event. A gateway may give it earlier too, or say twice that it is done."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_with_usage: list[Json] = []
+        self._is_counted = False
+
+    def _take_held(self) -> list[Json]:
+        held, self._last_with_usage = self._last_with_usage, []
+        self._is_counted |= bool(held)
+        return held
+
     def _on_event(self, event: Json) -> Iterator[Json]:
-        if isinstance(response := event.get("response"), dict):
-            yield response
-        elif event.get("type") == "error":
+        if event.get("type") == "error":
             yield {"error": event}
+        if not isinstance(response := event.get("response"), dict) or self._is_counted:
+            return
+        if response.get("usage"):
+            self._last_with_usage = [response]
+            yield {"id": response.get("id")}
+        else:
+            yield response
+        if event.get("type") in _LAST_EVENTS:
+            yield from self._take_held()
+
+
+def _final_usage(first: Json, later: Json) -> Json:
+    """The usage of an Anthropic stream, from that of its first event and the totals that came later."""
+    cached = sum(_count(later, name) for name in _CACHE_COUNTS)
+    if not cached and not _count(later, "input_tokens"):  # A gateway may fill in zeros for what it does not repeat.
+        return first | {name: value for name, value in later.items() if value}
+    if "input_tokens" in later or any(_count(first, name) for name in _CACHE_COUNTS):
+        return first | later
+    # Some gateways give the whole prompt at first, and say only at the end how much of it was cached.
+    if cached <= _count(first, "input_tokens"):
+        return first | later | {"input_tokens": first["input_tokens"] - cached}
+    return first | later
+
+
+def _count(usage: Json, name: str) -> int:
+    value = usage.get(name)
+    return value if isinstance(value, int) else 0
+
+
+def _whole_chunks(array: str) -> Iterator[Json]:
+    """The objects in a JSON array, as far as it goes."""
+    decoder, end = json.JSONDecoder(), 0
+    with contextlib.suppress(ValueError, RecursionError):
+        while before := _BEFORE_A_CHUNK.match(array, end):
+            chunk, end = decoder.raw_decode(array, before.end())
+            if isinstance(chunk, dict):
+                yield chunk
 
 
 def json_objects(text: str | bytearray) -> list[Json]:

@@ -1,8 +1,17 @@
-"""The facts about one model."""
+"""The facts about one model, and the terms on which it served a call."""
 
 from typing import Literal
 
 from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+
+class Terms(BaseModel, frozen=True):
+    """What a response says of its price, in the provider's words. `model` is set if a fallback model answered."""
+
+    speed: str = ""
+    service_tier: str = ""
+    region: str = ""
+    model: str = ""
 
 
 class ModelFacts(BaseModel, frozen=True, extra="forbid"):
@@ -19,6 +28,7 @@ class ModelFacts(BaseModel, frozen=True, extra="forbid"):
     cache_read: NonNegativeFloat = 0.1
     cache_write: PositiveFloat = 1.25
     cache_write_1h: PositiveFloat | None = None
+    cache_write_12h: PositiveFloat | None = None
     cache_seconds: PositiveInt = 3600
     long_prompt_over: PositiveInt | None = None
     long_prompt_factor: PositiveFloat = 1
@@ -27,6 +37,7 @@ class ModelFacts(BaseModel, frozen=True, extra="forbid"):
     binds_thinking: bool = False
     always_thinks: bool = False
     takes_cache_key: bool = False
+    gains_from_cache_key: bool = True
     recognised: bool = False
     """The id or the user says whose model this is. A gateway's alias does not."""
 

@@ -7,6 +7,8 @@ from functools import lru_cache
 _NAME = re.compile(r"(?:claude-|gpt-(?!oss)|(?<![\w.-])o\d).*")
 _RELEASE_SUFFIX = re.compile(r"(?:-\d{8}|-\d{4}-\d\d-\d\d|-latest)?(?:-v\d+)?(?:[:@\[].*)?$")
 _CLAUDE_VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d{1,2})(?![\da-z])")
+# One digit, since Azure calls GPT-3.5 "gpt-35".
+_GPT_VERSION = re.compile(r"gpt-(\d)(?:\.(\d+))?(?!\d)")
 _FAMILIES = {
     "claude": r"claude",
     "gpt": r"^(?:gpt-(?!oss)|o\d)",
@@ -40,6 +42,13 @@ def names_a_vendor(name: str) -> bool:
 def claude_version(name: str) -> int:
     """The major version, or 0 if the name has none or is not Claude's."""
     return int(found[1]) if (found := _CLAUDE_VERSION.search(name)) else 0
+
+
+def gpt_version(name: str) -> tuple[int, int]:
+    """The major and minor version, or zeros if the name has none or is not GPT's."""
+    if found := _GPT_VERSION.match(name):
+        return int(found[1]), int(found[2] or 0)
+    return 0, 0
 
 
 def route_rejects_cache_key(model: str, *, takes_breakpoints: bool) -> bool:

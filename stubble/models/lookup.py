@@ -2,17 +2,23 @@
 
 import difflib
 import tomllib
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
 from pydantic import ValidationError
 
-from stubble.models.facts import ModelFacts
-from stubble.models.ids import canonical, claude_version, family_of, names_a_vendor, route_rejects_cache_key
+from stubble.models.facts import ModelFacts, Terms
+from stubble.models.ids import (
+    canonical,
+    claude_version,
+    family_of,
+    gpt_version,
+    names_a_vendor,
+    route_rejects_cache_key,
+)
+from stubble.models.published import bedrock_factor, published_factor, published_facts
 
 Overrides = Mapping[str, Mapping[str, Any]]
 """The user's facts, by model id."""
@@ -22,6 +28,12 @@ def model_facts(model: str, overrides: Overrides | None = None) -> ModelFacts:
     """Bedrock, Vertex, gateway and dated ids resolve to the model that they name, and an alias to its `same_as`."""
     ids, own = _follow_aliases(model, overrides or {})
     return _facts(ids, tuple(own.items()))
+
+
+def billed_facts(model: str, terms: Terms, overrides: Overrides) -> ModelFacts:
+    """The facts of the model that answered a request for `model`, at the price that holds on these terms."""
+    ids, own = _follow_aliases(terms.model or model, overrides)
+    return _billed_facts(ids, tuple(own.items()), terms)
 
 
 def check_overrides(overrides: Overrides) -> Overrides:
@@ -84,9 +96,24 @@ def _facts(ids: tuple[str, ...], own_items: tuple[tuple[str, Any], ...]) -> Mode
         facts |= _unlisted(ids[-1])
     if any(route_rejects_cache_key(id_, takes_breakpoints=facts.get("takes_breakpoints", False)) for id_ in ids):
         facts["takes_cache_key"] = False
+    if gpt_version(name) >= (5, 6) or (facts | own).get("takes_breakpoints"):
+        facts["gains_from_cache_key"] = False
     if "window" in own:
         facts["known"] = True
     return ModelFacts(**facts | own)
+
+
+@lru_cache(maxsize=1024)
+def _billed_facts(ids: tuple[str, ...], own_items: tuple[tuple[str, Any], ...], terms: Terms) -> ModelFacts:
+    facts, model = _facts(ids, own_items), ids[-1]
+    price = facts.input_price
+    # Any other price is already that of the id as it is written.
+    if canonical(model) in _table()["models"] and "input_price" not in dict(own_items):
+        price *= bedrock_factor(model)
+    for term, value in terms.model_dump(exclude={"model"}, exclude_defaults=True).items():
+        in_its_family = _table()["terms"].get(facts.family, {}).get(term, {}).get(value, 1)
+        price *= published_factor(model, term, value) or in_its_family
+    return facts.model_copy(update={"input_price": price})
 
 
 def _listed(name: str) -> dict[str, Any]:
@@ -94,7 +121,7 @@ def _listed(name: str) -> dict[str, Any]:
 
 
 def _unlisted(model: str) -> dict[str, Any]:
-    if not (found := _published(model)):
+    if not (found := published_facts(model)):
         return {}
     name, facts = found
     if name in _table()["models"]:
@@ -109,56 +136,3 @@ def _unlisted(model: str) -> dict[str, Any]:
 @cache
 def _table() -> dict[str, Any]:
     return tomllib.loads(files("stubble").joinpath("models.toml").read_text(encoding="utf-8"))
-
-
-def _published(model: str) -> tuple[str, dict[str, Any]] | None:
-    """Returns the model's main name and the `ModelFacts` fields in genai-prices' own data. It needs no network."""
-    # The import takes a quarter of a second, which the users of listed models never pay.
-    from genai_prices import Usage, calc_price
-
-    # Some prices change with the hour, and a replay should not.
-    noon = datetime.now(UTC).replace(hour=12, minute=0)
-    for provider, name in _ways_to_ask(model.lower()):
-        with suppress(LookupError):
-            found = calc_price(Usage(), name, provider_id=provider, genai_request_timestamp=noon)
-            facts = _prices(vars(found.model_price))
-            if found.model.context_window:
-                facts |= {"window": found.model.context_window, "known": True}
-            return canonical(found.model.id), facts
-    return None
-
-
-def _ways_to_ask(model: str) -> Iterator[tuple[str | None, str]]:
-    """A provider, or None for the model's maker, and a name. An open model costs what its host asks, if anything."""
-    route, _, routed = model.partition("/")
-    bare = model.rpartition("/")[2]
-    if routed:
-        yield route, routed
-    if family_of(canonical(model)) != "other":
-        yield None, canonical(bare)
-    elif ":" not in model:  # A tag, as in "deepseek-r1:8b", marks a copy that runs locally.
-        yield None, model
-    if "." in bare and (not routed or route.startswith(("bedrock", "arn:"))):
-        yield "aws", bare
-
-
-def _prices(per_million: dict[str, Any]) -> dict[str, Any]:
-    """A cached token with no price of its own costs the same as any other."""
-
-    def base(name: str) -> float | None:
-        price = per_million.get(name)
-        return None if price is None else float(getattr(price, "base", price))
-
-    if not (input_price := base("input_mtok")):
-        return {}
-    read, write = base("cache_read_mtok"), base("cache_write_mtok")
-    prices = {
-        "input_price": input_price,
-        "cache_read": 1 if read is None else round(read / input_price, 4),
-        "cache_write": max(1, round((write or 0) / input_price, 4)),
-    }
-    if output := base("output_mtok"):
-        prices["output_factor"] = round(output / input_price, 4)
-    if tiers := getattr(per_million["input_mtok"], "tiers", None):
-        prices |= {"long_prompt_over": tiers[0].start, "long_prompt_factor": float(tiers[0].price) / input_price}
-    return prices

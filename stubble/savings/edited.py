@@ -5,7 +5,7 @@ from typing import NamedTuple
 from cachestake import TTL_SECONDS
 from stubble.ledger.calls import CallRecord
 from stubble.models import ModelFacts
-from stubble.savings.prices import Cost, cost_of, cost_of_prefixes, needs_markers, uses_cache
+from stubble.savings.prices import Cost, cost_of, cost_of_prefixes, kept_for_12h, needs_markers, uses_cache
 
 
 class HourEntry(NamedTuple):
@@ -29,7 +29,7 @@ def edited_cost(call: CallRecord, facts: ModelFacts, entry: HourEntry | None) ->
     for_an_hour = min(call.marked_for_an_hour, tokens)
     if call.ttl == "1h":  # The last marker is at the end of the prompt.
         for_an_hour = tokens
-    cost = cost_of_prefixes(facts, tokens, read, tokens, for_an_hour)
+    cost = cost_of_prefixes(facts, tokens, read, tokens, for_an_hour or kept_for_12h(call, tokens))
 
     if for_an_hour > read:  # A marker writes an entry only past what was read.
         return cost, HourEntry(for_an_hour, call.at)

@@ -8,12 +8,12 @@ happened either way, such as a cache entry that the provider lost, is neither a 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cachestake import TTL_SECONDS, Ttl
+from stubble.formats.neutral import SideUsage
 from stubble.ledger.calls import CallRecord
-from stubble.models import ModelFacts, model_facts
+from stubble.models import ModelFacts, Terms, billed_facts
 from stubble.savings.compaction import (
     Alone,
     Compaction,
@@ -24,7 +24,7 @@ from stubble.savings.compaction import (
     seen_compaction,
 )
 from stubble.savings.edited import HourEntry, edited_cost
-from stubble.savings.prices import Cost, cost_of, needs_markers
+from stubble.savings.prices import Cost, asks_for_12h, cost_of, needs_markers
 from stubble.savings.totals import Caching, Savings, Tally
 from stubble.savings.unedited import Unedited, is_over_window, unedited_cost, unedited_prompt
 
@@ -42,12 +42,11 @@ def savings_by_call(calls: Sequence[CallRecord], models: Mapping[str, Mapping[st
 
 
 def estimates_by_call(calls: Sequence[CallRecord], models: Mapping[str, Mapping[str, Any]]) -> list[Estimate]:
-    facts = {model: model_facts(model, models) for model in {call.model for call in calls}}
     # A caller that sets no markers gets the cheaper TTL, so that stubble takes no credit for plain caching.
     runs = []
     for ttl in TTL_SECONDS:
-        estimator = _Estimator(ttl)
-        runs.append([Estimate(estimator.savings_of(call, facts[call.model]), estimator.prompt_alone) for call in calls])
+        estimator = _Estimator(ttl, models)
+        runs.append([Estimate(estimator.savings_of(call), estimator.prompt_alone) for call in calls])
     return min(runs, key=_baseline_usd)
 
 
@@ -55,13 +54,11 @@ class SavingsSoFar:
     """The sum of `savings_by_call`, for calls that come one at a time."""
 
     def __init__(self, models: Mapping[str, Mapping[str, Any]]) -> None:
-        self._models = models
-        self._totals = {_Estimator(ttl): Savings() for ttl in TTL_SECONDS}
+        self._totals = {_Estimator(ttl, models): Savings() for ttl in TTL_SECONDS}
 
     def add(self, call: CallRecord) -> None:
-        facts = model_facts(call.model, self._models)
         for estimator in self._totals:
-            self._totals[estimator] += estimator.savings_of(call, facts)
+            self._totals[estimator] += estimator.savings_of(call)
 
     def total(self) -> Savings:
         return min(self._totals.values(), key=lambda total: total.baseline_usd or 0)
@@ -84,8 +81,8 @@ class _Estimator:
     An agent and its sub-agents can share an id, so what is remembered is kept by the history's `opening`.
     """
 
-    def __init__(self, default_ttl: Ttl) -> None:
-        self._default_ttl = default_ttl
+    def __init__(self, default_ttl: Ttl, models: Mapping[str, Mapping[str, Any]]) -> None:
+        self._default_ttl, self._models = default_ttl, models
         self._by_opening: dict[str, _Before] = {}
         self._last = _Before()
         self._hour_entries: dict[str, HourEntry] = {}
@@ -96,7 +93,8 @@ class _Estimator:
         """Of the latest call."""
         return self._last.alone.prompt.tokens if self._last.alone else 0
 
-    def savings_of(self, call: CallRecord, facts: ModelFacts) -> Savings:
+    def savings_of(self, call: CallRecord) -> Savings:
+        facts = billed_facts(call.model, call.terms, self._models)
         if call.is_host_compaction:
             savings = self._of_host_compaction(call, facts)
         else:
@@ -105,9 +103,21 @@ class _Estimator:
             of_call = self._of_shadow_call if call.mode == "shadow" else self._of_edited_call
             savings, self._last = of_call(call, facts, before)
             self._by_opening[call.opening], self._asked = self._last, None
-        if facts.input_price:
-            return savings
-        return replace(savings, unpriced_models=frozenset([call.model]))
+        for side in call.other_models:
+            savings += self._of_other_model(call, side)
+        return savings + _unpriced(call.terms.model or call.model, facts)
+
+    def _of_other_model(self, call: CallRecord, side: SideUsage) -> Savings:
+        """What an advisor would have read without stubble is not known, so it costs the same either way."""
+        # It runs in the request's region and tier, but the speed is that of the model that answered.
+        terms = Terms(service_tier=call.terms.service_tier, region=call.terms.region)
+        model = side.model or call.model
+        facts = billed_facts(model, terms, self._models)
+        cost = cost_of(facts, side.input_tokens, side.cache_read, side.cache_write, side.cache_write_1h)
+        cost = cost.with_output(facts, side.output_tokens)
+        if call.mode == "shadow":
+            return Savings(shadow=Tally(0, cost, cost, cost)) + _unpriced(model, facts)
+        return _on(0, cost, cost) + _unpriced(model, facts)
 
     def _of_edited_call(self, call: CallRecord, facts: ModelFacts, before: _Before) -> tuple[Savings, _Before]:
         caching, ttl = self._baseline_caching(call, facts)
@@ -177,6 +187,12 @@ def _on(calls: int, spent: Cost, baseline: Cost, *caching: Caching) -> Savings:
     return Savings(on=Tally(calls, spent, baseline, spent, frozenset(caching)))
 
 
+def _unpriced(model: str, facts: ModelFacts) -> Savings:
+    if facts.input_price:
+        return Savings()
+    return Savings(unpriced_models=frozenset([model]))
+
+
 def _of_unpaid_compaction(compaction: Compaction, call: CallRecord, last: Unedited, facts: ModelFacts) -> Savings:
     """No request for this summary was seen, so it is estimated from the `last` prompt on each side."""
     is_cached = is_still_cached(call, last.call)
@@ -191,16 +207,18 @@ def _of_unpaid_compaction(compaction: Compaction, call: CallRecord, last: Unedit
 
 
 def _spent(call: CallRecord, facts: ModelFacts) -> Cost:
-    request = cost_of(facts, call.input_tokens, call.cache_read, call.cache_write, _written_for_an_hour(call))
+    request = cost_of(facts, call.input_tokens, call.cache_read, call.cache_write, _written_for_long(call))
     summary = cost_of(facts, call.summary_tokens, call.summary_cache_read)
     return (request + summary).with_output(facts, call.output_tokens + call.summary_output_tokens)
 
 
-def _written_for_an_hour(call: CallRecord) -> int:
+def _written_for_long(call: CallRecord) -> int:
+    if call.cache_write_12h is not None:
+        return call.cache_write_12h
     if call.cache_write_1h is not None:
         return call.cache_write_1h
-    # The provider did not say, so it goes by the last marker of the request that was sent.
+    # The provider did not say, so it goes by the request that was sent.
     sent_ttl = call.ttl if call.mode == "on" else call.callers_ttl
-    if sent_ttl == "1h":
+    if sent_ttl == "1h" or asks_for_12h(call):
         return call.cache_write
     return 0

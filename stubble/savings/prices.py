@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from stubble.ledger.calls import CallRecord
 from stubble.models import ModelFacts
 
+_TWELVE_HOURS = 12 * 3600
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -34,14 +36,14 @@ class Cost:
         )
 
 
-def cost_of(facts: ModelFacts, tokens: int, read: int = 0, written: int = 0, for_an_hour: int = 0) -> Cost:
+def cost_of(facts: ModelFacts, tokens: int, read: int = 0, written: int = 0, kept_long: int = 0) -> Cost:
     """Of the `tokens`, some were `read` from the cache and some `written` to it.
 
-    `for_an_hour` is how many pay the difference between the five-minute and the one-hour price.
+    `kept_long` is how many pay the extra for the longer lifetime: an hour on Claude, and 12 hours on GPT.
     """
-    surcharge = (facts.cache_write_1h or facts.cache_write) - facts.cache_write
+    surcharge = (facts.cache_write_1h or facts.cache_write_12h or facts.cache_write) - facts.cache_write
     plain = max(0, tokens - read - written)
-    weighted = plain + read * facts.cache_read + written * facts.cache_write + for_an_hour * surcharge
+    weighted = plain + read * facts.cache_read + written * facts.cache_write + kept_long * surcharge
     if facts.long_prompt_over and tokens > facts.long_prompt_over:  # The higher rate is for the whole prompt.
         weighted *= facts.long_prompt_factor
     if not facts.input_price:
@@ -49,15 +51,30 @@ def cost_of(facts: ModelFacts, tokens: int, read: int = 0, written: int = 0, for
     return Cost(tokens, weighted * facts.input_price / 1e6)
 
 
-def cost_of_prefixes(facts: ModelFacts, tokens: int, read: int, cached: int, for_an_hour: int) -> Cost:
+def cost_of_prefixes(facts: ModelFacts, tokens: int, read: int, cached: int, kept_long: int) -> Cost:
     """The same as `cost_of`, but the last three each count from the start of the prompt."""
     # The provider does not cache a short prefix.
     if read < facts.min_cacheable:
         read = 0
     if cached < facts.min_cacheable:
         cached = 0
-    written_for_an_hour = max(0, min(for_an_hour, cached) - read)
-    return cost_of(facts, tokens, read, cached - read, written_for_an_hour)
+    return cost_of(facts, tokens, read, cached - read, max(0, min(kept_long, cached) - read))
+
+
+def asks_for_12h(call: CallRecord) -> bool:
+    return call.cache_seconds == _TWELVE_HOURS
+
+
+def kept_for_12h(call: CallRecord, tokens: int) -> int:
+    """How much of another prompt of so many `tokens` OpenAI would keep for 12 hours, if sent in place of this one."""
+    if call.cache_write_12h is None or not call.cache_write:  # The usage does not say, so it goes by the request.
+        return tokens if asks_for_12h(call) else 0
+    if not call.cache_write_12h:
+        return 0
+    if call.cache_write_12h >= call.cache_write:
+        return tokens
+    # Only the start of the prompt has such a breakpoint, and that start is the same either way.
+    return call.cache_read + call.cache_write_12h
 
 
 def needs_markers(facts: ModelFacts) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cachestake import TTL_SECONDS, Ttl
 from stubble.ledger.calls import CallRecord
 from stubble.models import ModelFacts
-from stubble.savings.prices import Cost, cost_of_prefixes, uses_cache
+from stubble.savings.prices import Cost, cost_of_prefixes, kept_for_12h, uses_cache
 
 # A measured scale is believed only within this factor of the estimated one.
 _MOST_ERROR = 3
@@ -65,8 +65,8 @@ def unedited_cost(unedited: Unedited, facts: ModelFacts, ttl: Ttl | None) -> Cos
         uncached = call.input_tokens - call.cache_read - call.cache_write
         cached = min(cached, unedited.tokens - uncached)
     cached = max(cached, unedited.read)
-    for_an_hour = cached if ttl == "1h" else 0
-    return cost_of_prefixes(facts, unedited.tokens, unedited.read, cached, for_an_hour)
+    kept_long = cached if ttl == "1h" else kept_for_12h(call, cached)
+    return cost_of_prefixes(facts, unedited.tokens, unedited.read, cached, kept_long)
 
 
 def is_over_window(unedited: Unedited, facts: ModelFacts) -> bool:
