@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Protocol
+from weakref import WeakSet
 
 from stubble.catalog.catalog import Catalog
 from stubble.conversation import Conversation
 from stubble.errors import InvalidRequest
 from stubble.formats import FormatName, format_named
 from stubble.formats.neutral import Envelope
+from stubble.formats.openai_chat import lacks_usage_option
 from stubble.formats.plain import Json, digest
 from stubble.formats.streams import JsonReader, Reader
 from stubble.integrations.intercept.identity import cache_key, chosen_id, identify, ids_so_far
@@ -24,6 +26,11 @@ logger = logging.getLogger("stubble")
 NAME_HEADER = "stubble-conversation"
 # The statuses with which a provider refuses a request for what is in it.
 REFUSAL_STATUSES = (400, 413, 422)
+_NO_USAGE = (
+    "A stream gave no usage, so its call is missing from the savings and sizes are not corrected. "
+    'Send stream_options={"include_usage": true} with it.'
+)
+_told_of_no_usage: WeakSet[Conversation] = WeakSet()
 
 
 class Response(Protocol):
@@ -92,10 +99,18 @@ class InterceptedTrip(RoundTrip[Outgoing]):
             # A stream that has begun cannot be retried, but the caller's next try can be made to fit.
             if error := response.get("error"):
                 self.conversation.observe_error(error)
+            if self.conversation.mode != "off" and lacks_usage_option(self.body, response):
+                self._tell_of_no_usage()
             try:
                 self.conversation.observe(response, self.prepared)
             except InvalidRequest as error:
                 logger.warning("The usage of a response was not counted. %s", error)
+
+    def _tell_of_no_usage(self) -> None:
+        """stubble does not add the option, since it brings a chunk with no choices, on which many clients fail."""
+        if self.conversation not in _told_of_no_usage:
+            _told_of_no_usage.add(self.conversation)
+            logger.warning(_NO_USAGE)
 
     def _prepare(self) -> tuple[Outgoing, Prepared]:
         prepared = self.conversation.prepare(self.body, self.format, envelope=self.envelope)
