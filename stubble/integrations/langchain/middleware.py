@@ -17,6 +17,7 @@ from stubble.conversation import Conversation
 from stubble.formats.claude import with_server_changes
 from stubble.formats.neutral import Usage
 from stubble.formats.plain import Json
+from stubble.formats.terms import terms_in
 from stubble.integrations.frameworks import pieces
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.langchain.messages import carried_back, pieces_of
@@ -130,7 +131,13 @@ def _observe(conversation: Conversation, response: ModelResponse[Any], prepared:
     size = tokens
     if any(block["type"] == "server_tool_call" for block in reply.content_blocks):
         size = 0  # A server tool reads the prompt again, and the total is then not the prompt's size.
-    counted = Usage(
-        size, tokens, cache.get("cache_read") or 0, cache.get("cache_creation") or 0, usage["output_tokens"]
-    )
-    conversation.observe(with_server_changes(reply.response_metadata, counted), prepared)
+    counts = {name: count for name, count in cache.items() if isinstance(count, int)}
+    # LangChain puts OpenAI's tier ahead of these names, and gives Claude's writes by their lifetime instead.
+    read = sum(count for name, count in counts.items() if name.endswith("cache_read"))
+    written = sum(count for name, count in counts.items() if name.endswith("cache_creation"))
+    for_an_hour = counts.get("ephemeral_1h_input_tokens")
+    written = written or counts.get("ephemeral_5m_input_tokens", 0) + (for_an_hour or 0)
+    metadata = reply.response_metadata
+    terms = terms_in(metadata | (metadata.get("usage") or {}))
+    counted = Usage(size, tokens, read, written, usage["output_tokens"], cache_write_1h=for_an_hour, terms=terms)
+    conversation.observe(with_server_changes(metadata, counted), prepared)

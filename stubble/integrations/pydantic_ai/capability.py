@@ -28,6 +28,7 @@ from stubble.formats.claude import with_server_changes
 from stubble.formats.neutral import Usage
 from stubble.formats.openai_shared import read_arguments
 from stubble.formats.plain import Json
+from stubble.formats.terms import terms_in
 from stubble.integrations.frameworks import pieces
 from stubble.integrations.frameworks.base import FrameworkIntegration
 from stubble.integrations.frameworks.pieces import Outcome, Target
@@ -199,4 +200,5 @@ def _observed(response: ModelResponse) -> Usage:
     if any(isinstance(part, NativeToolCallPart) for part in response.parts):
         size = 0  # A server tool reads the prompt again, and the total is then not the prompt's size.
     counted = Usage(size, usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens)
-    return with_server_changes(response.provider_details or {}, counted)
+    details = response.provider_details or {}
+    return with_server_changes(details, replace(counted, terms=terms_in(details)))
