@@ -10,9 +10,7 @@ from stubble.prompt.prompt import Prompt
 
 def assemble(prompt: Prompt, *, edited: bool, upto: int | None = None) -> Json:
     """`edited` says that this call made an edit. `upto` keeps only so many messages."""
-    cache_key = prompt.cache_key
-    if prompt.config.ttl == "off" or is_rejected(prompt.state, "prompt_cache_key"):
-        cache_key = ""
+    cache_key = prompt.cache_key if _needs_cache_key(prompt) else ""
     request = prompt.format.assemble(prompt.request, _outgoing_messages(prompt)[:upto], prompt.facts, cache_key)
     # The provider does not remember this setting, so it goes on every request from the first edit on.
     if (edited or prompt.state.edited) and prompt.rules.asks_to_drop and _may_hold_invalid_thinking(prompt):
@@ -39,6 +37,18 @@ def has_signed_summary(prompt: Prompt) -> bool:
         return False
     first = prompt.messages[0]
     return first.compacts and server.is_signed_summary(first.parsed.snapshot)
+
+
+def _needs_cache_key(prompt: Prompt) -> bool:
+    state, sent = prompt.state, prompt.state.sent
+    if prompt.config.ttl == "off" or is_rejected(state, "prompt_cache_key"):
+        return False
+    if prompt.facts.gains_from_cache_key:
+        return True
+    # A conversation that has a key would lose its cache with it. Every one that began with an earlier release has.
+    if state.predates_search:
+        return True
+    return sent is not None and sent.model == prompt.envelope.model and "prompt_cache_key" in sent.added
 
 
 def _outgoing_messages(prompt: Prompt) -> list[Json]:

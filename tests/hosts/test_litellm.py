@@ -146,7 +146,7 @@ def test_a_fallback_is_prepared_for_its_own_model(install, chat_api, anthropic_a
         router.completion("openai-chat", messages)
     else:
         litellm.completion(messages=messages, fallbacks=[route(anthropic_api)], **route(chat_api))
-    assert "prompt_cache_key" in chat_api.failures[0].request.body
+    assert "prompt_cache_breakpoint" in str(chat_api.failures[0].request.body)
     assert anthropic_api.requests[0].cache_written
     assert len(stubble.on_report) == 2
 

@@ -108,6 +108,7 @@ def test_where_the_pin_of_an_edited_conversation_is_stored(send, config, reports
 
 @only("chat_api", "responses_api")
 def test_the_cache_keys_that_the_openai_wrapper_sends(api, send):
+    api.model = "gpt-5.5"
     send([OPENING])
     send(chat("Because."))
     send([OPENING], extra_headers=named("ticket"))
@@ -118,5 +119,5 @@ def test_the_cache_keys_that_the_openai_wrapper_sends(api, send):
 
 @pytest.mark.parametrize(("format", "field"), [("openai-chat", "messages"), ("openai-responses", "input")])
 def test_the_cache_key_that_a_conversation_sends(config, format, field):
-    prepared = Conversation("ticket", config).prepare({"model": "gpt-6.2-sol", field: [OPENING]}, format)
+    prepared = Conversation("ticket", config).prepare({"model": "gpt-5.5", field: [OPENING]}, format)
     assert prepared.request["prompt_cache_key"] == "stubble-14069429150abcbf244c"

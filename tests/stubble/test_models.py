@@ -110,6 +110,12 @@ def test_the_route_decides_whether_a_cache_key_is_taken(model, takes):
     assert model_facts(model).takes_cache_key == takes
 
 
+def test_a_cache_key_is_no_gain_from_gpt_5_6_on():
+    older = ["gpt-5.5", "azure/gpt-35-turbo", "o3", "gpt-4o"]
+    newer = ["gpt-5.6", "azure/gpt-5.6-luna", "gpt-5.10", "gpt-6-astra-healthcare", "gpt-9"]
+    assert [model for model in older + newer if model_facts(model).gains_from_cache_key] == older
+
+
 ARN = "arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/k3j9x"
 
 

@@ -116,13 +116,29 @@ def test_staking_can_be_left_to_the_caller(config, format):
 
 
 @pytest.mark.parametrize("format", ["openai-chat", "openai-responses"])
-def test_openai_gets_a_stable_key_and_breakpoints_only_where_they_are_taken(config, format):
+def test_newer_gpt_models_get_breakpoints_and_older_ones_a_stable_key(config, format):
     new, old = Loop(config, format), Loop(config.replace(directory=config.directory / "old"), format, model="gpt-5.4")
     for loop in (new, old, new, old):
         loop.read()
-    assert len({request.body["prompt_cache_key"] for request in new.fake.requests}) == 1
+    assert len({request.body["prompt_cache_key"] for request in old.fake.requests}) == 1
+    assert not any("prompt_cache_key" in request.body for request in new.fake.requests)
     assert count_markers(new.prepared.request)
     assert not count_markers(old.prepared.request)
+
+
+def test_a_conversation_that_sends_a_cache_key_keeps_it(config):
+    loop = Loop(config.replace(models={"gpt-6.2-sol": {"gains_from_cache_key": True}}), "openai-responses")
+    for _ in range(3):
+        loop.read()
+        loop.config = config
+        loop.restart()
+    assert len({request.body["prompt_cache_key"] for request in loop.fake.requests}) == 1
+
+
+def test_the_caller_s_own_cache_key_stays(config):
+    loop = Loop(config, "openai-responses", prompt_cache_key="team")
+    loop.read()
+    assert loop.prepared.request["prompt_cache_key"] == "team"
 
 
 def test_claude_behind_a_gateway_gets_cache_control(config):

@@ -131,7 +131,7 @@ def test_an_error_that_stubble_cannot_mend_is_left_to_the_caller():
 
 
 def test_a_rejected_cache_key_is_left_out():
-    host = Host(Config(), "openai-chat")
+    host = Host(Config(), "openai-chat", model="gpt-5.5")
     host.fake.fail_next(400, message="Unrecognized request argument supplied: prompt_cache_key")
     host.read()
     assert "prompt_cache_key" in host.fake.failures[0].request.body
