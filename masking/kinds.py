@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from masking.result import COMMAND, Result
 from masking.scripts import inner_calls
 
 Kind = Literal["search", "read", "lookup", "shell", "edit", "agent", "other"]
+_Value = TypeVar("_Value")
 
 _NAMES: dict[Kind, str] = {
     "search": "grep glob rg ripgrep find ls grep_files grep_search glob_search file_search search_files find_files "
@@ -90,6 +91,16 @@ def is_instructions(result: Result) -> bool:
 def matches(tool: str, patterns: Iterable[str]) -> bool:
     """Shell-style patterns, in any letter case, against the name with or without its MCP prefix."""
     return any(fnmatchcase(name, p.lower()) for p in patterns for name in (tool.lower(), _unprefixed(tool).lower()))
+
+
+def setting_for(tool: str, by_tool: Mapping[str, _Value]) -> _Value | None:
+    """What a table of names and patterns says of a tool. Its exact name wins, and then the longest pattern."""
+    if tool in by_tool:
+        return by_tool[tool]
+    # The order of a table would not do, since its keys may come from several files.
+    if found := [pattern for pattern in by_tool if matches(tool, [pattern])]:
+        return by_tool[max(found, key=lambda pattern: len(pattern.replace("*", "")))]
+    return None
 
 
 def calls_in(result: Result) -> list[Result]:

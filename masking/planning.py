@@ -33,7 +33,7 @@ class _Stage(NamedTuple):
 
 def is_due(tokens: float, budget: float, cache: Cache, policy: Policy) -> bool:
     """Whether a batch may come. A caller can skip describing the prompt when none may."""
-    opens_at = policy.bands.lowest
+    opens_at = min([policy.bands.lowest, *policy.tool_bands.values()])
     if cache.expired:
         opens_at -= _EARLY_BY
     return tokens / budget >= opens_at
@@ -47,21 +47,25 @@ def plan_batch(prompt: Prompt, policy: Policy) -> Batch | None:
         return _batch_after_expiry(prompt, policy)
     items = prompt.items
     pressure = prompt.tokens / prompt.budget
-    chosen = [i for i in _idle(prompt, policy) if items[i].saving and policy.band_of(items[i].kind) <= pressure]
+    chosen = [i for i in _idle(prompt, policy) if items[i].saving and _band(items[i], policy) <= pressure]
     freed = _freed(items, chosen)
     if freed < _least(prompt, policy):
         return None
     # A user who sets `clear_at_least` has said what a rewrite is worth, so the prices are not asked.
     if policy.clear_at_least is None and not _batch_pays(prompt, chosen):
         return None
-    band = max(policy.band_of(items[i].kind) for i in chosen)
+    band = max(_band(items[i], policy) for i in chosen)
     return Batch(f"pressure {pressure:.0%} is past the {band:.0%} band", freed, frozenset(chosen))
+
+
+def _band(item: Item, policy: Policy) -> float:
+    return policy.band_of(item.kind, item.tool)
 
 
 def _batch_after_expiry(prompt: Prompt, policy: Policy) -> Batch | None:
     """The whole prompt has to be written again anyway, so the bands open early and every idle part goes."""
     pressure = prompt.tokens / prompt.budget
-    opened = {i for i, item in enumerate(prompt.items) if policy.band_of(item.kind) <= pressure + _EARLY_BY}
+    opened = {i for i, item in enumerate(prompt.items) if _band(item, policy) <= pressure + _EARLY_BY}
     stages = []
     for stage in _idle_parts(prompt, policy, level=0):
         stages.append(stage._replace(indices=[i for i in stage.indices if i in opened]))

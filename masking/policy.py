@@ -1,10 +1,10 @@
 """The settings of masking, and the values that a plan is made from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from masking.kinds import Kind
+from masking.kinds import Kind, setting_for
 
 Part = Literal["results", "fragments", "replaced_text", "arguments"]
 
@@ -35,6 +35,7 @@ class Policy:
     """`clear_at_least` is a share of the prompt below 1, else tokens. Unset, the cache's prices decide.
 
     With `keep_files`, a file that the agent read waits for the edit band, and no batch stubs the text that it wrote.
+    `tool_bands` gives a tool, by name or pattern, a band in place of its kind's.
     """
 
     bands: Bands = field(default_factory=Bands)
@@ -42,8 +43,11 @@ class Policy:
     clear_at_least: float | None = None
     spare: float = 0.15
     keep_files: bool = False
+    tool_bands: Mapping[str, float] = field(default_factory=dict, hash=False)
 
-    def band_of(self, kind: Kind) -> float:
+    def band_of(self, kind: Kind, tool: str = "") -> float:
+        if own := setting_for(tool, self.tool_bands):
+            return own
         if self.keep_files and kind == "read":
             return max(self.bands.lookup, self.bands.edit)
         return self.bands.of(kind)
@@ -69,6 +73,7 @@ class Item:
     call: str = ""
     content: str = ""
     retrieved: bool = False
+    tool: str = ""
 
     def saving_of(self, part: Part) -> float:
         if part == "results":

@@ -16,7 +16,7 @@ _OPEN_TO_PROJECTS = {
     *("mode", "holdout", "preset", "budget", "compacts_at", "models", "ttl", "notice"),
     *("offload_over", "offload_reads_over", "parallel_budget", "preview_chars", "skip_repeats", "keep_names"),
     *("bands", "clear_at_least", "keep", "spare", "keep_files", "recap", "pin", "exclude_tools", "tool_kinds"),
-    *("thinking", "clearing", "server_compaction", "summary_instructions"),
+    *("thinking", "clearing", "server_compaction", "summary_instructions", "tool_bands", "tool_offload_over"),
 }
 
 

@@ -113,12 +113,14 @@ class Config(BaseSettings):
 
     offload_over: Size = Field(OFFLOAD_OVER, ge=LOWEST_OFFLOAD_OVER)
     offload_reads_over: Size = Field(0, ge=0)
+    tool_offload_over: dict[str, Annotated[Size, Field(ge=LOWEST_OFFLOAD_OVER)]] = {}
     parallel_budget: Size = Field(32_000, gt=0)
     preview_chars: Size = Field(DEFAULT_PREVIEW_CHARS, ge=100)
     notice: bool = True
     retrieval: Choice[Literal["auto", "tool", "path"]] = "auto"
 
     bands: Annotated[BandShares, AfterValidator(_check_bands)] = Bands()
+    tool_bands: dict[str, Annotated[Share, Field(gt=0, le=1)]] = {}
     clear_at_least: OptionalShareOrSize = None
     keep: Size = Field(Policy.keep, ge=0)
     spare: Share = Field(Policy.spare, ge=0, le=1)
@@ -173,7 +175,7 @@ class Config(BaseSettings):
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.bands, self.keep, self.clear_at_least, self.spare, self.keep_files)
+        return Policy(self.bands, self.keep, self.clear_at_least, self.spare, self.keep_files, self.tool_bands)
 
     @classmethod
     def settings_customise_sources(

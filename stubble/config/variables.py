@@ -13,7 +13,7 @@ from stubble.errors import ConfigError
 logger = logging.getLogger("stubble")
 
 _PREFIX = "STUBBLE_"
-_TABLES = ("BANDS", "TOOL_KINDS", "MODELS")
+_TABLES = ("BANDS", "TOOL_KINDS", "TOOL_BANDS", "TOOL_OFFLOAD_OVER", "MODELS")
 
 
 def variables() -> list[str]:
