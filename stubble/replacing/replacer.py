@@ -10,6 +10,7 @@ from pathlib import Path
 import masking
 from masking import Batch, Describe, Kind, Result
 from masking.kept import KEPT_CHARS, own_output, parts_of
+from masking.kinds import setting_for
 from masking.outcome import last_line
 from offload import Output, Store, Stored, preview
 from offload.references import NO_CITATION, cite
@@ -141,6 +142,8 @@ class Replacer:
 
     def threshold(self, result: Result) -> int:
         """The tokens past which a result is offloaded."""
+        if own := setting_for(result.tool, self.config.tool_offload_over):
+            return own
         if self.kind(result) == "read":  # A file may get more, since the next edit will quote it.
             return max(self.config.offload_over, self.config.offload_reads_over)
         return self.config.offload_over

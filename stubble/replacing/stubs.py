@@ -47,7 +47,7 @@ class StubPlan:
         """The savings in tokens. A result that must not change saves nothing."""
         own = self.sizes
         item = Item(own.kind, own.exchange, start, path=own.path, call=own.call, content=own.content)
-        item.retrieved = own.retrieved
+        item.retrieved, item.tool = own.retrieved, self.result.value.tool
         if may_change:
             item.saving, item.fragments_saving = scale * own.saving, scale * own.fragments_saving
         return item

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from masking import Result
 from masking.files import files_read
 from masking.kept import parts_of, pinned
+from masking.kinds import setting_for
 from offload import StorageError
 from offload.tool_name import TOOL_NAME
+from stubble.config import Config
 from stubble.draft import Draft
 from stubble.ledger.records import Event, State
 from stubble.presets import OFFLOAD_OVER
@@ -48,7 +50,7 @@ def offload_new_results(draft: Draft) -> None:
         exchange = list(group)
         smaller, units = [], float(sum(message.units for message in exchange))
         # Most exchanges are so small that none of their results needs a closer look.
-        if units * scale <= config.offload_over and not prompt.room.is_small:
+        if units * scale <= _lowest_threshold(config) and not prompt.room.is_small:
             continue
         for each in _candidates(prompt, exchange):
             if stays_whole(draft, each.result):
@@ -58,7 +60,9 @@ def offload_new_results(draft: Draft) -> None:
                 units -= each.units - _preview_units(chars)
             else:
                 smaller.append(each)
-        crowding += _largest(draft, smaller, units - budget / scale, chars)
+        # A result that its tool's own threshold lets through must not then go for being over the exchange's budget.
+        allowed = max([budget, *(_own_threshold(config, each.result) or 0 for each in smaller)])
+        crowding += _largest(draft, smaller, units - allowed / scale, chars)
     if oversized:
         lowest = min(threshold_for(draft, each.result) for each in oversized)
         _offload(draft, oversized, f"over {lowest:,} tokens")
@@ -81,13 +85,22 @@ def stays_whole(draft: Draft, result: ToolResult) -> bool:
 def threshold_for(draft: Draft, result: ToolResult) -> int:
     """In a small window the threshold comes down, unless the user has raised it, for the results of the latest call."""
     prompt, threshold = draft.prompt, draft.replacer.threshold(result.value)
-    if result.files_read and _reads_files_whole(prompt):
+    own = _own_threshold(prompt.config, result)
+    if result.files_read and not own and _reads_files_whole(prompt):
         threshold = max(threshold, round(prompt.room.for_whole_file()))
     if not prompt.room.is_small or result.exchange != prompt.history.exchanges:
         return threshold
-    if prompt.config.offload_over > OFFLOAD_OVER:
+    if (own or prompt.config.offload_over) > OFFLOAD_OVER:
         return threshold
     return min(threshold, max(_LOWEST_THRESHOLD, round(prompt.room.for_one_result())))
+
+
+def _own_threshold(config: Config, result: ToolResult) -> int | None:
+    return setting_for(result.value.tool, config.tool_offload_over)
+
+
+def _lowest_threshold(config: Config) -> int:
+    return min([config.offload_over, *config.tool_offload_over.values()])
 
 
 def _reads_files_whole(prompt: Prompt) -> bool:
@@ -118,7 +131,7 @@ def may_need_offloading(replacer: Replacer, result: Result) -> bool:
     """A quick test for a tool hook's result, which reads nothing from the store."""
     if len(result.text) <= replacer.config.preview_chars:
         return False
-    if replacer.count(result.text) * _HIGHEST_SCALE <= replacer.config.offload_over:
+    if replacer.count(result.text) * _HIGHEST_SCALE <= _lowest_threshold(replacer.config):
         return False
     return not replacer.stays_inline(result) and not pinned([result], replacer.config.pin)
 

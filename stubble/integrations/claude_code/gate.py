@@ -56,6 +56,8 @@ def given_settings() -> "dict[str, Any]":
 
 def threshold(tool: str, settings: "dict[str, Any]") -> int:
     """A setting that makes no sense gives 0, which leaves it to `Config` to say what is wrong."""
+    if "tool_offload_over" in settings:  # Only the full hook joins that table from all of its sources.
+        return LOWEST_OFFLOAD_OVER
     sizes = [settings.get("offload_over", OFFLOAD_OVER)]
     if tool == "Read" and "tool_kinds" not in settings:  # `tool_kinds` may say that Read is no read.
         sizes.append(settings.get("offload_reads_over", 0))
