@@ -93,6 +93,10 @@ def text_of(block: Block) -> str:
     return block.text
 
 
+def block_units(block: Block) -> int:
+    return estimate_tokens(text_of(block)) + _unwritten_units(block)
+
+
 def _unwritten_units(block: Block) -> int:
     """What a block takes beyond its text: framing, media and hidden thinking."""
     units = _FRAMING_UNITS.get(block.kind, _OTHER_FRAMING_UNITS) + _MEDIA_UNITS * len(block.images)
