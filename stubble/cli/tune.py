@@ -29,13 +29,15 @@ def tune(
     """Find the settings that suit your transcripts.
 
     Searches the bands, batch size, offload thresholds, TTL, skip_repeats and keep_names for the lowest simulated bill,
-    and saves them. With no PATH, it finds your own Claude Code and Codex transcripts.
+    and saves them. It also shows which tools fill the prompt. With no PATH, it finds your own Claude Code and Codex
+    transcripts.
     """
     from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say
-    from stubble.cli.tune_display import show_tuning
+    from stubble.cli.tune_display import show_contents, show_tuning
     from stubble.config import Config
     from stubble.replay import tuning
     from stubble.replay.baseline import run_baseline
+    from stubble.replay.by_tool import contents_of
     from stubble.replay.saving import check_destination, save_settings
     from stubble.replay.workers import on_all_cores
 
@@ -52,8 +54,9 @@ def tune(
 
         with on_all_cores(advance) as measure:
             result = tuning.tune(scripts, config, measure, max_rereads)
+    show_contents(contents_of(scripts), config)
     show_tuning(result, [run_baseline(script) for script in scripts])
-    backup = save_settings(output, {**options, **result.choice.as_table()})
+    backup = save_settings(output, {**options, **result.as_table()})
     notice = f"Wrote {output}."
     if backup:
         notice += f" The earlier file is kept as {backup}."

@@ -1,14 +1,19 @@
 """What `stubble tune` shows: the trade-off that it found, and whether its choice held up."""
 
 from collections.abc import Iterable, Sequence
+from statistics import median_low
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
+from masking import classify
 from offload.text import counted
-from stubble.cli.replay_display import SIMULATED, describe_baselines, say
+from stubble.cli.replay_display import SIMULATED, describe_baselines, one_line, say
+from stubble.config import Config
 from stubble.replay import Baseline
+from stubble.replay.by_tool import Contents
 from stubble.replay.tuning import Results, Settings, Tuning, frontier
 
 _HEADINGS = (
@@ -29,6 +34,36 @@ _LEGEND = (
     "which results and file reads are offloaded. The bill is a share of the baseline's. Re-reads and edits are per 100 "
     "calls."
 )
+_TOOLS_SHOWN = 12
+_TOOL_HEADINGS = ("Share", "Results", "Median", "Largest", "Quoted", "Band %")
+_TOOL_LEGEND = (
+    "Share is of all input tokens, with the tool's calls. Median and Largest are the tokens of a result. Quoted counts "
+    "the calls that repeat something from one. Set tool_bands or tool_offload_over for a tool that has a large share "
+    "and is seldom quoted."
+)
+
+
+def show_contents(contents: Contents, config: Config) -> None:
+    def share(tokens: float) -> str:
+        return f"{tokens / contents.total:.0%}"
+
+    say("What fills the prompt without stubble", "bold")
+    figures = (Column(heading, justify="right", no_wrap=True) for heading in _TOOL_HEADINGS)
+    table = Table(Column("Tool", overflow="fold"), *figures, box=box.SIMPLE, padding=0)
+    ranked = sorted(contents.tools.items(), key=lambda each: -each[1].sent)
+    for tool, use in ranked[:_TOOLS_SHOWN]:
+        sizes = use.sizes or [0]
+        counts = (len(use.sizes), median_low(sizes), max(sizes), use.quoted)
+        band = config.policy.band_of(classify(tool, None, config.tool_kinds), tool)
+        table.add_row(Text(one_line(tool)), share(use.sent), *(f"{count:,}" for count in counts), f"{100 * band:.0f}")
+    if rest := ranked[_TOOLS_SHOWN:]:
+        table.add_row(f"({counted(len(rest), 'other tool')})", share(sum(use.sent for _, use in rest)))
+    table.add_row("(system prompt and tools)", share(contents.head))
+    table.add_row("(dialogue and thinking)", share(contents.dialogue))
+    Console().print(table)
+    say(_TOOL_LEGEND + "\n", "dim")
+    if contents.tools and not any(use.quoted for use in contents.tools.values()):
+        say("No call quotes a result, so the re-reads below cannot show what a smaller prompt would lose.\n")
 
 
 def show_tuning(tuning: Tuning, baselines: Sequence[Baseline]) -> None:
@@ -48,6 +83,8 @@ def show_tuning(tuning: Tuning, baselines: Sequence[Baseline]) -> None:
         say(f"Overall the chosen settings cost {ours / fair:.0%} of that, and {ours / at_5m:.0%} of the 5m cache.")
     say(_LEGEND, "dim")
     say(SIMULATED, "dim")
+    if tuning.untimed:
+        say(f"ttl stays as it is, since no times are recorded in {counted(tuning.untimed, 'transcript')}.")
     say(_verdict(tuning))
 
 

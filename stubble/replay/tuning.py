@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 from masking import Bands
 from stubble.config import PRESETS, Config
 from stubble.replay.outcome import Totals
+from stubble.replay.readers.recorder import SECONDS_A_CALL
 from stubble.replay.script import Script
 
 _BAND_SHIFTS = (-0.4, -0.2, 0.15)
@@ -68,7 +69,10 @@ class Results:
 
 @dataclass(frozen=True)
 class Tuning:
-    """`best` won the search. It is the `choice` unless it did worse than `current` on the held-out transcripts."""
+    """`best` won the search. It is the `choice` unless it did worse than `current` on the held-out transcripts.
+
+    `untimed` counts the transcripts that have no times. If there is one, the cache's lifetime was not searched.
+    """
 
     current: Settings
     best: Settings
@@ -76,6 +80,14 @@ class Tuning:
     reread_limit: float
     searched: Results
     held_out: Results | None
+    untimed: int = 0
+
+    def as_table(self) -> dict[str, Any]:
+        """The settings to save."""
+        table = self.choice.as_table()
+        if self.untimed:
+            del table["ttl"]
+        return table
 
 
 def tune(scripts: Sequence[Script], config: Config, measure: Measure, max_rereads: float | None = None) -> Tuning:
@@ -89,6 +101,9 @@ def tune(scripts: Sequence[Script], config: Config, measure: Measure, max_reread
     searched, held_out = split(scripts)
     current = Settings.of(config)
     values = _values(current)
+    untimed = sum(map(_lacks_times, scripts))
+    if untimed:  # Nothing ever expires in such a transcript, so the shortest lifetime would always win.
+        values["ttl"] = [current.ttl]
     changes = (current._replace(**{name: value}) for name, options in values.items() for value in options)
     results = trials("Changing one setting at a time", searched, [current, *changes])
     limit = max_rereads
@@ -98,11 +113,11 @@ def tune(scripts: Sequence[Script], config: Config, measure: Measure, max_reread
     results.trials.update(trials("Trying combinations", searched, promising).trials)
     best = _best(results.trials, current, limit)
     if not held_out:
-        return Tuning(current, best, best, limit, results, None)
+        return Tuning(current, best, best, limit, results, None, untimed)
     check = trials("Checking on held-out transcripts", held_out, [current, best])
     # Transcripts differ widely in re-reads, so the allowance carries over as a margin on the current settings.
     allowed = check.trials[current].reread_rate + limit - results.trials[current].reread_rate
-    return Tuning(current, best, _best(check.trials, current, max(limit, allowed)), limit, results, check)
+    return Tuning(current, best, _best(check.trials, current, max(limit, allowed)), limit, results, check, untimed)
 
 
 def split(scripts: Sequence[Script]) -> tuple[list[Script], list[Script]]:
@@ -122,6 +137,13 @@ def frontier(trials: Trials) -> list[Settings]:
             kept.append(settings)
             lowest = trials[settings].input_cost_usd
     return kept
+
+
+def _lacks_times(script: Script) -> bool:
+    """A reader spaces out calls that have no time evenly from 0. A logger may give them all the time of writing."""
+    times = [call.at for call in script.transcript.calls]
+    gaps = {later - earlier for earlier, later in pairwise(times)}
+    return gaps == {0} or (times[0] == 0 and gaps <= {SECONDS_A_CALL})
 
 
 def _values(current: Settings) -> dict[str, list[Any]]:

@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 
 from tests.cli.command import run_stubble
@@ -17,6 +18,7 @@ def test_the_settings_written_lower_the_bill_and_keep_what_the_user_had(tmp_path
     run = run_stubble("tune", ".", "--budget", "90000", "--compacts-at", "365k", cwd=tmp_path)
     assert "Checked on 1 transcript (8 calls)" in run.stdout
     assert "It held up" in run.stdout
+    assert re.search(r"Read +\d+% +21 ", run.stdout)
     written = tomllib.loads((tmp_path / "stubble.toml").read_text())
     assert (written["keep"], written["budget"], (tmp_path / "stubble.toml.1.bak").read_text()) == (2, 90_000, original)
     assert "compacts at 365,000" in run.stdout

@@ -4,6 +4,7 @@ import pytest
 
 from stubble import Config
 from stubble.replay import ReplayError, Totals
+from stubble.replay.by_tool import contents_of
 from stubble.replay.saving import check_destination, save_settings
 from stubble.replay.tuning import frontier, split, tune
 from stubble.replay.workers import replay_totals
@@ -22,6 +23,26 @@ def test_an_agent_that_pauses_is_moved_off_the_five_minute_cache():
     result = tuned([agent_run(reads(count, lines=20), gap=600) for count in (8, 7)], ttl="5m")
     assert result.choice.ttl != "5m"
     assert result.held_out.trials[result.choice].input_cost_usd < result.held_out.trials[result.current].input_cost_usd
+
+
+@pytest.mark.parametrize("gaps", [(10, 10), (0, 0), (600, 10)])
+def test_no_cache_lifetime_is_chosen_from_a_transcript_with_no_times(gaps):
+    result = tuned([agent_run(reads(3, lines=20), gap=gap) for gap in gaps])
+    assert {each.ttl for each in result.searched.trials} == {"auto"}
+    assert "ttl" not in result.as_table()
+
+
+@pytest.mark.parametrize("format", ["anthropic", "openai-chat", "openai-responses", "gemini"])
+def test_the_tools_shares_add_up_to_the_input_without_stubble(format):
+    log = ("Bash", {"command": "make"}, source_file("log", 60))
+    script = script_of(agent_run([*reads(2), log, edit_of(0, 5)], format))
+    contents, plain = contents_of([script]), replay_totals(script, None)
+    read, bash = contents.tools["Read"], contents.tools["Bash"]
+    assert (len(read.sizes), read.quoted, len(bash.sizes), bash.quoted) == (2, 1, 1, 0)
+    # The two reads are in four and three prompts, and the log is in two.
+    assert read.sent / bash.sent == pytest.approx(7 / 2, rel=0.15)
+    sent = plain.cache_read_tokens + plain.cache_write_tokens + plain.uncached_tokens
+    assert contents.total == pytest.approx(sent, rel=0.02)
 
 
 def test_a_choice_that_does_worse_on_held_out_transcripts_is_not_taken():
