@@ -10,7 +10,7 @@ from stubble.ledger.stored import conversation_with_id
 from tests.cli.command import STUBBLE
 from tests.fakes import Call, FakeAnthropic, Reply, serve
 from tests.fakes.codex import FakeForCodex
-from tests.installing.home import on_linux
+from tests.installing.home import on_linux, until
 from tests.loop import lines_of
 from tests.proxy.real_clients import needs
 from tests.proxy.test_real_clients import CLAUDE, bash, check_resumed
@@ -75,6 +75,28 @@ def test_claude_code_from_install_to_uninstall(home):
     home.run(STUBBLE, "uninstall", "claude")
     assert home.claude_file.read_bytes() == before
     assert not home.processes()
+
+
+@needs("claude")
+def test_claude_code_goes_through_stubble_in_the_background(home):
+    approved = {"customApiKeyResponses": {"approved": ["dummy"]}, "hasCompletedOnboarding": True}
+    trusted = {"projects": {str(home.project): {"hasTrustDialogAccepted": True}}}
+    home.write(".claude.json", json.dumps(approved | trusted))
+    # Its automatic mode sends a field that the fake does not know.
+    home.write(".claude/settings.json", json.dumps({"permissions": {"allow": ["Bash"], "defaultMode": "default"}}))
+    script = task_with_a_crash(home, bash, lambda path: Call("Read", {"file_path": path, "limit": 120}))
+    with serve(FakeAnthropic(lambda request: script(request) if request.body.get("tools") else "Title")) as fake:
+        home.install("claude", "--upstream", fake.base_url)
+        home.kill_all()
+        try:
+            home.run("claude", "--bg", "Read the log.")
+            last, *_ = until(lambda: [each for each in fake.requests if len(each.results) == 2])
+        finally:
+            home.run("claude", "daemon", "stop", "--any")
+    preview, read_back = last.results
+    assert "log line 100 " not in preview
+    assert "log line 100 " in read_back
+    assert not fake.rejections
 
 
 @needs("codex")
