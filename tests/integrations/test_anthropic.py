@@ -7,7 +7,7 @@ import anthropic
 import httpx2
 import pytest
 
-from stubble import AnthropicCompaction
+from stubble import AnthropicCompaction, Conversation
 from stubble.integrations.anthropic import StubbleMiddleware, named
 from tests.fakes import FakeAnthropic, Request
 from tests.integrations.contract import Contract, Run
@@ -235,9 +235,8 @@ def test_a_compressed_stream_in_small_pieces_is_observed_as_it_is_read(config, r
         assert next(abandoned).type == "message_start"
     assert pieces_read[-1] < 0.5
     assert [event.delta.text for event in send() if event.type == "content_block_delta"] == [log(lines=300)]
-    assert reports.last.cache_hit_rate is None
-    send().close()
-    assert reports.last.cache_hit_rate == 0
+    send().close()  # Nothing of this one is read, so it reports nothing.
+    assert Conversation("ticket", config).savings().calls == 2
 
 
 def test_the_agent_goes_on_when_nothing_can_be_stored(anthropic_api, config, reports):

@@ -9,11 +9,13 @@ from langchain_core.messages import SystemMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
-from stubble import AnthropicCompaction, ConfigError
+from stubble import AnthropicCompaction, ConfigError, Conversation
 from stubble.integrations.langchain import StubbleMiddleware
+from stubble.ledger.stored import stored_conversations
 from tests.integrations import framework_plays as plays
 from tests.integrations.contract import Contract, Run
 from tests.integrations.framework_plays import BINDING_BETA, BUDGET, SYSTEM, calling, read_file, write_file
+from tests.proxy.wire import upstream
 
 GO = {"messages": [{"role": "user", "content": "Go."}]}
 
@@ -211,3 +213,22 @@ def test_observations_in_user_messages_are_masked(anthropic_api, middleware, con
     plays.check_observations_masked(
         anthropic_api, lambda history: agent.invoke({"messages": [(role, content(text)) for role, text in history]})
     )
+
+
+def test_the_cache_s_reads_and_writes_are_priced_as_the_provider_reported_them(anthropic_api, config):
+    middleware = StubbleMiddleware(config)
+    anthropic_api.script = [calling("read_file", path="a.txt"), "Done."]
+    agent_of(anthropic_api, middleware, system_prompt=SYSTEM * 20).invoke(GO, thread("priced"))
+    calls = [call for each in stored_conversations(config) for call in each.calls()]
+    assert [call.cache_write for call in calls] == [request.cache_written for request in anthropic_api.requests]
+    assert calls[0].cache_write
+
+
+def test_a_service_tier_is_priced_with_its_cached_tokens(chat_api, config):
+    usage = {"prompt_tokens": 10_000, "completion_tokens": 1, "prompt_tokens_details": {"cached_tokens": 5000}}
+    choice = {"index": 0, "message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
+    completion = {"id": "chat", "model": "gpt-5.5", "choices": [choice], "usage": usage, "service_tier": "flex"}
+    with upstream(lambda handler: handler.reply(body=completion)) as server:
+        model = model_of(chat_api, model="gpt-5.5", base_url=server.origin)
+        agent_of(chat_api, StubbleMiddleware(config), model=model).invoke(GO, thread("flex"))
+    assert Conversation("flex", config).savings().spent_usd == pytest.approx((5000 + 500) * 2.5 / 1e6)
