@@ -139,6 +139,7 @@ def test_the_responses_api(install, responses_api, stream):
 @pytest.mark.parametrize("through", ["router", "fallbacks"])
 def test_a_fallback_is_prepared_for_its_own_model(install, chat_api, anthropic_api, through):
     stubble, messages = install(), [{"role": "user", "content": plays.read_file("a.txt") * 5}]
+    chat_api.model = "gpt-5.5"
     chat_api.fail_next(401, times=5)
     if through == "router":
         models = [{"model_name": api.format, "litellm_params": route(api)} for api in (chat_api, anthropic_api)]
@@ -146,7 +147,7 @@ def test_a_fallback_is_prepared_for_its_own_model(install, chat_api, anthropic_a
         router.completion("openai-chat", messages)
     else:
         litellm.completion(messages=messages, fallbacks=[route(anthropic_api)], **route(chat_api))
-    assert "prompt_cache_breakpoint" in str(chat_api.failures[0].request.body)
+    assert "prompt_cache_key" in chat_api.failures[0].request.body
     assert anthropic_api.requests[0].cache_written
     assert len(stubble.on_report) == 2
 
