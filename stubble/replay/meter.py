@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cachestake import Ttl
-from cachestake.adapters.blocks import blocks_of, control_ttls
+from cachestake.adapters.blocks import blocks_of
 from offload import estimate_tokens
-from stubble.formats import FORMATS
+from stubble.formats import FORMATS, FormatName
+from stubble.formats.logged import marker_ttls
 from stubble.formats.neutral import Block
 from stubble.formats.plain import Json, flattened_text
-from stubble.replay.transcript import RecordedFormat
 
 _ROLE_UNITS = 1
 _FRAMING_UNITS = {"call": 20, "result": 15}
@@ -41,7 +41,7 @@ class Thinking(NamedTuple):
 class TokenCounter:
     """Each message is measured once, however often it is sent, so a message must not be changed in place."""
 
-    def __init__(self, format: RecordedFormat) -> None:
+    def __init__(self, format: FormatName) -> None:
         self._format = FORMATS[format]
         self._by_key: dict[int, Segment] = {}
         # Holding the message keeps its id from passing to another object.
@@ -51,7 +51,7 @@ class TokenCounter:
         envelope = self._format.envelope(request)
         tools = [Block("text", word) for tool in envelope.tools.values() for word in flattened_text(tool)]
         return [
-            self._segment("tools", tools, {"content": request.get("tools")}),
+            self._segment("tools", tools, {"content": request.get("toolConfig", request).get("tools")}),
             self._segment("system", envelope.system, {"content": request.get("system")}),
             *map(self.message, envelope.messages),
         ]
@@ -106,4 +106,4 @@ def _unwritten_units(block: Block) -> int:
 def _marker(site: Json) -> Ttl | None:
     if any("prompt_cache_breakpoint" in part for part in blocks_of(site) + blocks_of(site, "output")):
         return "5m"
-    return min(control_ttls(site), default=None)
+    return min(marker_ttls(site), default=None)

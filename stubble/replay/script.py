@@ -6,21 +6,23 @@ from itertools import accumulate
 from typing import Literal
 
 from stubble.config import Config
+from stubble.formats import FormatName
 from stubble.models import ModelFacts, model_facts
 from stubble.prompt.room import DEFAULT_BUDGET
 from stubble.replay.provider import Bill
 from stubble.replay.rereads import Need, find_needs
 from stubble.replay.sizing import size_by_usage
-from stubble.replay.transcript import RecordedFormat, ReplayError, Transcript, Warn
+from stubble.replay.transcript import ReplayError, Transcript, Warn
 
 BaselineChoice = Literal["recorded", "cheaper", "5m", "1h", "none"]
-DEFAULT_MODELS: dict[RecordedFormat, str] = {
+DEFAULT_MODELS: dict[FormatName, str] = {
     "anthropic": "claude-opus-5-6",
     "openai-chat": "gpt-6.2-sol",
     "openai-responses": "gpt-6.2-sol",
+    "bedrock": "claude-opus-5-6",
     "gemini": "gemini-2.5-pro",
 }
-_OWN_FORMATS: dict[str, RecordedFormat] = {"claude": "anthropic", "gemini": "gemini"}
+_OWN_FORMATS: dict[str, FormatName] = {"claude": "anthropic", "gemini": "gemini"}
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,8 @@ def _priced(recorded: str, wanted: str | None, transcript: Transcript, config: C
     model = wanted or recorded
     facts = model_facts(model, config.models)
     own_format = _OWN_FORMATS.get(facts.family, "openai-responses")
-    # Gateways put every model behind the Chat format. Each of the others reaches its own provider's alone.
-    reachable = transcript.format in ("openai-chat", own_format)
+    # Gateways put every model behind the Chat format, and Bedrock has many vendors'. The others reach only their own.
+    reachable = transcript.format in ("openai-chat", "bedrock", own_format)
     if facts.input_price and reachable:
         return model
 
@@ -102,7 +104,7 @@ def _priced(recorded: str, wanted: str | None, transcript: Transcript, config: C
     if wanted:
         raise ReplayError(f"Cannot replay {transcript.name}: {problem}.")
     default = DEFAULT_MODELS[transcript.format]
-    if reachable:  # A stand-in from the same provider is cached in the same way.
+    if reachable and transcript.format != "bedrock":  # A stand-in from the same provider is cached in the same way.
         default = DEFAULT_MODELS[own_format]
     warn(f"{problem}, so those calls are replayed on {default}. --model chooses another.")
     return default

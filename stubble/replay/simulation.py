@@ -83,7 +83,7 @@ class Stubble:
 
     def prepare(self, request: Json, now: float) -> Sent:
         self._now = now
-        request = {**request, "tools": [*request.get("tools", ()), self._tool]}
+        request = FORMATS[self._transcript.format].with_tools(request, (), [self._tool])
         try:
             prepared = self.conversation.prepare(request, format=self._transcript.format)
         except InvalidRequest as error:

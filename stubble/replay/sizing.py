@@ -67,7 +67,8 @@ def size_by_usage(transcript: Transcript, tokens_per_unit: Sequence[float], warn
     if doubt := _doubt(prompts, density, filled + max(0, head_units - _ORDINARY_HEAD_UNITS)):
         warn(f"{transcript.name} {doubt}")
     tool = {"name": "unrecorded", "description": _filler(head_units), "input_schema": {"type": "object"}}
-    head = {**transcript.head, "tools": [*transcript.head.get("tools", ()), FORMATS[transcript.format].tool(tool)]}
+    format = FORMATS[transcript.format]
+    head = format.with_tools(transcript.head, (), [format.tool(tool)])
     return Sized(replace(transcript, calls=calls, head=head), density)
 
 

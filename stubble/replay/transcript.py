@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from cachestake import Ttl
 from offload import StubbleError
+from stubble.formats import FormatName
 from stubble.formats.plain import Json
 
-RecordedFormat = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
 Warn = Callable[[str], None]
 
 
@@ -53,7 +53,7 @@ class Transcript:
     """
 
     name: str
-    format: RecordedFormat
+    format: FormatName
     calls: Sequence[Call]
     head: Mapping[str, Any] = field(default_factory=dict)
     marked_ttl: Ttl | None = None

@@ -11,15 +11,15 @@ from stubble.replay.readers import (
     calls,
     claude_code,
     codex,
-    gemini,
     gemini_cli,
-    messages,
     mini_swe_agent,
     opencode,
     openhands,
     pi,
+    requests,
     swe_agent,
 )
+from stubble.replay.readers.messages import ADVICE
 from stubble.replay.readers.source import Record, Source
 from stubble.replay.transcript import ReplayError, Transcript, Warn
 
@@ -40,7 +40,6 @@ def _each_value(read: Callable[[Any, str], Iterator[Transcript]]) -> _Reader:
 # The first that recognises a file reads it, so the kinds with the looser shapes come last.
 _READERS: tuple[tuple[Callable[[Any], bool], _Reader], ...] = (
     (atif.recognises, _each_value(atif.read)),
-    (gemini.recognises, _each_value(gemini.read)),
     (mini_swe_agent.recognises, _each_value(mini_swe_agent.read)),
     (swe_agent.recognises, _each_value(swe_agent.read)),
     (opencode.recognises, _each_value(opencode.read)),
@@ -49,12 +48,12 @@ _READERS: tuple[tuple[Callable[[Any], bool], _Reader], ...] = (
     (pi.recognises, pi.read),
     (claude_code.recognises, claude_code.read),
     (codex.recognises, codex.read),
-    (messages.recognises, messages.read),
+    (requests.recognises, requests.read),
     (openhands.recognises, _each_value(openhands.read)),
 )
 _KINDS = (
     "Claude Code, Codex, Gemini CLI, opencode, pi, OpenHands, SWE-agent, mini-swe-agent, ATIF, "
-    "or Anthropic, Chat or Gemini messages"
+    "or the messages or requests of Anthropic, Chat, Responses, Bedrock or Gemini"
 )
 _ENDINGS = (".json", ".jsonl", ".ndjson", ".traj")
 Track = Callable[[list[Path]], Iterable[Path]]
@@ -104,12 +103,12 @@ def find_own_transcripts() -> dict[Path, Path]:
 
 
 def _read_file(path: Path, warn: Warn) -> list[Transcript]:
-    source = Source(path)
+    source = Source(path, warn)
     transcripts = [transcript for transcript in _read_source(source) if transcript.calls]
     if not transcripts:
         if source.faults:
             raise ReplayError(source.faults[0])
-        raise ReplayError(f"{path} holds no model's reply in a form that stubble reads: {_KINDS}.")
+        raise ReplayError(f"{path} holds no model's reply in a form that stubble reads: {_KINDS}. {ADVICE}")
     for fault in source.faults:
         warn(f"{fault} The rest is read without it.")
     return transcripts

@@ -5,47 +5,19 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, Field
 
 from stubble.formats.plain import Json
-from stubble.replay.readers.recorder import INTERRUPTED
+from stubble.replay.readers.recorder import INTERRUPTED, Counts
 from stubble.replay.readers.source import Record, Source, checked
-from stubble.replay.transcript import CacheUse, Call, Transcript
-
-
-class Lifetimes(BaseModel):
-    """How Anthropic's usage divides the cache writes."""
-
-    ephemeral_1h_input_tokens: NonNegativeInt | None = None
-
-    @property
-    def for_an_hour(self) -> int:
-        return self.ephemeral_1h_input_tokens or 0
-
-
-class _Usage(BaseModel):
-    """`input_tokens` leaves out what was read from the cache or written to it."""
-
-    input_tokens: NonNegativeInt = 0
-    cache_read_input_tokens: NonNegativeInt | None = None
-    cache_creation_input_tokens: NonNegativeInt | None = None
-    cache_creation: Lifetimes | None = None
-
-    @property
-    def prompt(self) -> int:
-        return self.input_tokens + self.cache.read + self.cache.written
-
-    @property
-    def cache(self) -> CacheUse:
-        for_an_hour = self.cache_creation.for_an_hour if self.cache_creation else None
-        return CacheUse(self.cache_read_input_tokens or 0, self.cache_creation_input_tokens or 0, for_an_hour)
+from stubble.replay.transcript import Call, Transcript
 
 
 class _Message(BaseModel):
     content: str | list[Json]
     id: str = ""
     model: str = ""
-    usage: _Usage | None = None
+    usage: Json | None = None
 
 
 class _Row(BaseModel):
@@ -117,8 +89,7 @@ class _Thread:
         )
         if message.usage:
             # The output count is logged while the reply is still streaming, so it is not kept.
-            call.recorded_prompt = message.usage.prompt
-            call.recorded_cache = message.usage.cache
+            call.recorded_prompt, _, call.recorded_cache = Counts.in_response({"usage": message.usage})
         self._said = []
         self._asked_at = None
         self._restarts = False

@@ -5,7 +5,6 @@ from typing import Any
 from pydantic import AliasChoices, BaseModel, Field, NonNegativeInt
 
 from stubble.formats.plain import Json
-from stubble.replay.readers.claude_code import Lifetimes
 from stubble.replay.readers.recorder import Count, Counts, assistant, result, said, tool_call
 from stubble.replay.transcript import CacheUse
 
@@ -36,9 +35,13 @@ class ChatMessage(BaseModel):
         return said(self.role, self.content)
 
 
+class _Lifetimes(BaseModel):
+    ephemeral_1h_input_tokens: Count = 0
+
+
 class _Details(BaseModel):
     cached_tokens: NonNegativeInt | None = None
-    cache_creation_token_details: Lifetimes | None = None
+    cache_creation_token_details: _Lifetimes | None = None
 
 
 class _Usage(BaseModel):
@@ -72,7 +75,7 @@ class Response(BaseModel):
         if read is None and not written:
             return Counts(usage.prompt, usage.output)
         lifetimes = details.cache_creation_token_details
-        cache = CacheUse(read or 0, written, lifetimes.for_an_hour if lifetimes else None)
+        cache = CacheUse(read or 0, written, lifetimes.ephemeral_1h_input_tokens if lifetimes else None)
         prompt = usage.prompt
         if prompt < cache.read + written:  # Some versions of LiteLLM leave cache writes out of the prompt's size.
             prompt += written

@@ -1,107 +1,142 @@
-"""Anthropic, Chat or Gemini messages: a list of them or a request, as a file or a line, or else one message a line."""
+"""Telling the format of logged messages, and refusing those whose calls or results no format understands."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel
-
-from cachestake import Ttl, unmarked
-from cachestake.adapters.blocks import control_ttls
+from cachestake import unmarked
 from stubble.formats import FORMATS
-from stubble.formats.plain import Json
-from stubble.replay.readers.recorder import SECONDS_A_CALL
-from stubble.replay.readers.source import Record, Source, checked, head_with, numbered
-from stubble.replay.transcript import Call, RecordedFormat, Transcript
+from stubble.formats.neutral import Block, Message
+from stubble.formats.plain import Json, digest, dumps
+from stubble.replay.readers.source import SHAPE_ERRORS, checked, numbered
+from stubble.replay.transcript import ReplayError
+
+# How frameworks name a call or a result in messages of their own, as a type or as a field.
+_TOOL_USE = re.compile(r"(tool|function)[-_]?(call|use|result|return|output|response|invocation)", re.IGNORECASE)
+_POINTS = {"call": 10, "result": 10, "text": 1, "thinking": 1}
+ADVICE = "Log the provider's own requests, or let stubble record them with `record = true`."
 
 
-class _Request(BaseModel):
-    messages: list[Json]
-    model: str | None = None
-    system: str | list[Json] | None = None
-    tools: list[Json] | None = None
-    cache_control: Json | None = None
+@dataclass(frozen=True)
+class Known:
+    """A message without its markers. `points` says how much of it each format that can read it understands.
+
+    `key` is the same however its text is spelled, and leaves out its thinking, which some clients drop later.
+    """
+
+    message: Json
+    points: dict[str, int]
+    role: str
+    key: str
 
 
-def recognises(value: Any) -> bool:
-    match value:
-        case {"messages": list()} | {"role": str()} | [{"role": _}, *_]:
-            return True
-    return False
+class Messages:
+    """A log repeats each message in every later request. It is examined and held only once."""
+
+    def __init__(self) -> None:
+        self._by_digest: dict[str, Known] = {}
+        self._by_identity: dict[int, Known] = {}
+        self._checked: set[tuple[int, str]] = set()
+
+    def known(self, message: Json) -> Known:
+        if known := self._by_identity.get(id(message)):
+            return known
+        name = digest(dumps(message))
+        if name not in self._by_digest:
+            known = self._by_digest[name] = _examined(unmarked(message))
+            self._by_identity[id(known.message)] = known
+        return self._by_digest[name]
+
+    def read(self, given: Sequence[Json], likely_format: str, name: str) -> tuple[str, list[Json]]:
+        """The format that understands most of the messages, and the messages, checked against it."""
+        known = []
+        for place, message in numbered("message", given):
+            with place:
+                known.append(self.known(message))
+        format = max([likely_format, *FORMATS], key=lambda each: sum(one.points.get(each, -1) for one in known))
+        messages = [each.message for each in known]
+        self.check(messages, format, name)
+        return format, messages
+
+    def check(self, messages: Sequence[Json], format: str, name: str) -> None:
+        for number, (place, message) in enumerate(numbered("message", messages), 1):
+            if (id(message), format) in self._checked:
+                continue
+            with place:
+                if cause := _what_is_missed(message, format in self.known(message).points, format):
+                    raise ReplayError(f"{name}, message {number}: {cause}. {ADVICE}")
+                checked(message, format)
+            self._checked.add((id(message), format))
+
+    def check_alone(self, message: Json) -> None:
+        """For a message on a line of its own, so that a fault costs only that line."""
+        if not self.known(message).points and not _what_is_missed(message, False, "anthropic"):
+            checked(message, "anthropic")
 
 
-def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
-    loose: list[Record] = []
-    for line, value in records:
-        if isinstance(value, dict) and "role" in value:
-            loose.append(Record(line, value))
-            continue
-        with source.skipping(line):
-            if isinstance(value, list):
-                value = {"messages": value}
-            request = _Request.model_validate(value)
-            yield _transcript(f"{source.path}:{line}", request, _format_of(request))
-    request = _Request(messages=[])
-    format = _format_of(_Request(messages=[message for _, message in loose]))
-    for line, message in loose:
-        with source.skipping(line):
-            request.messages.append(checked(message, format))
-    yield _transcript(str(source.path), request, format)
+def check_pairs(messages: Sequence[Json], format: str, name: str) -> None:
+    """A few calls may have been interrupted. If most lack a result, the results are in a form that was not read."""
+    read = [FORMATS[format].read(message) for message in messages]
+    last_reply = max((number for number, each in enumerate(read) if each.role == "assistant"), default=0)
+    while last_reply and read[last_reply - 1].role == "assistant":
+        last_reply -= 1
+    asked = [block for each in read if each.role == "assistant" for block in _blocks(each)]
+    results = [block for each in read if each.role == "user" for block in each.blocks if block.kind == "result"]
+    # The calls of the last reply may not have been run yet.
+    calls = [block for each in read[:last_reply] for block in _blocks(each) if block.kind == "call"]
+    if len(results) < len(calls) / 2:
+        raise ReplayError(f"{name}: only {len(results)} of its {len(calls)} tool calls have a result. {ADVICE}")
+    ids = {block.call_id for block in asked if block.kind == "call" or block.call_id}
+    tools = {block.tool for block in asked if block.kind == "call"}
+    strays = [result for result in results if result.call_id not in ids and result.called not in tools]
+    if len(strays) > len(results) / 2:
+        raise ReplayError(f"{name}: {len(strays)} of its {len(results)} tool results answer no call. {ADVICE}")
 
 
-def _transcript(name: str, request: _Request, format: RecordedFormat) -> Transcript:
-    """The recording's own markers are removed, so that the replay alone decides how to cache."""
-    head = head_with(request.tools, format)
-    if system := request.system:
-        if isinstance(system, str):
-            head["system"] = system
-        else:
-            head["system"] = [unmarked(block) for block in system]
-        checked({"role": "user", "content": system}, format)
-    calls = calls_in(request.messages, format, request.model or "")
-    return Transcript(name, format, calls, head, _marked_ttl(request))
+def _examined(message: Json) -> Known:
+    readings: dict[str, Message] = {}
+    for name, format in FORMATS.items():
+        with suppress(*SHAPE_ERRORS):
+            readings[name] = format.read(checked(message, name))
+    points = {name: sum(_POINTS.get(block.kind, 0) for block in _blocks(read)) for name, read in readings.items()}
+    if not readings:
+        return Known(message, points, "", "")
+    best = readings[max(points, key=points.__getitem__)]
+    role = best.acts_as or best.role
+    said = [(b.text, b.call_id, b.tool, b.arguments, b.opaque) for b in best.blocks if b.kind != "thinking"]
+    return Known(message, points, role, digest(role, dumps(said, sort_keys=True)) if said else "")
 
 
-def calls_in(messages: Iterable[Json], format: RecordedFormat, model: str) -> list[Call]:
-    """Each run of the model's messages is the reply to one call."""
-    calls: list[Call] = []
-    added: list[Json] = []
-    for place, message in numbered("message", messages):
-        with place:
-            message = unmarked(checked(message, format))
-        if FORMATS[format].read(message).role != "assistant":
-            added.append(message)
-        elif added:
-            calls.append(Call(SECONDS_A_CALL * len(calls), added, [message], model))
-            added = []
-        elif calls:
-            calls[-1].reply.append(message)
-        else:
-            added.append(message)
-    return calls
+def _blocks(message: Message) -> list[Block]:
+    return [*message.blocks, *message.extras]
 
 
-def _marked_ttl(request: _Request) -> Ttl | None:
-    """The lifetime of the last marker, which is the one that covers the history."""
-    sites = [*(request.tools or ()), {"content": request.system}, *request.messages]
-    ttls = [ttl for site in (*sites, {"cache_control": request.cache_control}) for ttl in control_ttls(site)]
-    return ttls[-1] if ttls else None
+def _what_is_missed(message: Json, is_readable: bool, format: str) -> str | None:
+    """Says which call or result the format would pass over, or take for an empty one."""
+    places = [message, *_parts(message)]
+    if is_readable:
+        read = FORMATS[format].read(message)
+        uses = [block for block in _blocks(read) if block.kind in ("call", "result")]
+        if any(map(_is_unread_result, uses)) and not FORMATS[format].tools_loaded_by(message):
+            return "a tool's result holds no text or media in a form that stubble reads"
+        if uses:
+            return None
+        if not read.holds_state:  # The format knows every part, so only a field beside them can be a call.
+            places = [message]
+    for place in places:
+        for name in (place.get("type"), *(field for field, value in place.items() if value)):
+            if isinstance(name, str) and _TOOL_USE.match(name):
+                return f"{name!r:.60} is not a call or a result as any of the five wire formats spells one"
+    return None
 
 
-def _format_of(request: _Request) -> RecordedFormat:
-    for message in request.messages:
-        if "parts" in message and "content" not in message:
-            return "gemini"
-        if message.get("role") in ("tool", "function", "developer") or message.get("tool_calls"):
-            return "openai-chat"
-        content = message.get("content")
-        if isinstance(content, list) and any(map(_is_anthropic_block, content)):
-            return "anthropic"
-    # With no tool in use the two formats differ only in where the system prompt goes.
-    opens_with_system = any(message.get("role") == "system" for message in request.messages[:1])
-    if opens_with_system or "gpt" in (request.model or ""):
-        return "openai-chat"
-    return "anthropic"
+def _is_unread_result(block: Block) -> bool:
+    return isinstance(block.opaque, list) and not (block.text or block.images or block.attachments)
 
 
-def _is_anthropic_block(block: Any) -> bool:
-    return isinstance(block, dict) and block.get("type") in ("tool_use", "tool_result", "thinking")
+def _parts(message: Json) -> Iterator[dict[str, Any]]:
+    for field in ("content", "parts"):
+        if isinstance(message.get(field), list):
+            yield from (part for part in message[field] if isinstance(part, dict))

@@ -5,10 +5,13 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BeforeValidator, NonNegativeInt
+from pydantic import BeforeValidator, NonNegativeInt, TypeAdapter
 
+from stubble.formats import FORMATS
+from stubble.formats.logged import Head
 from stubble.formats.plain import Json, dumps
-from stubble.replay.readers.source import checked, head_with
+from stubble.replay import wire
+from stubble.replay.readers.source import checked, within
 from stubble.replay.transcript import CacheUse, Call, Transcript
 
 # Where a file holds no times, its calls come at the pace of a loop that never pauses.
@@ -16,6 +19,7 @@ SECONDS_A_CALL = 10
 INTERRUPTED = "Interrupted."
 # An agent logs null where the provider gave no count.
 Count = Annotated[NonNegativeInt, BeforeValidator(lambda count: count or 0)]
+_COUNTS = TypeAdapter(list[Count])
 
 
 class Counts(NamedTuple):
@@ -28,6 +32,17 @@ class Counts(NamedTuple):
     @classmethod
     def from_parts(cls, uncached: int, read: int, written: int, output: int) -> "Counts":
         return cls(uncached + read + written, output, CacheUse(read, written))
+
+    @classmethod
+    def in_response(cls, response: Json) -> "Counts":
+        """From a response in any wire format."""
+        usage = next(filter(None, (format.usage(response) for format in FORMATS.values())), None)
+        if usage is None:
+            return cls()
+        counts = (usage.prompt_tokens, usage.output_tokens, usage.cache_read, usage.cache_write)
+        with within("usage"):
+            prompt, output, read, written = _COUNTS.validate_python(counts)
+        return cls(prompt, output, CacheUse(read, written, usage.cache_write_1h))
 
 
 class Recorder:
@@ -73,7 +88,9 @@ class Recorder:
         for call in self._calls:
             model = call.model or model
             calls.append(replace(call, model=model))
-        return Transcript(name, "openai-chat", calls, head_with(tools, "openai-chat"))
+        with within("tools"):
+            head = Head.of(FORMATS["openai-chat"].envelope({"tools": tools, "messages": []}))
+        return Transcript(name, "openai-chat", calls, wire.head("openai-chat", head))
 
     def _seconds(self, sent_at: datetime | None) -> float:
         if sent_at:

@@ -5,23 +5,24 @@ import json
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
 
-from cachestake import unmarked
 from offload import LimitExceeded
 from offload.json_shape import parse_json
 from stubble.formats import FORMATS
+from stubble.formats.neutral import Role
 from stubble.formats.plain import Json
-from stubble.replay.transcript import RecordedFormat, ReplayError
-from stubble.replay.wire import messages_field
+from stubble.replay.transcript import ReplayError, Warn
 
 MAX_LINE_BYTES = 64_000_000
 # A file with this many bad lines is something other than a damaged transcript.
 MAX_SKIPPED_LINES = 20
+SHAPE_ERRORS = (ValueError, KeyError, TypeError, AttributeError)
 
 
 class Record(NamedTuple):
@@ -30,8 +31,9 @@ class Record(NamedTuple):
 
 
 class Source:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, warn: Warn) -> None:
         self.path = path
+        self.warn = cache(warn)  # Each warning is given once.
         self.faults: list[str] = []
 
     def records(self) -> Iterator[Record]:
@@ -45,17 +47,17 @@ class Source:
             raise ReplayError(f"Cannot read {self.path}: {getattr(error, 'strerror', None) or error}.") from None
 
     @contextmanager
-    def skipping(self, line: int) -> Iterator[None]:
-        """Wraps the reading of one line. If its shape is wrong, the rest of the file is still read."""
+    def skipping(self, line: int | str) -> Iterator[None]:
+        """Wraps the reading of one line, or of a named part. If its shape is wrong, the rest is still read."""
+        place = line if isinstance(line, str) else f"{self.path}, line {line}"
         try:
             yield
         except LimitExceeded as error:
-            raise self._refusal(line, str(error)) from None
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            place = f"line {line}"
+            raise ReplayError(f"{place}: {error}") from None
+        except SHAPE_ERRORS as error:
             if not isinstance(error, UnicodeError):  # From Python 3.12 a codec adds a note, which names no place.
                 place = ", ".join([place, *getattr(error, "__notes__", ())])
-            self.faults.append(f"{self.path}, {place}: {_cause(error)}.")
+            self.faults.append(f"{place}: {_cause(error)}.")
             if len(self.faults) > MAX_SKIPPED_LINES:
                 raise ReplayError(f"{self.faults[0]} Too many later lines are malformed as well.") from None
 
@@ -114,22 +116,15 @@ def numbered(noun: str, items: Iterable[Any]) -> Iterator[tuple[AbstractContextM
     return ((within(f"{noun} {number}"), item) for number, item in enumerate(items, 1))
 
 
-def checked(message: Json, format: RecordedFormat) -> Json:
+def checked(message: Json, format: str) -> Json:
     """The message, if its format can read it. A fault found now can still be traced to its line."""
-    for block in FORMATS[format].read(message).blocks:
+    read = FORMATS[format].read(message)
+    if read.role not in get_args(Role):
+        raise ValueError(f"the role is {read.role!r}")
+    for block in read.blocks:
         if not all(isinstance(value, str) for value in (block.text, block.call_id, block.tool)):
             raise ValueError("a text, name or id is not a string")
     return message
-
-
-def head_with(tools: Iterable[Json] | None, format: RecordedFormat) -> Json:
-    """The start of a transcript's `head`: its tools, if any, checked and without their cache markers."""
-    with within("tools"):
-        head = {}
-        if tools:
-            head["tools"] = [unmarked(tool) for tool in tools]
-        FORMATS[format].envelope({**head, messages_field(format): []})
-    return head
 
 
 def _cause(error: Exception) -> str:

@@ -18,7 +18,9 @@ class _Entry(ChatMessage):
 
 def recognises(value: Any) -> bool:
     match value:
-        case {"history": [{"role": _}, *_]} | {"attempts": [{"history": _}, *_]}:
+        case {"history": [{"role": _} as first, *_]}:
+            return "parts" not in first  # Gemini CLI saves a history under the same name.
+        case {"attempts": [{"history": _}, *_]}:
             return True
     return False
 
