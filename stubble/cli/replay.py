@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stubble.cli.replay_options import Baseline, Budget, CompactsAt, Model, Paths, Plot, Preset, given
+from stubble.cli.replay_options import Baseline, Budget, CompactsAt, Model, Paths, Plot, Preset, Recorded, given
 
 if TYPE_CHECKING:
     from stubble.replay import Comparison
@@ -22,10 +22,11 @@ def replay(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with figures for each transcript.")] = False,
     baseline: Baseline = "recorded",
     compacts_at: CompactsAt = None,
+    recorded: Recorded = False,
 ) -> None:
     """Simulate transcripts' bills with and without stubble.
 
-    Reads the transcripts of Claude Code, Codex and other agents. With no PATH, it finds your own.
+    Reads logs of requests, and the transcripts of Claude Code, Codex and other agents. With no PATH, it finds your own.
     """
     from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say, show_comparison
     from stubble.config import Config
@@ -37,7 +38,7 @@ def replay(
 
         check_destination(plot)
     with progress_bar() as progress:
-        scripts = load_scripts(paths, config, model, progress, "Replaying", baseline)
+        scripts = load_scripts(paths, config, model, progress, "Replaying", baseline, recorded=recorded)
         comparisons = [compare(script, Stubble(script.transcript, config)) for script in scripts]
     if as_json:
         print(json.dumps(_summary(comparisons), indent=2))

@@ -14,7 +14,16 @@ from rich.text import Text
 
 from offload.text import counted, printable
 from stubble.config import Config
-from stubble.replay import Baseline, Comparison, Script, Totals, read_transcripts, write_script
+from stubble.replay import (
+    Baseline,
+    Comparison,
+    ReplayError,
+    Script,
+    Totals,
+    read_recordings,
+    read_transcripts,
+    write_script,
+)
 from stubble.replay.readers import find_own_transcripts, read_files
 from stubble.replay.script import BaselineChoice
 from stubble.savings.totals import in_dollars
@@ -66,8 +75,10 @@ def load_scripts(
     progress: Progress,
     stage: str,
     baseline: BaselineChoice = "recorded",
+    *,
+    recorded: bool = False,
 ) -> Iterator[Script]:
-    """With no paths, it reads the user's own newest transcripts."""
+    """With no paths, and unless the `recorded` traffic is asked for, it reads the user's own newest transcripts."""
 
     @cache  # A warning about a model would otherwise come once for every transcript.
     def warn(message: str) -> None:
@@ -76,7 +87,11 @@ def load_scripts(
     def track(files: list[Path]) -> Iterable[Path]:
         return progress.track(files, description=stage)
 
-    if paths:
+    if paths and recorded:
+        raise ReplayError("Give either a PATH or --recorded, which reads the store.")
+    if recorded:
+        transcripts = read_recordings(config, warn)
+    elif paths:
         transcripts = read_transcripts(paths, warn, track)
     else:
         found = find_own_transcripts()

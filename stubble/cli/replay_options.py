@@ -22,6 +22,9 @@ Paths = Annotated[
     list[Path] | None,
     typer.Argument(metavar="[PATH]...", help="Transcripts, or folders of them. By default, Claude Code's and Codex's."),
 ]
+Recorded = Annotated[
+    bool, typer.Option("--recorded", help="Read what stubble recorded in its store under `record = true`.")
+]
 Budget = Annotated[
     int | None, typer.Option(parser=_size, metavar="TOKENS", help="The working window, as a hard limit, such as 200k.")
 ]

@@ -63,6 +63,14 @@ def _described(name: str, tool: Json) -> Json:
     }
 
 
+def without_keys(message: Json) -> Json:
+    """An item of the Responses API may declare tools, and the declaration of an MCP server holds its key."""
+    if not isinstance(message.get("tools"), list):
+        return message
+    tools = [{"type": "mcp"} if tool.get("type") == "mcp" else tool for tool in message["tools"]]
+    return {**message, "tools": tools}
+
+
 def marker_ttls(site: Json) -> list[Ttl]:
     """The lifetime of each cache marker on a message, or on any list of blocks under "content"."""
     return [*control_ttls(site), *BedrockAdapter().ttls(site)]

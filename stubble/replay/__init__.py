@@ -3,6 +3,7 @@
 from stubble.replay.baseline import compare
 from stubble.replay.outcome import Baseline, Comparison, Step, Totals
 from stubble.replay.readers import read_transcripts
+from stubble.replay.readers.recordings import read_recordings
 from stubble.replay.script import Script, write_script
 from stubble.replay.simulation import Middleware, Sent, Stubble, WholeHistory, simulate
 from stubble.replay.transcript import CacheUse, Call, ReplayError, Transcript
@@ -22,6 +23,7 @@ __all__ = [
     "Transcript",
     "WholeHistory",
     "compare",
+    "read_recordings",
     "read_transcripts",
     "simulate",
     "write_script",

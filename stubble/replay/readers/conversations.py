@@ -24,7 +24,8 @@ class Conversations:
         # The histories that the provider held, by the id of a response or of a conversation.
         self._held: dict[str, list[Known]] = {}
 
-    def transcripts(self, calls: Sequence[LoggedCall]) -> Iterator[Transcript]:
+    def transcripts(self, calls: Sequence[LoggedCall], *, is_log: bool = False) -> Iterator[Transcript]:
+        """`is_log` says that each of the calls is known to be a request that was sent."""
         is_timed = all(call.at is not None for call in calls)
         if is_timed:
             calls = sorted(calls, key=lambda call: (call.at, len(call.messages)))
@@ -36,7 +37,7 @@ class Conversations:
         if not is_timed:  # An export may have the newest request first.
             threads = min(threads, link(reversed(requests)), key=len)
         # If most requests stand alone, this is no log: each line holds a whole conversation.
-        is_log = sum(len(thread) == 1 for thread in threads) < len(requests) / 2
+        is_log = is_log or sum(len(thread) == 1 for thread in threads) < len(requests) / 2
         for thread in threads:
             with self._source.skipping(thread[0].logged.name):
                 yield self._transcript(thread, is_log=is_log, is_timed=is_timed)
