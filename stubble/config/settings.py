@@ -141,6 +141,7 @@ class Config(BaseSettings):
 
     mode: Choice[Literal["on", "shadow", "off"]] = "on"
     holdout: Share = Field(0, ge=0, le=1)
+    record: bool = False
     skip_repeats: bool = True
     keep_names: Size = Field(200, ge=0)
     keep_files: bool = False

@@ -71,7 +71,7 @@ class Stubble:
         # The simulated provider makes no edits of its own, and a store in memory has no paths to cite.
         local: Json = {"clearing": "client", "server_compaction": False, "retrieval": "tool", "redis_url": None}
         # The question is what stubble would do, so it is on even for a user who has it in shadow.
-        local |= {"mode": "on", "holdout": 0}
+        local |= {"mode": "on", "holdout": 0, "record": False}
         self._transcript = transcript
         self._now = 0.0
         self.backend = MemoryBackend()
