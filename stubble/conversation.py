@@ -26,6 +26,7 @@ from stubble.ledger.records import Event
 from stubble.pipeline.fresh_start import first_message, take_over
 from stubble.pipeline.modes import Modes, is_held_out, untouched
 from stubble.pipeline.pipeline import Pipeline, Request, scratch_store
+from stubble.pipeline.recorder import TrafficRecorder
 from stubble.pipeline.watch import watch_response, watching
 from stubble.prompt.measure import counter
 from stubble.replacing.originals import Originals
@@ -92,6 +93,7 @@ class Conversation:
         ledger, shadow_ledger = Ledger(store, self.id), Ledger(store, self.id, SHADOW)
         self._live = Pipeline(ledger, Originals(store, ledger, parent_store), replacer, cache_key)
         shadow = Pipeline(shadow_ledger, Originals(scratch_store(store), shadow_ledger), replacer, cache_key)
+        self._recorder = TrafficRecorder(self._live.originals)
         self._modes = Modes(self._live, shadow, awaiting=shadow if self.mode == "shadow" else self._live)
         self._reader = Reader(self._live.originals, self.config)
         self._injector = Injector(self._live, catalog, self._lock, self._read)
@@ -147,12 +149,17 @@ class Conversation:
             with watching(self.id, self.mode, request) as watch:
                 request = self._live.with_own_tool(request)
                 request = self._injector.added_to(request, may_edit=self.mode == "on", chooses=bool(steps))
+                self._record(request)
                 if self.mode != "on":
                     return watch.finished(self._modes.pass_through(request, steps, self.mode))
                 draft = self._live.begin(request)
                 for step in steps:
                     step(draft)
                 return watch.finished(self._live.finish(draft))
+
+    def _record(self, request: Request) -> None:
+        if self.config.record and self.mode != "off" and not request.dry_run:
+            self._recorder.add_request(request)
 
     def dry_run(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         """What `prepare` would send, for counting its tokens. It stores nothing, and trims in place of summarising."""
@@ -200,6 +207,7 @@ class Conversation:
         if not usage:
             return
         with self._lock:
+            self._recorder.add_response(response, prepared, with_usage=self.mode == "shadow")
             pipeline = self._modes.awaiting
             record = pipeline.observe(usage, prepared, self._clock(), held_out=self._held_out, parent=self._parent)
         if record:
