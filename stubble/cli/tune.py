@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from stubble.cli.replay_options import Baseline, Budget, CompactsAt, Model, Paths, Preset, given
+from stubble.cli.replay_options import Baseline, Budget, CompactsAt, Model, Paths, Preset, Recorded, given
 
 MaxRereads = Annotated[
     float | None,
@@ -25,6 +25,7 @@ def tune(
     output: Output = Path("stubble.toml"),
     baseline: Baseline = "recorded",
     compacts_at: CompactsAt = None,
+    recorded: Recorded = False,
 ) -> None:
     """Find the settings that suit your transcripts.
 
@@ -44,7 +45,7 @@ def tune(
     config = Config(**options, **given(compacts_at=compacts_at))
     check_destination(output)
     with progress_bar() as progress:
-        scripts = list(load_scripts(paths, config, model, progress, "Reading", baseline))
+        scripts = list(load_scripts(paths, config, model, progress, "Reading", baseline, recorded=recorded))
         task = progress.add_task("Starting")
 
         def advance(stage: str, done: int, total: int) -> None:
