@@ -18,6 +18,7 @@ from stubble.formats.logged import Head, LoggedCall
 from stubble.ledger.ledger import load
 
 _START = "start"
+_BEFORE_CHARS = 8
 
 
 class Entry(BaseModel, frozen=True):
@@ -83,12 +84,12 @@ class Entries:
 
 
 def _names(digests: Iterable[str]) -> Iterator[str]:
-    """Equal messages are told apart by their number, since each has its own follower."""
+    """Equal messages each have their own follower. So they are told apart by the one before, and then by a number."""
     yield _START
-    seen: Counter[str] = Counter()
-    for each in digests:
-        seen[each] += 1
-        yield f"{each}#{seen[each]}"
+    seen: Counter[tuple[str, str]] = Counter()
+    for before, each in pairwise([_START, *digests]):
+        seen[before, each] += 1
+        yield f"{each}#{before[:_BEFORE_CHARS]}#{seen[before, each]}"
 
 
 def recorded_calls(shelf: Shelf, name: str) -> list[LoggedCall]:

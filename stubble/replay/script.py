@@ -92,7 +92,8 @@ def _priced(recorded: str, wanted: str | None, transcript: Transcript, config: C
     own_format = _OWN_FORMATS.get(facts.family, "openai-responses")
     # Gateways put every model behind the Chat format, and Bedrock has many vendors'. The others reach only their own.
     reachable = transcript.format in ("openai-chat", "bedrock", own_format)
-    if facts.input_price and reachable:
+    # A recorded model was reached somehow: a framework's calls are recorded in Anthropic's format, whatever the model.
+    if facts.input_price and (reachable or not wanted):
         return model
 
     if facts.input_price:

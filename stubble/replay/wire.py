@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 
+from cachestake.adapters.blocks import blocks_of
 from stubble.formats import FORMATS, FormatName
 from stubble.formats.gemini_arguments import parts_of
 from stubble.formats.logged import Head
@@ -60,9 +61,7 @@ def response(
     match format:
         case "anthropic":
             cached = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
-            blocks = [
-                block for message in reply if isinstance(message["content"], list) for block in message["content"]
-            ]
+            blocks = [block for message in reply for block in blocks_of(message)]
             usage = {"input_tokens": prompt - read - written, "output_tokens": output}
             return {"content": blocks, "usage": usage | cached}
         case "openai-chat":

@@ -12,6 +12,7 @@ MODELS = {
     "anthropic": "claude-opus-5-6",
     "openai-chat": "gpt-6.2-sol",
     "openai-responses": "gpt-6.2-sol",
+    "bedrock": "claude-opus-5-6",
     "gemini": "gemini-2.5-pro",
 }
 
@@ -25,7 +26,9 @@ def source_file(file, lines=60):
 
 
 def message(format, role, words):
-    return FORMATS[format].text_message(role, words) if format == "gemini" else {"role": role, "content": words}
+    if format in ("bedrock", "gemini"):
+        return FORMATS[format].text_message(role, words)
+    return {"role": role, "content": words}
 
 
 def agent_run(uses, format="anthropic", gap=10):

@@ -122,7 +122,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("format", ["anthropic", "openai-chat", "gemini"])
+@pytest.mark.parametrize("format", FORMATS)
 def test_messages_are_read_in_every_layout(tmp_path, format, layout):
     messages = messages_of(agent_run(reads(2), format))
     (tmp_path / "t.json").write_text(LAYOUTS[layout](messages))

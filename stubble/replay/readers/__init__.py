@@ -72,9 +72,10 @@ def read_transcripts(paths: Iterable[Path], warn: Warn, track: Track = iter) -> 
 def read_files(files: list[Path], asked_for: Sequence[Path], warn: Warn, track: Track) -> Iterator[Transcript]:
     """`asked_for` has the files that may not be skipped, and the folders in which the others were found."""
     found = False
+    requests_seen: set[str] = set()
     for file in track(files):
         try:
-            transcripts = _read_file(file, warn)
+            transcripts = _read_file(Source(file, warn, requests_seen))
         except ReplayError as error:
             if file in asked_for:
                 raise
@@ -102,15 +103,13 @@ def find_own_transcripts() -> dict[Path, Path]:
     return dict(sorted(found.items(), key=lambda item: -item[0].stat().st_mtime))
 
 
-def _read_file(path: Path, warn: Warn) -> list[Transcript]:
-    source = Source(path, warn)
+def _read_file(source: Source) -> list[Transcript]:
     transcripts = [transcript for transcript in _read_source(source) if transcript.calls]
     if not transcripts:
         if source.faults:
             raise ReplayError(source.faults[0])
-        raise ReplayError(f"{path} holds no model's reply in a form that stubble reads: {_KINDS}. {ADVICE}")
-    for fault in source.faults:
-        warn(f"{fault} The rest is read without it.")
+        raise ReplayError(f"{source.path} holds no model's reply in a form that stubble reads: {_KINDS}. {ADVICE}")
+    source.warn_of_faults()
     return transcripts
 
 

@@ -38,9 +38,20 @@ class Conversations:
             threads = min(threads, link(reversed(requests)), key=len)
         # If most requests stand alone, this is no log: each line holds a whole conversation.
         is_log = is_log or sum(len(thread) == 1 for thread in threads) < len(requests) / 2
+        if not is_log:
+            self._warn_if_log_is_scattered(requests)
         for thread in threads:
             with self._source.skipping(thread[0].logged.name):
                 yield self._transcript(thread, is_log=is_log, is_timed=is_timed)
+
+    def _warn_if_log_is_scattered(self, requests: Sequence[Request]) -> None:
+        seen = self._source.requests_seen
+        if any(request.prefixes[-2] in seen for request in requests if request.replies):
+            self._source.warn(
+                f"Requests in {self._source.path.parent} extend those of other files, so their earlier calls are "
+                "counted again. Put the whole log in one file, with one request a line."
+            )
+        seen.update(request.prefixes[-1] for request in requests if request.replies and not request.ends_in_reply)
 
     def _request(self, call: LoggedCall) -> Request:
         """Where the provider held the history, it is put together again from the earlier responses."""
@@ -73,6 +84,8 @@ class Conversations:
             _add_calls(calls, request, before, is_log=is_log)
         if len(thread) == 1 and not is_log and not calls[-1].reply:  # A history may end with words that were not sent.
             calls.pop()
+        if len(thread) == 1 and len(calls) > 1:  # One time for a whole conversation says nothing of its pace.
+            is_timed = False
         for number, call in enumerate(calls):
             call.reply = call.reply or [FORMATS[format].text_message("assistant", _NOT_LOGGED)]
             self.messages.check([*call.added, *call.reply], format, name)

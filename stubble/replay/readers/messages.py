@@ -1,12 +1,12 @@
 """Telling the format of logged messages, and refusing those whose calls or results no format understands."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from cachestake import unmarked
+from cachestake.adapters.blocks import blocks_of
 from stubble.formats import FORMATS
 from stubble.formats.neutral import Block, Message
 from stubble.formats.plain import Json, digest, dumps
@@ -115,7 +115,7 @@ def _blocks(message: Message) -> list[Block]:
 
 def _what_is_missed(message: Json, is_readable: bool, format: str) -> str | None:
     """Says which call or result the format would pass over, or take for an empty one."""
-    places = [message, *_parts(message)]
+    unread_fields = ["content", "parts"]
     if is_readable:
         read = FORMATS[format].read(message)
         uses = [block for block in _blocks(read) if block.kind in ("call", "result")]
@@ -123,9 +123,10 @@ def _what_is_missed(message: Json, is_readable: bool, format: str) -> str | None
             return "a tool's result holds no text or media in a form that stubble reads"
         if uses:
             return None
-        if not read.holds_state:  # The format knows every part, so only a field beside them can be a call.
-            places = [message]
-    for place in places:
+        if not read.holds_state:  # The format knows each of its own parts, such as a hosted tool's result.
+            unread_fields.remove("parts" if format == "gemini" else "content")
+    parts = [part for field in unread_fields for part in blocks_of(message, field) if isinstance(part, dict)]
+    for place in (message, *parts):
         for name in (place.get("type"), *(field for field, value in place.items() if value)):
             if isinstance(name, str) and _TOOL_USE.match(name):
                 return f"{name!r:.60} is not a call or a result as any of the five wire formats spells one"
@@ -134,9 +135,3 @@ def _what_is_missed(message: Json, is_readable: bool, format: str) -> str | None
 
 def _is_unread_result(block: Block) -> bool:
     return isinstance(block.opaque, list) and not (block.text or block.images or block.attachments)
-
-
-def _parts(message: Json) -> Iterator[dict[str, Any]]:
-    for field in ("content", "parts"):
-        if isinstance(message.get(field), list):
-            yield from (part for part in message[field] if isinstance(part, dict))

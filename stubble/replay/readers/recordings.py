@@ -24,10 +24,9 @@ def read_recordings(config: Config, warn: Warn) -> Iterator[Transcript]:
             warn(f"The recording of {conversation.name} is damaged, and is left out.")
     if not calls:
         raise ReplayError(f"Nothing is recorded in {place}. Run your agent with `record = true` first.")
-    source = Source(Path(place), warn)
+    source = Source(Path(place), warn, set())
     yield from Conversations(source).transcripts(calls, is_log=True)
-    for fault in source.faults:
-        warn(f"{fault} The rest is read without it.")
+    source.warn_of_faults()
 
 
 def _calls_of(conversation: StoredConversation) -> list[LoggedCall]:

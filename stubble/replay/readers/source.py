@@ -31,8 +31,11 @@ class Record(NamedTuple):
 
 
 class Source:
-    def __init__(self, path: Path, warn: Warn) -> None:
+    """`requests_seen` is shared by the files of one command. It has a hash of each request that stood alone in one."""
+
+    def __init__(self, path: Path, warn: Warn, requests_seen: set[str]) -> None:
         self.path = path
+        self.requests_seen = requests_seen
         self.warn = cache(warn)  # Each warning is given once.
         self.faults: list[str] = []
 
@@ -60,6 +63,10 @@ class Source:
             self.faults.append(f"{place}: {_cause(error)}.")
             if len(self.faults) > MAX_SKIPPED_LINES:
                 raise ReplayError(f"{self.faults[0]} Too many later lines are malformed as well.") from None
+
+    def warn_of_faults(self) -> None:
+        for fault in self.faults:
+            self.warn(f"{fault} The rest is read without it.")
 
     def _open(self) -> BufferedIOBase:
         if self.path.suffix.lower() == ".gz":
