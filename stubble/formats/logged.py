@@ -31,7 +31,7 @@ class Head(NamedTuple):
             for name, tool in envelope.tools.items()
             if name not in envelope.deferred_tools and not is_retrieval_tool(name)
         ]
-        return cls([block.text for block in envelope.system if block.text], tools)
+        return cls([str(block.text) for block in envelope.system if block.text], tools)
 
 
 @dataclass

@@ -179,6 +179,18 @@ def test_times_and_usage_are_kept_whatever_the_order_of_the_lines(read_log, form
     assert (third.recorded_prompt, third.recorded_output, third.recorded_cache.read) == (5002, 7, 4000)
 
 
+def test_malformed_usage_is_named_and_its_call_still_counts(tmp_path):
+    lines = FORMS["pairs"](episode("openai-chat"))
+    lines[1]["response"]["usage"]["prompt_tokens"] = "n/a"
+    (transcript,), (warning,) = read(write_lines(tmp_path / "log.jsonl", lines))
+    assert (len(transcript.calls), "log.jsonl:2: prompt_tokens" in warning) == (5, True)
+
+
+def test_one_time_for_a_whole_conversation_is_no_pace(read_log):
+    (transcript,) = read_log([{"timestamp": stamp(0), "messages": messages_of(episode())}])
+    assert [call.at for call in transcript.calls] == [0, 10, 20, 30, 40]
+
+
 def test_a_history_that_the_provider_held_is_put_together_again(tmp_path):
     run = episode("openai-responses")
     lines = [

@@ -9,11 +9,11 @@ import pytest
 from offload import Store
 from stubble import Conversation
 from stubble.formats import FORMATS
-from stubble.replay import ReplayError, read_recordings, wire
+from stubble.replay import ReplayError, Stubble, compare, read_recordings, wire
 from stubble.stores import backend_of
 from tests.cli.command import run_stubble
 from tests.redis_server import redis_url as redis_url
-from tests.replay.recordings import message, messages_of
+from tests.replay.recordings import message, messages_of, script_of
 from tests.replay.test_logs import episode, requests
 
 
@@ -154,6 +154,15 @@ def test_a_damaged_recording_is_named_and_the_others_are_read(config, clock):
     warnings = []
     assert [each.name for each in read_recordings(config, warnings.append)] == ["other"]
     assert warnings == ["The recording of talk is damaged, and is left out."]
+
+
+def test_a_frameworks_calls_are_priced_as_their_own_model(config):
+    run = episode()
+    for request in requests(run):
+        Conversation("talk", config).prepare({**request, "model": "gpt-6.2-sol"})
+    (transcript,) = recordings(config)
+    result = compare(script_of(transcript, config), Stubble(transcript, config))
+    assert (result.models, result.with_stubble.offloaded) == (("gpt-6.2-sol",), 2)
 
 
 def test_a_path_and_the_store_are_not_read_together(tmp_path):

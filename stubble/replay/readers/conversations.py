@@ -69,7 +69,10 @@ class Conversations:
         for name in (response.get("id"), call.server_conversation):
             if isinstance(name, str):
                 self._held[name] = [*messages, *reply]
-        return Request.of(call, messages, reply)
+        counts = Counts()
+        with self._source.skipping(call.name):  # The call counts even if its usage is malformed.
+            counts = Counts.in_response(response)
+        return Request.of(call, messages, reply, counts)
 
     def _transcript(self, thread: Thread, *, is_log: bool, is_timed: bool) -> Transcript:
         name = thread[0].logged.name
@@ -116,8 +119,7 @@ def _add_calls(calls: list[Call], request: Request, before: Request | None, *, i
     logged, at = request.logged, request.logged.at or 0
     for number, (added, reply) in enumerate(unlogged):
         calls.append(Call(at - SECONDS_A_CALL * (len(unlogged) - number), _bare(added), _bare(reply), logged.model))
-    counts = Counts.in_response(logged.response or {})
-    calls.append(Call(at, _bare(own.added), _bare(request.reply), logged.model, restarts, *counts))
+    calls.append(Call(at, _bare(own.added), _bare(request.reply), logged.model, restarts, *request.counts))
 
 
 def _added_since(before: Request, request: Request) -> list[Known]:

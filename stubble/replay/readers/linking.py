@@ -9,6 +9,7 @@ from typing import NamedTuple
 from stubble.formats.logged import LoggedCall
 from stubble.formats.plain import digest
 from stubble.replay.readers.messages import Known
+from stubble.replay.readers.recorder import Counts
 
 
 class Exchange(NamedTuple):
@@ -32,15 +33,16 @@ class Request:
     ends_in_reply: bool
     replies: list[str]
     prefixes: list[str]
+    counts: Counts
 
     @classmethod
-    def of(cls, logged: LoggedCall, messages: Sequence[Known], response: Sequence[Known]) -> "Request":
+    def of(cls, logged: LoggedCall, messages: Sequence[Known], response: Sequence[Known], counts: Counts) -> "Request":
         *earlier, last = exchanges(messages)
         replies = [_key(each.reply) for each in earlier]
         inputs = [_key(each.added) for each in (*earlier, last)]
         prefixes = list(accumulate(map(digest, ["", *replies], inputs), digest))
         sent = list(messages[: len(messages) - len(last.reply)])
-        return cls(logged, sent, last.reply or list(response), bool(last.reply), replies, prefixes)
+        return cls(logged, sent, last.reply or list(response), bool(last.reply), replies, prefixes, counts)
 
 
 Thread = list[Request]

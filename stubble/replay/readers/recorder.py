@@ -19,7 +19,7 @@ SECONDS_A_CALL = 10
 INTERRUPTED = "Interrupted."
 # An agent logs null where the provider gave no count.
 Count = Annotated[NonNegativeInt, BeforeValidator(lambda count: count or 0)]
-_COUNTS = TypeAdapter(list[Count])
+_COUNTS = TypeAdapter(dict[str, Count])
 
 
 class Counts(NamedTuple):
@@ -39,9 +39,8 @@ class Counts(NamedTuple):
         usage = next(filter(None, (format.usage(response) for format in FORMATS.values())), None)
         if usage is None:
             return cls()
-        counts = (usage.prompt_tokens, usage.output_tokens, usage.cache_read, usage.cache_write)
-        with within("usage"):
-            prompt, output, read, written = _COUNTS.validate_python(counts)
+        names = ("prompt_tokens", "output_tokens", "cache_read", "cache_write")
+        prompt, output, read, written = _COUNTS.validate_python({name: getattr(usage, name) for name in names}).values()
         return cls(prompt, output, CacheUse(read, written, usage.cache_write_1h))
 
 

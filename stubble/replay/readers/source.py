@@ -59,7 +59,7 @@ class Source:
             raise ReplayError(f"{place}: {error}") from None
         except SHAPE_ERRORS as error:
             if not isinstance(error, UnicodeError):  # From Python 3.12 a codec adds a note, which names no place.
-                place = ", ".join([place, *getattr(error, "__notes__", ())])
+                place = ", ".join([place, *reversed(getattr(error, "__notes__", []))])
             self.faults.append(f"{place}: {_cause(error)}.")
             if len(self.faults) > MAX_SKIPPED_LINES:
                 raise ReplayError(f"{self.faults[0]} Too many later lines are malformed as well.") from None
