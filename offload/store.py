@@ -24,6 +24,9 @@ DEFAULT_MAX_FILES = 100
 
 Model = TypeVar("Model", bound=msgspec.Struct)
 
+# These are called whenever a transaction fails. Most callers go on without the store, so no one else could count it.
+ON_FAILURE: list[Callable[[], None]] = []
+
 
 class _Transactions:
     """A transaction holds files or a connection open, so only so many run at once, however many threads there are."""
@@ -187,8 +190,13 @@ class Store:
             meta = self._open(shelf)
             return work(shelf if meta.version == FORMAT_VERSION else cast(Shelf, _OlderShelf(shelf, meta)), meta.epoch)
 
-        with _Transactions.slots:
-            return self.backend.transact(opened)
+        try:
+            with _Transactions.slots:
+                return self.backend.transact(opened)
+        except StorageError:
+            for tell in ON_FAILURE:
+                tell()
+            raise
 
     def _open(self, shelf: Shelf) -> _Meta:
         meta = _load(shelf, "meta", _Meta)

@@ -56,6 +56,7 @@ class _Reporter:
         self._withheld = counter("stubble.tokens.withheld", "{token}", "Estimated tokens kept out of requests")
         self._usage = counter("stubble.tokens.used", "{token}", "Tokens that the provider reported")
         self._cached = counter("stubble.tokens.cached", "{token}", "Input read from the cache or written to it")
+        self._store_failures = counter("stubble.store.failures", "{failure}", "Reads and writes that failed")
 
     @contextmanager
     def around_prepare(self, watch: Watch) -> Iterator[None]:
@@ -90,6 +91,9 @@ class _Reporter:
             self._usage.add(tokens, {**labels, "gen_ai.token.type": kind})
         for use, tokens in (("read", record.cache_read), ("write", record.cache_write)):
             self._cached.add(tokens, {**labels, "stubble.cache.use": use})
+
+    def after_store_failure(self) -> None:
+        self._store_failures.add(1)
 
     def _count(self, prepared: Prepared, labels: dict[str, str]) -> None:
         report = prepared.report

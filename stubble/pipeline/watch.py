@@ -1,10 +1,11 @@
-"""A way to watch every conversation in the process, which OpenTelemetry uses. Nothing watches unless asked to."""
+"""A way to watch every conversation in the process, for metrics and traces. Nothing watches unless asked to."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
+from offload.store import ON_FAILURE
 from stubble.ledger.calls import CallRecord
 from stubble.pipeline.pipeline import Request
 from stubble.report import Prepared
@@ -29,6 +30,8 @@ class Watcher(Protocol):
 
     def after_response(self, mode: str, record: CallRecord) -> None: ...
 
+    def after_store_failure(self) -> None: ...
+
 
 WATCHERS: list[Watcher] = []
 
@@ -46,3 +49,11 @@ def watching(conversation_id: str, mode: str, request: Request) -> Iterator[Watc
 def watch_response(mode: str, record: CallRecord) -> None:
     for watcher in WATCHERS:
         watcher.after_response(mode, record)
+
+
+def _watch_store_failure() -> None:
+    for watcher in WATCHERS:
+        watcher.after_store_failure()
+
+
+ON_FAILURE.append(_watch_store_failure)
