@@ -56,6 +56,8 @@ class ModelCall:
         self, pool: Pool, links: Links, route: Route, compacts_at: CompactsAt | None, *, single_user: bool, project: str
     ) -> None:
         self.rewrite: Rewrite | None = None
+        # Why the request is not sent as prepared, for the metrics: stubble had an "error", or the provider "refused".
+        self.fallback: str | None = None
         self._pool, self._links, self._route, self._single_user = pool, links, route, single_user
         self._compacts_at, self._project = compacts_at, project
         self._trip: InterceptedTrip | None = None
@@ -96,6 +98,7 @@ class ModelCall:
         if refused is None or is_too_long:
             return False
         self.rewrite, self._is_prepared, self._refused_with = None, False, status
+        self.fallback = "refused"
         return True
 
     def accepted(self, headers: Mapping[str, str]) -> "Listener | None":
@@ -193,6 +196,7 @@ class ModelCall:
         except Refused:
             raise
         except Exception as error:
+            self.fallback = "error"
             self._warn(f"A request was sent unchanged. {_cause(error)}")
             logger.debug("The traceback:", exc_info=True)
 
