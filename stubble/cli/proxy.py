@@ -29,8 +29,6 @@ Budget = Annotated[
 ]
 Shadow = Annotated[bool, typer.Option("--shadow", help="Change nothing, and only measure what stubble would save.")]
 
-_GRACE_SECONDS = 5
-
 
 def proxy(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port. 0 takes a free one.")] = 8787,
@@ -42,6 +40,9 @@ def proxy(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A host name by which clients reach the proxy.")
     ] = None,
+    drain_seconds: Annotated[
+        int, typer.Option(metavar="N", min=0, help="How long replies may go on once the proxy is told to stop.")
+    ] = 600,
 ) -> None:
     """Serve stubble as a proxy in front of a provider's API.
 
@@ -66,10 +67,12 @@ def proxy(
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: stopping.set())
-    with listen(host, port) as listener, serving({listener: app}, grace_seconds=_GRACE_SECONDS):
+    with listen(host, port) as listener, serving({listener: app}, grace_seconds=drain_seconds):
         print(f"stubble is listening on {origin_of(listener)}", file=sys.stderr)
         while not stopping.wait(1):  # Windows does not deliver Ctrl-C to a wait that has no end.
             pass
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        logger.info("Stopping. Replies under way have %d seconds to finish. Ctrl-C stops at once.", drain_seconds)
 
 
 def proxy_config(budget: str | None, directory: Path | None, shadow: bool) -> "Config":

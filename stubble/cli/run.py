@@ -87,7 +87,7 @@ def run_client(
 def _check_extra() -> None:
     """Fails before the client is started, without taking the time to import the packages."""
     with needs_extra("proxy"):
-        for name in ("psutil", "starlette", "uvicorn"):
+        for name in ("prometheus_client", "psutil", "starlette", "uvicorn"):
             if find_spec(name) is None:
                 raise ModuleNotFoundError(f"No module named {name!r}")
 

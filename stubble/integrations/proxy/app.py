@@ -1,5 +1,6 @@
 """The proxy as an ASGI application. It relays each request, and lets a `ModelCall` rewrite those that hold a prompt."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import suppress
@@ -12,9 +13,10 @@ with needs_extra("proxy"):
     import anyio
     import httpx2
     from starlette.requests import ClientDisconnect, Request
-    from starlette.types import Receive, Scope, Send
+    from starlette.types import Message, Receive, Scope, Send
 
     from stubble.integrations.proxy.compression import readable_encodings
+    from stubble.integrations.proxy.metrics import Metrics
 
 from stubble.integrations.intercept.interceptor import NAME_HEADER, REFUSAL_STATUSES
 from stubble.integrations.intercept.links import Links
@@ -59,6 +61,7 @@ class Proxy:
         self._allowed_hosts = [host.lower() for host in allowed_hosts]
         self._links = Links(pool.config, pool.clock)
         self._status_lines = StatusLines()
+        self.metrics = Metrics()
         self._http = httpx2.AsyncClient(
             # A model may think for many minutes. It is for the client to give up, which closes the call.
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
@@ -67,10 +70,34 @@ class Proxy:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
+        request, has_begun = Request(scope, receive), False
+
+        async def send_and_count(message: Message) -> None:
+            nonlocal has_begun
+            if message["type"] == "http.response.start":
+                has_begun = True
+                self._count(request, message["status"])
+            await send(message)
+
+        try:
+            await self._answer(request, receive, send_and_count)
+        except asyncio.CancelledError:  # The server does this when it stops, once it has waited long enough.
+            logger.warning("A request was cut off, because the proxy had to stop.")
+            if not has_begun:
+                await Refused(503, "The proxy has stopped. Try again.").response()(scope, receive, send_and_count)
+
+    def _count(self, request: Request, status: int) -> None:
+        path = request.scope["path"]
+        if route := route_of(request.method, path):
+            self.metrics.requests.labels(route.format, status).inc()
+        elif not path.startswith("/stubble/"):  # Probes and scrapes would drown the rest.
+            self.metrics.requests.labels("other", status).inc()
+
+    async def _answer(self, request: Request, receive: Receive, send: Send) -> None:
+        scope = request.scope
         try:
             admit(request, self._allowed_hosts)
-            if response := own_response(request):
+            if response := own_response(request, self.metrics):
                 return await response(scope, receive, send)
             content = await read_body(request)
         except Refused as refused:
@@ -102,10 +129,13 @@ class Proxy:
             call = ModelCall(
                 self._pool, self._links, route, self._compacts_at, single_user=self._single_user, project=self._project
             )
-            await in_thread(call.begin, request.headers, request.query_params, content)
+            with self.metrics.added_latency.time():
+                await in_thread(call.begin, request.headers, request.query_params, content)
         try:
             await self._exchange(request, url, content, call, send)
         finally:
+            if call and call.fallback:
+                self.metrics.fallbacks.labels(call.fallback).inc()
             if call and (outcome := call.outcome()):
                 self._status_lines.update(outcome)
 

@@ -1,16 +1,24 @@
 """The routes that the proxy answers itself. Any other path is relayed."""
 
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from offload import tool_definition
 from stubble.formats import FORMATS
 from stubble.integrations.proxy.admission import Refused
+from stubble.integrations.proxy.metrics import Metrics
 
 
-def own_response(request: Request) -> Response | None:
-    if request.method == "GET" and request.scope["path"] == "/stubble/tool":
-        return _tool(request.query_params.get("format"))
+def own_response(request: Request, metrics: Metrics) -> Response | None:
+    match request.method, request.scope["path"]:
+        case "GET", "/stubble/tool":
+            return _tool(request.query_params.get("format"))
+        case "GET" | "HEAD", "/stubble/health":
+            # The store is not asked. The proxy works without it, and its outage must not take every replica away.
+            return JSONResponse({"status": "ok"})
+        case "GET", "/stubble/metrics":
+            return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
     return None
 
 

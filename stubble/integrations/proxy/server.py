@@ -1,6 +1,7 @@
 """Serving proxies on their sockets."""
 
 import asyncio
+import logging
 import socket
 import threading
 from collections.abc import Iterator, Mapping
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 
 from stubble.errors import needs_extra
 from stubble.integrations.proxy.app import Proxy
+from stubble.pipeline.watch import WATCHERS
 
 with needs_extra("proxy"):
     import uvicorn
@@ -16,10 +18,14 @@ with needs_extra("proxy"):
 # Longer than any client keeps an idle connection, so that none sends a request just as the proxy closes it.
 _KEEP_ALIVE_SECONDS = 620
 
+# The proxy leaves a reply unfinished only on purpose, and logs the real cause itself.
+_EXPECTED = ("ASGI callable returned without completing response", "Cancel %s running task")
+logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).startswith(_EXPECTED))
+
 
 @contextmanager
 def serving(proxies: Mapping[socket.socket, Proxy], *, grace_seconds: int = 0) -> Iterator[None]:
-    """Serves in a thread. On leaving, replies that are under way get `grace_seconds` to finish."""
+    """Serves in a thread. On leaving, it stops accepting, and replies under way get `grace_seconds` to finish."""
     by_port = {listener.getsockname()[1]: proxy for listener, proxy in proxies.items()}
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
@@ -27,6 +33,8 @@ def serving(proxies: Mapping[socket.socket, Proxy], *, grace_seconds: int = 0) -
 
     async def serve() -> None:
         await server.serve(list(proxies))
+        # A reply that was cut off has still to record what it cost.
+        await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
         for proxy in proxies.values():
             await proxy.aclose()
 
@@ -45,9 +53,12 @@ def serving(proxies: Mapping[socket.socket, Proxy], *, grace_seconds: int = 0) -
     )
     server = uvicorn.Server(settings)
     thread = threading.Thread(target=lambda: asyncio.run(serve()), name="stubble-proxy", daemon=True)
+    WATCHERS.extend(proxy.metrics for proxy in proxies.values())
     thread.start()
     try:
         yield
     finally:
         server.should_exit = True
         thread.join()
+        for proxy in proxies.values():
+            WATCHERS.remove(proxy.metrics)
