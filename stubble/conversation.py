@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from masking import Describe, Result
@@ -24,6 +25,7 @@ from stubble.ledger.feedback import usage_of
 from stubble.ledger.ledger import SHADOW, Ledger
 from stubble.ledger.records import Event
 from stubble.pipeline.fresh_start import first_message, take_over
+from stubble.pipeline.memory import memory_held
 from stubble.pipeline.modes import Modes, is_held_out, untouched
 from stubble.pipeline.pipeline import Pipeline, Request, scratch_store
 from stubble.pipeline.watch import watch_response, watching
@@ -94,6 +96,8 @@ class Conversation:
         shadow = Pipeline(shadow_ledger, Originals(scratch_store(store), shadow_ledger), replacer, cache_key)
         self._modes = Modes(self._live, shadow, awaiting=shadow if self.mode == "shadow" else self._live)
         self._reader = Reader(self._live.originals, self.config)
+        # A method would make a reference cycle, and a dropped conversation would wait for the garbage collector.
+        self._read = partial(_read, self._live, self._reader)
         self._injector = Injector(self._live, catalog, self._lock, self._read)
 
     def prepare(
@@ -256,14 +260,6 @@ class Conversation:
         with self._lock:
             return self._read(arguments)
 
-    def _read(self, arguments: Any) -> Page:
-        try:
-            query, last = Query.parse(arguments), self._live.last
-            self._live.sync_if_stored()
-            return self._reader.read(query, last.room if last else None)
-        except StubbleError as error:
-            return Page(f"[{error}]")
-
     def retrieve(
         self,
         ref: str | Sequence[str] | None = None,
@@ -301,3 +297,17 @@ class Conversation:
     def _is_own_summary(self) -> bool:
         """A summariser may send its request the way that the agent sends every other."""
         return self._summaries is not None and summarizing.get() is self._summaries
+
+
+def memory_of(conversation: Conversation) -> int:
+    """An estimate of the bytes that it holds. It takes no lock, so it never waits for a request."""
+    return memory_held([conversation._live, conversation._modes.shadow], conversation._injector.history)
+
+
+def _read(pipeline: Pipeline, reader: Reader, arguments: Any) -> Page:
+    try:
+        query, last = Query.parse(arguments), pipeline.last
+        pipeline.sync_if_stored()
+        return reader.read(query, last.room if last else None)
+    except StubbleError as error:
+        return Page(f"[{error}]")

@@ -138,6 +138,7 @@ class Config(BaseSettings):
     max_files: Size = Field(DEFAULT_MAX_FILES, gt=0)
     max_total_bytes: Bytes = Field(DEFAULT_MAX_TOTAL_BYTES, gt=0)
     max_age_days: Days = Field(DEFAULT_MAX_AGE_DAYS, gt=0)
+    max_memory_bytes: Bytes = Field(300_000_000, gt=0)
 
     mode: Choice[Literal["on", "shadow", "off"]] = "on"
     holdout: Share = Field(0, ge=0, le=1)

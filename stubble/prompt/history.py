@@ -24,10 +24,14 @@ class History:
         self.by_content: dict[str, list[ToolResult | ToolCall]] = {}
         self.by_call_id: dict[str, list[ToolResult]] = {}
         self.last_compaction = 0
+        self.size_in_bytes = 0
         self.revision = 0  # It goes up with every change other than growth.
         self.plain_messages: list[Json] = []
         self._snapshots: list[Json] = []
         self.sources = Sources()
+
+    def __del__(self) -> None:
+        _forget_memos(self.messages)
 
     @property
     def last_input(self) -> HistoryMessage | None:
@@ -106,15 +110,17 @@ class History:
 
     def _truncate(self, length: int) -> None:
         if (removed := len(self.messages) - length) > 0:
+            _forget_memos(self.messages[length:])
             del self.messages[length:], self._snapshots[length:]
             self.revision += 1
             self.trails, self.replies, self.by_content, self.last_compaction = {"": 0}, {}, {}, 0
-            self.by_call_id = {}
+            self.by_call_id, self.size_in_bytes = {}, 0
             for message in self.messages:
                 self._index(message)
             self.sources.truncate(self.messages, removed)
 
     def _index(self, message: HistoryMessage) -> None:
+        self.size_in_bytes += message.parsed.size_in_bytes
         if message.parsed.neutral.has("compaction"):
             self.last_compaction = message.position
         self.trails.setdefault(message.trail, message.position)
@@ -170,6 +176,14 @@ class History:
                     call, ordinal = _call_by_id(self.messages, block.call_id, asked)
                 key, units = digest(message.trail, content, str(ordinal)), parsed.text_units[index]
                 message.results.append(ToolResult(key, content, position, index, message.exchange, block, call, units))
+
+
+def _forget_memos(messages: Sequence[HistoryMessage]) -> None:
+    """A memo points back at its owner. Only a full garbage collection would free the two, and those are rare."""
+    for message in messages:
+        message.memo = None
+        for result in message.results:
+            result.memo = None
 
 
 def _following(last: HistoryMessage, parsed: ParsedMessage) -> HistoryMessage:
