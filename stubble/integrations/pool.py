@@ -2,20 +2,20 @@
 
 import logging
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import lru_cache
-from weakref import WeakSet
 
 from masking import Describe
 from stubble.catalog.catalog import Catalog
 from stubble.config import Config
 from stubble.config.live import LiveConfig
-from stubble.conversation import Conversation
+from stubble.conversation import Conversation, memory_of
 from stubble.formats.plain import Json
 from stubble.report import Report
 from stubble.stores import backend_of
 from stubble.summarizers import Summarizer
+from stubble.threads import fork_safe_lock
 
 logger = logging.getLogger("stubble")
 
@@ -28,7 +28,7 @@ class PoolArguments:
 
     `stubs` maps a tool's name or pattern to its fields, as `Conversation.register_stub` does. `on_report` is called
     with a conversation's id and the report of each request that was prepared for it. Every conversation draws on
-    the `catalog`. `size` is the number of conversations that stay in memory.
+    the `catalog`. `size` is the most conversations that stay in memory, where `max_memory_bytes` has room for them.
     """
 
     config: Config | None = None
@@ -53,9 +53,8 @@ class Pool(PoolArguments):
     def __post_init__(self) -> None:
         self.config = self.config or Config()
         self.stubs = dict(self.stubs or {})
-        # Two threads that race to open an id may get an object each, which is as safe as two processes.
-        self._cached = lru_cache(self.size)(self._open)
-        self._in_memory = WeakSet[Conversation]()
+        self._kept = OrderedDict[tuple[str, str | None, int | None, str], Conversation]()  # The latest is last.
+        self._lock = fork_safe_lock()
 
     def conversation(
         self, conversation_id: str, *, parent: str | None = None, compacts_at: int | None = None, project: str = ""
@@ -65,19 +64,37 @@ class Pool(PoolArguments):
         `compacts_at` takes the place of that setting, for a host in which it goes by the model. `project` is
         the folder that the conversation works in, if that is known. A new one is stored with the others there.
         """
-        return self._cached(conversation_id, parent, compacts_at, project)
+        key = (conversation_id, parent, compacts_at, project)
+        # Opening one looks at the disk, so it is done outside the lock.
+        conversation = self._kept.get(key) or self._open(*key)
+        with self._lock:
+            conversation = self._kept.setdefault(key, conversation)
+            self._kept.move_to_end(key)
+        self._drop_oldest()
+        return conversation
 
     def in_memory(self, conversation_id: str) -> list[Conversation]:
         """There is an object for each `parent` and `compacts_at` that this id was asked for with."""
-        return [each for each in self._in_memory if each.id == conversation_id]
+        with self._lock:
+            return [each for each in self._kept.values() if each.id == conversation_id]
 
     def report(self, conversation_id: str, report: Report) -> None:
         """An integration calls this after each `prepare`. A callback that raises must not cost the agent its call."""
+        self._drop_oldest()  # That conversation has grown.
         if self.on_report is not None:
             try:
                 self.on_report(conversation_id, report)
             except Exception:
                 logger.warning("on_report raised an error. The request is sent all the same.", exc_info=True)
+
+    def _drop_oldest(self) -> None:
+        with self._lock:
+            while len(self._kept) > max(self.size, 0):
+                self._kept.popitem(last=False)
+            held = sum(map(memory_of, self._kept.values()))
+            # The latest stays however large it is, or each of its requests would be read from the start.
+            while held > self.config.max_memory_bytes and len(self._kept) > 1:
+                held -= memory_of(self._kept.popitem(last=False)[1])
 
     def _config_of(self, project: str) -> Config:
         return self.config
@@ -97,7 +114,6 @@ class Pool(PoolArguments):
         )
         for tool, describe in self.stubs.items():
             conversation.register_stub(tool, describe)
-        self._in_memory.add(conversation)
         return conversation
 
 
@@ -120,7 +136,8 @@ class ReloadingPool(Pool):
             config = self._settings.of_project(project)
         if self._in_use.setdefault(project, config) is not config:
             self._in_use[project] = config
-            self._cached.cache_clear()
+            with self._lock:
+                self._kept.clear()
         if config.compacts_at:  # The user's own setting wins over the client's rule.
             compacts_at = None
         return super().conversation(conversation_id, parent=parent, compacts_at=compacts_at, project=project)

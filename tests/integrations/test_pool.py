@@ -1,4 +1,6 @@
+import gc
 import sys
+import tracemalloc
 
 import pytest
 
@@ -7,6 +9,7 @@ from stubble.integrations.anthropic import StubbleMiddleware
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from tests.integrations.sdk_scripts import log, ref_in
+from tests.proxy.wire import messages_request
 
 DAY = 24 * 3600
 
@@ -21,6 +24,34 @@ def test_the_conversation_used_longest_ago_is_dropped_and_loses_nothing(config):
     assert pool.conversation("kept") is kept
     assert pool.conversation("dropped") is not dropped
     assert pool.conversation("dropped").original(ref) == log()
+
+
+def test_what_the_conversations_hold_stays_within_max_memory_bytes_without_the_garbage_collector(config):
+    pool = Pool(config.replace(max_memory_bytes="500KB", budget=15_000))
+
+    def serve_one(name):
+        prepared = pool.conversation(name).prepare(messages_request(11, tokens=1500))
+        assert prepared.report.masked
+        pool.report(name, prepared.report)
+
+    serve_one("the one that fills the caches")
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for name in "abcde":
+            serve_one(name)
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < 500_000
+    assert pool.in_memory("e")
+    assert not pool.in_memory("a")
+
+
+def test_the_latest_conversation_stays_however_large_it_is(config):
+    pool = Pool(config.replace(max_memory_bytes=1))
+    assert pool.conversation("one") is pool.conversation("one")
 
 
 def test_stubs_are_registered_in_every_conversation(config):

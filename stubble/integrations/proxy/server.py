@@ -1,7 +1,9 @@
 """Serving proxies on their sockets."""
 
 import asyncio
+import ctypes
 import logging
+import platform
 import socket
 import threading
 from collections.abc import Iterator, Mapping
@@ -17,6 +19,7 @@ with needs_extra("proxy"):
 
 # Longer than any client keeps an idle connection, so that none sends a request just as the proxy closes it.
 _KEEP_ALIVE_SECONDS = 620
+_M_ARENA_MAX = -8  # From glibc's malloc.h.
 
 # The proxy leaves a reply unfinished only on purpose, and logs the real cause itself.
 _EXPECTED = ("ASGI callable returned without completing response", "Cancel %s running task")
@@ -26,6 +29,7 @@ logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).
 @contextmanager
 def serving(proxies: Mapping[socket.socket, Proxy], *, grace_seconds: int = 0) -> Iterator[None]:
     """Serves in a thread. On leaving, it stops accepting, and replies under way get `grace_seconds` to finish."""
+    _share_one_heap()
     by_port = {listener.getsockname()[1]: proxy for listener, proxy in proxies.items()}
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
@@ -62,3 +66,9 @@ def serving(proxies: Mapping[socket.socket, Proxy], *, grace_seconds: int = 0) -
         thread.join()
         for proxy in proxies.values():
             WATCHERS.remove(proxy.metrics)
+
+
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and each could grow to `max_memory_bytes` and stay that large."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
