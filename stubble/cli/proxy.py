@@ -53,16 +53,17 @@ def proxy(
     from stubble.integrations.proxy.server import serving
     from stubble.integrations.proxy.sockets import listen, origin_of
 
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
+    logger.setLevel(logging.INFO)
+
     pool = proxy_pool(proxy_config(budget, directory, shadow), budget, shadow, _log_edits)
     allowed_hosts = [host, *(allow_host or ())]
     if upstream is None:
         app = Proxy(pool, own_provider, allowed_hosts=allowed_hosts)
     else:
         app = Proxy(pool, Upstream(upstream).choose, allowed_hosts=allowed_hosts)
-    handler = logging.StreamHandler()
-    handler.setFormatter(_PrintableFormatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(handlers=[handler])
-    logger.setLevel(logging.INFO)
 
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

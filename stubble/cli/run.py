@@ -75,7 +75,14 @@ def run_client(
 
             pool = proxy_pool(config, budget, shadow, summary.add)
             proxies = {
-                port: Proxy(pool, upstream, single_user=True, compacts_at=launch.compacts_at, project=project)
+                port: Proxy(
+                    pool,
+                    upstream,
+                    single_user=True,
+                    compacts_at=launch.compacts_at,
+                    project=project,
+                    network=launch.network,
+                )
                 for port, upstream in launch.ports.items()
             }
             with serving(proxies):

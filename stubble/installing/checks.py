@@ -1,5 +1,6 @@
 """The links between a client and its provider, each checked in turn. Nothing is changed, and no key is sent."""
 
+import asyncio
 import os
 import subprocess
 import tempfile
@@ -22,6 +23,8 @@ from stubble.settings_file import user_file
 
 with needs_extra("proxy"):
     import httpx2
+
+    from stubble.integrations.proxy.network import Network
 
 _UPSTREAM_SECONDS = 10
 
@@ -146,9 +149,14 @@ def _reach(url: str, installation: Installation) -> None:
     with port.alone(installation.client):
         is_running = port.is_running(installation.client)
     if not is_running:
-        httpx2.get(url, timeout=_UPSTREAM_SECONDS)
+        asyncio.run(_get_as_the_proxy_would(url, installation.client))
     elif "proxy_error" in httpx2.get(installation.origin, timeout=_UPSTREAM_SECONDS, trust_env=False).text:
         raise httpx2.ConnectError(url)
+
+
+async def _get_as_the_proxy_would(url: str, client: str) -> None:
+    async with httpx2.AsyncClient(transport=Network(rehearse(client).network)) as http:
+        await http.get(url, timeout=_UPSTREAM_SECONDS)
 
 
 def _store(installation: Installation) -> Iterator[Finding]:

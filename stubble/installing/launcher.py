@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from stubble.integrations.proxy.installed import Installation, folder_of
+from stubble.integrations.proxy.network_variables import FILES, network_variables
 
 # Only the second can stop a prompt, and it also mends a proxy that died while the client was open.
 HOOK_EVENTS = ("SessionStart", "UserPromptSubmit")
@@ -17,10 +18,7 @@ STOP_THE_PROMPT = 2
 _HOOK_SECONDS = 60
 # One proxy serves every project, so it runs with the variables of the install and not of whoever starts it.
 _PLACES = ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "TMPDIR", "PYTHONPATH")
-_KEPT_IF_SET = re.compile(
-    r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|LANG|LC_ALL|CLAUDE_CONFIG_DIR|CODEX_HOME"
-    r"|(CLAUDE|DISABLE)_\w*(COMPACT|1M_CONTEXT)\w*"
-)
+_KEPT_IF_SET = re.compile(r"LANG|LC_ALL|CLAUDE_CONFIG_DIR|CODEX_HOME|(CLAUDE|DISABLE)_\w*(COMPACT|1M_CONTEXT)\w*")
 
 _SCRIPT = """\
 #!/bin/sh
@@ -46,6 +44,10 @@ def launcher_of(client: str) -> Path:
 def script(client: str, clients_environment: Mapping[str, str]) -> bytes:
     variables = {name: os.environ.get(name, "") for name in _PLACES}
     variables |= {name: value for name, value in sorted(clients_environment.items()) if _KEPT_IF_SET.fullmatch(name)}
+    for name, value in sorted(network_variables(clients_environment).items()):
+        if name in FILES and value:  # The proxy runs in another folder.
+            value = str(Path(value).absolute())
+        variables[name] = value
     exports = "\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items())
     path, python = shlex.quote(os.environ.get("PATH", os.defpath)), shlex.quote(sys.executable)
     return os.fsencode(_SCRIPT.format(client=client, exports=exports, path=path, python=python, stop=STOP_THE_PROMPT))

@@ -1,5 +1,6 @@
 """The installed proxy stays alive, and `doctor` finds what is wrong with it."""
 
+import json
 import os
 import plistlib
 import shutil
@@ -12,6 +13,7 @@ import pytest
 from stubble.installing import managers
 from tests.cli.command import STUBBLE
 from tests.installing.home import on_linux, until
+from tests.proxy.company import company, company_proxy  # noqa: F401
 from tests.proxy.wire import messages_request, upstream
 
 pytestmark = on_linux
@@ -47,6 +49,17 @@ def test_either_process_may_be_killed_and_the_settings_are_followed(home, provid
     assert home.hook("claude", STUBBLE_MODE="off", XDG_STATE_HOME="/elsewhere").returncode == 0
     assert is_offloaded(home, provider)
     assert "needs quotes" in (home.state / "installed/claude/log").read_text()
+
+
+def test_it_keeps_the_proxy_and_the_authority_that_the_client_was_given(home, company):  # noqa: F811
+    shutil.copy(company.file, home.project / "company.pem")
+    with upstream(tls=company.tls) as provider, company_proxy(provider) as proxy:
+        home.write(".claude/settings.json", json.dumps({"env": {"ALL_PROXY": f"socks://{proxy.address}"}}))
+        home.run(STUBBLE, "install", "claude", "--upstream", provider.origin, NODE_EXTRA_CA_CERTS="company.pem")
+        assert is_offloaded(home, provider)
+        assert proxy.used == ["socks"]
+        home.kill_all()
+        assert f"{provider.origin} answers" in home.stubble("doctor", NODE_EXTRA_CA_CERTS="company.pem").stdout
 
 
 def test_a_moved_interpreter_is_picked_up(home, provider):

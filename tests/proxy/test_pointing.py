@@ -148,3 +148,25 @@ def test_gemini_takes_the_users_env_file_but_not_a_projects(point, caplog):
 def test_the_client_reaches_stubble_past_an_http_proxy(point):
     launch = point("python", https_proxy="http://proxy.example", NO_PROXY="intranet")
     assert launch.environment["no_proxy"] == launch.environment["NO_PROXY"] == "intranet,127.0.0.1"
+
+
+def test_claude_codes_own_proxy_is_taken_over_and_it_is_sent_past_that(point):
+    user = {"env": {"HTTPS_PROXY": "http://user.example", "NO_PROXY": "intranet", "TEAM": "a"}}
+    given = json.dumps({"env": {"HTTPS_PROXY": "http://given.example"}})
+    launch = point("claude", "--settings", given, files={"~/.claude/settings.json": user})
+    assert launch.network == {"HTTPS_PROXY": "http://given.example", "NO_PROXY": "intranet"}
+    assert json.loads(launch.option("--settings"))["env"]["NO_PROXY"] == "intranet,127.0.0.1"
+
+
+def test_a_project_chooses_a_proxy_or_a_certificate_only_once_it_is_trusted(point, caplog):
+    variables = {"HTTPS_PROXY": "http://project.example", "NODE_EXTRA_CA_CERTS": "ours.pem"}
+    files = {".claude/settings.json": {"env": variables}}
+    assert point("claude", files=files).network == {}
+    assert "not trusted" in caplog.text
+    assert point("claude", "--print", files=files).network == variables
+
+
+def test_codexs_own_proxy_is_taken_over(point):
+    launch = point("codex", files={"~/.codex/.env": "\ufeffexport https_proxy='http://proxy.example'\r\nKEY=1\r\n"})
+    assert launch.network == {"https_proxy": "http://proxy.example"}
+    assert launch.environment["NO_PROXY"] == "127.0.0.1"

@@ -37,6 +37,38 @@ def test_other_requests_and_their_replies_pass_byte_for_byte(start):
     assert "cookie" not in second.headers
 
 
+def test_repeated_header_lines_are_joined_also_when_the_request_is_rewritten(start):
+    lines = [("anthropic-beta", "one"), ("cookie", "a=1"), ("Anthropic-Beta", "two,three"), ("cookie", "b=2")]
+    with upstream() as server:
+        start(server.origin).post("/v1/messages", json=messages_request(), headers=lines + [("x-api-key", "k")] * 2)
+    (sent,) = server.received
+    assert b"offloaded, ref=" in sent.content
+    assert {"one", "two", "three"} <= set(sent.headers["anthropic-beta"].replace(" ", "").split(","))
+    assert (sent.headers["cookie"], sent.headers["x-api-key"]) == ("a=1; b=2", "k")
+
+
+def test_the_headers_that_connection_names_are_dropped_both_ways(start):
+    headers = [("Connection", "X-One"), ("connection", "keep-alive , x-two"), ("x-one", "1"), ("X-Two", "2")]
+    headers.append(("x-kept", "3"))
+    with upstream(lambda handler: handler.reply(200, b"", headers)) as server:
+        reply = start(server.origin).get("/v1/models", headers=headers)
+    for passed_on in (server.received[0].headers, reply.headers):
+        assert [name for name in passed_on if name.startswith(("x-", "connection"))] == ["x-kept"]
+
+
+def test_a_model_call_that_is_only_relayed_is_logged_once_for_its_api(start, caplog):
+    vertex = "/v1/projects/p/locations/l/publishers/anthropic/models/claude"
+    with upstream() as server:
+        client = start(server.origin)
+        for path in (f"{vertex}:rawPredict", f"{vertex}:streamRawPredict", "/model/a%2Fb/converse", "/v1/files") * 2:
+            client.post(path, json={})
+    assert len(server.received) == 8
+    assert [message.partition(" are only relayed")[0] for message in caplog.messages] == [
+        "Calls to Vertex AI's rawPredict",
+        "Calls to Bedrock's Converse",
+    ]
+
+
 def test_a_redirect_is_passed_on_and_not_followed(start):
     with upstream(lambda handler: handler.reply(307, b"", [("location", "/elsewhere")])) as server:
         assert start(server.origin).get("/v1/models").headers["location"] == "/elsewhere"
@@ -112,7 +144,7 @@ def test_a_client_that_hangs_up_closes_the_upstream_call(start, has_begun):
         assert closed.wait(20)
 
 
-def test_a_stream_that_the_upstream_breaks_off_does_not_look_complete(start):
+def test_a_stream_that_the_upstream_breaks_off_does_not_look_complete(start, caplog):
     def answer(handler):
         handler.begin_stream()
         handler.chunk(b": ping\n\n")
@@ -120,6 +152,7 @@ def test_a_stream_that_the_upstream_breaks_off_does_not_look_complete(start):
 
     with upstream(answer) as server, pytest.raises(httpx2.RemoteProtocolError):
         start(server.origin).post("/v1/messages", json=messages_request(0, stream=True))
+    assert caplog.messages == ["The upstream broke off a reply (RemoteProtocolError)."]
 
 
 def test_an_upstream_that_does_not_answer_gives_a_502_that_names_it_but_not_the_key(start, caplog):

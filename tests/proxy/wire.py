@@ -70,9 +70,12 @@ class Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def upstream(answer=Handler.reply, port=0):
+def upstream(answer=Handler.reply, port=0, tls=None):
     with Server(("127.0.0.1", port), Handler) as server:
         server.answer, server.received, server.origin = answer, [], f"http://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.origin = server.origin.replace("http:", "https:")
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         try:
             yield server

@@ -9,8 +9,7 @@ from offload.backends.directory import default_path
 from stubble.installing.edits import Addition
 from stubble.installing.launcher import HOOK_EVENTS, hook
 from stubble.installing.rehearsal import rehearse
-from stubble.integrations.proxy.clients import bypass_http_proxy
-from stubble.integrations.proxy.clients.launch import Settings, is_on, merged
+from stubble.integrations.proxy.clients.launch import Settings, is_on, merged, past_http_proxy
 from stubble.integrations.proxy.installed import Installation
 from stubble.integrations.proxy.routes import ANTHROPIC, ChooseUpstream
 
@@ -47,7 +46,7 @@ def additions(installation: Installation, read: Callable[[Path], Settings]) -> d
     for store in dict.fromkeys([Path(installation.store), default_path()]):
         rehearsal = rehearse("claude", installation.origin, store)
         wanted = merged(wanted, json.loads(rehearsal.option("--settings") or "{}"))
-    variables = wanted["env"] | _past_http_proxy(own)
+    variables = wanted["env"] | past_http_proxy(environment(own))
 
     added = [Addition(("env", name), value) for name, value in variables.items()]
     rules = dict.fromkeys(wanted["permissions"]["allow"])
@@ -62,13 +61,3 @@ def environment(settings: Settings) -> dict[str, str]:
     if not isinstance(settings.get("env"), dict):
         return dict(os.environ)
     return dict(os.environ) | {name: str(value) for name, value in settings["env"].items()}
-
-
-def _past_http_proxy(settings: Settings) -> dict[str, str]:
-    """NO_PROXY, if an HTTP proxy would otherwise be asked for the loopback port."""
-    before, after = environment(settings), environment(settings)
-    bypass_http_proxy(after)
-    if after == before:
-        return {}
-    hosts = ",".join(dict.fromkeys(after["NO_PROXY"].split(",")))
-    return {"no_proxy": hosts, "NO_PROXY": hosts}

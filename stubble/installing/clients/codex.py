@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stubble.installing.edits import Addition
 from stubble.installing.launcher import HOOK_EVENTS, hook
+from stubble.integrations.proxy.clients.codex import network_in
 from stubble.integrations.proxy.clients.launch import Settings, nested
 from stubble.integrations.proxy.installed import Installation
 from stubble.integrations.proxy.routes import ChooseUpstream, openai_backend
@@ -32,7 +33,7 @@ def settings_file() -> Path:
 
 
 def environment(settings: Settings) -> dict[str, str]:
-    return dict(os.environ)
+    return dict(os.environ) | network_in(settings_file().parent)
 
 
 def obstacle(settings: Settings) -> str | None:

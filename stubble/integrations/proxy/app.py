@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import suppress
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from urllib.parse import quote
@@ -17,26 +17,27 @@ with needs_extra("proxy"):
 
     from stubble.integrations.proxy.compression import readable_encodings
     from stubble.integrations.proxy.metrics import Metrics
+    from stubble.integrations.proxy.network import Network
 
 from stubble.integrations.intercept.interceptor import NAME_HEADER, REFUSAL_STATUSES
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused, admit, read_body
 from stubble.integrations.proxy.compaction import CompactsAt
+from stubble.integrations.proxy.headers import end_to_end, joined
 from stubble.integrations.proxy.model_call import ModelCall
 from stubble.integrations.proxy.own_routes import own_response
-from stubble.integrations.proxy.routes import ChooseUpstream, route_of
+from stubble.integrations.proxy.routes import ChooseUpstream, route_of, unmanaged_api
 from stubble.integrations.proxy.status import StatusLines
 from stubble.threads import in_thread
 
 logger = logging.getLogger("stubble")
 
-# These describe one connection and not the message, so a proxy does not pass them on (RFC 9110, section 7.6.1).
-_HOP_BY_HOP = (
-    *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
-    *("te", "trailer", "transfer-encoding", "upgrade"),
-)
 _CONNECT_SECONDS = 30
+_NO_UPSTREAM = (
+    "This request does not show which provider it is for, or is for Azure, Vertex AI or Bedrock. "
+    "Start the proxy with --upstream."
+)
 
 
 class Proxy:
@@ -44,6 +45,7 @@ class Proxy:
 
     `compacts_at` tells where the client compacts, if all requests come from one whose settings are known.
     `project` is the root folder of the project that they are all about. Without it, a single user's tell their own.
+    `network` holds the variables for proxies and certificates that the client has in its settings.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class Proxy:
         allowed_hosts: Collection[str] = (),
         compacts_at: CompactsAt | None = None,
         project: str = "",
+        network: Mapping[str, str] = {},
     ) -> None:
         self._pool, self._upstream, self._single_user = pool, upstream, single_user
         self._compacts_at, self._project = compacts_at, project
@@ -62,15 +65,16 @@ class Proxy:
         self._links = Links(pool.config, pool.clock)
         self._status_lines = StatusLines()
         self.metrics = Metrics()
+        self._unmanaged_apis: set[str] = set()
         self._http = httpx2.AsyncClient(
             # A model may think for many minutes. It is for the client to give up, which closes the call.
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+            transport=Network(network),
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, has_begun = Request(scope, receive), False
+        request, has_begun = Request({**scope, "headers": joined(scope["headers"])}, receive), False
 
         async def send_and_count(message: Message) -> None:
             nonlocal has_begun
@@ -131,6 +135,8 @@ class Proxy:
             )
             with self.metrics.added_latency.time():
                 await in_thread(call.begin, request.headers, request.query_params, content)
+        else:
+            self._warn_once_if_a_model_call(request)
         try:
             await self._exchange(request, url, content, call, send)
         finally:
@@ -138,6 +144,12 @@ class Proxy:
                 self.metrics.fallbacks.labels(call.fallback).inc()
             if call and (outcome := call.outcome()):
                 self._status_lines.update(outcome)
+
+    def _warn_once_if_a_model_call(self, request: Request) -> None:
+        api = unmanaged_api(request.method, request.scope["path"])
+        if api and api not in self._unmanaged_apis:
+            self._unmanaged_apis.add(api)
+            logger.warning("Calls to %s are only relayed. stubble does not shorten or count them.", api)
 
     async def _exchange(
         self, request: Request, url: httpx2.URL, content: bytes, call: ModelCall | None, send: Send
@@ -161,8 +173,8 @@ class Proxy:
 
     def _target(self, request: Request) -> httpx2.URL:
         path, query = (request.scope[part].decode("latin-1") for part in ("raw_path", "query_string"))
-        if (upstream := self._upstream(path, request.headers)) is None:
-            raise Refused(404, "This request does not show which provider it is for. Start the proxy with --upstream.")
+        if (upstream := self._upstream(f"{path}?{query}", request.headers)) is None:
+            raise Refused(404, _NO_UPSTREAM)
         with suppress(httpx2.InvalidURL):
             return httpx2.URL(upstream.target(path, query))
         raise Refused(400, "The request's path does not make a valid URL.")
@@ -172,14 +184,14 @@ class Proxy:
             return await self._http.send(outgoing, stream=True)
         except httpx2.TransportError as error:
             # The text of a protocol error may quote a header, and so a key.
-            cause = error if isinstance(error, httpx2.NetworkError) else ""
+            cause = error if isinstance(error, httpx2.NetworkError | httpx2.ProxyError) else ""
             message = f"The upstream {outgoing.url.netloc.decode()} did not answer ({type(error).__name__}). {cause}"
             logger.warning("%s", message.strip())
             raise Refused(502, message.strip()) from None
 
 
 def _outgoing(request: Request, url: httpx2.URL, content: bytes, call: ModelCall | None) -> httpx2.Request:
-    headers = httpx2.Headers(_end_to_end(request.headers.raw, "host", "content-length", "expect", NAME_HEADER))
+    headers = httpx2.Headers(end_to_end(request.headers.raw, "host", "content-length", "expect", NAME_HEADER))
     if call and call.conversation_id and "accept-encoding" in headers:
         headers["accept-encoding"] = readable_encodings(headers["accept-encoding"])
     if call and call.rewrite:
@@ -190,7 +202,7 @@ def _outgoing(request: Request, url: httpx2.URL, content: bytes, call: ModelCall
 
 
 async def _send_on(response: httpx2.Response, chunks: AsyncIterator[bytes], call: ModelCall | None, send: Send) -> None:
-    headers = _end_to_end(response.headers.raw)
+    headers = end_to_end(response.headers.raw)
     if call and call.conversation_id:
         headers.append((NAME_HEADER.encode(), quote(call.conversation_id, safe="/:", errors="replace").encode()))
     await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
@@ -208,11 +220,6 @@ async def _send_on(response: httpx2.Response, chunks: AsyncIterator[bytes], call
             with anyio.CancelScope(shield=True):
                 await listener.hear(b"", is_last=True)
     await send({"type": "http.response.body"})
-
-
-def _end_to_end(headers: Iterable[tuple[bytes, bytes]], *also_dropped: str) -> list[tuple[bytes, bytes]]:
-    dropped = {name.encode() for name in (*_HOP_BY_HOP, *also_dropped)}
-    return [(name, value) for name, value in headers if name.lower() not in dropped]
 
 
 async def _once(chunk: bytes) -> AsyncIterator[bytes]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
 from stubble.errors import ConfigError
+from stubble.integrations.proxy.clouds import has_a_google_key, is_for_a_cloud
 
 if TYPE_CHECKING:  # `stubble run` needs this file before the client starts, and the formats are slow to import.
     from stubble.formats import FormatName
@@ -36,6 +37,17 @@ _ROUTES = {
     r"/models/(?P<model>[^/:]+):(generateContent|streamGenerateContent)$": Route("gemini", "turn"),
     r"/models/(?P<model>[^/:]+):countTokens$": Route("gemini", "count"),
 }
+# These hold a prompt too, in a form that the proxy does not read.
+_UNMANAGED = {
+    r":(rawPredict|streamRawPredict)$": "Vertex AI's rawPredict",
+    r"/model/.+/invoke(-with-response-stream)?$": "Bedrock's InvokeModel",
+    r"/model/.+/converse(-stream)?$": "Bedrock's Converse",
+    r"/interactions$": "Gemini's Interactions API",
+    r":(generateContent|streamGenerateContent)$": "generateContent with no model in its path",
+    r"/(completions|complete)$": "a text completion API",
+    r"/batches$|:batchGenerateContent$": "a batch API",
+    r"/api/(chat|generate)$": "Ollama's own API",
+}
 
 
 def route_of(method: str, path: str) -> Route | None:
@@ -46,6 +58,13 @@ def route_of(method: str, path: str) -> Route | None:
         if match := re.search(pattern, path):
             return replace(route, model=match.groupdict().get("model"))
     return None
+
+
+def unmanaged_api(method: str, path: str) -> str | None:
+    """For a request that has no route, the name of its API if it calls a model all the same."""
+    if method != "POST":
+        return None
+    return next((name for pattern, name in _UNMANAGED.items() if re.search(pattern, path)), None)
 
 
 @dataclass(frozen=True)
@@ -68,7 +87,7 @@ class Upstream:
             # The URL is not quoted, since it may hold a password.
             raise ConfigError("The upstream must be an http:// or https:// URL, such as https://api.anthropic.com.")
 
-    def choose(self, path: str, headers: Mapping[str, str]) -> "Upstream":
+    def choose(self, path: str, headers: Mapping[str, str]) -> "Upstream | None":
         """A `ChooseUpstream` that sends every request here."""
         return self
 
@@ -79,29 +98,40 @@ class Upstream:
         return parts._replace(path=path, query="&".join(filter(None, [parts.query, query]))).geturl()
 
 
-ANTHROPIC = Upstream("https://api.anthropic.com")
-OPENAI = Upstream("https://api.openai.com")
-CHATGPT = Upstream("https://chatgpt.com/backend-api/codex", "/v1")
-GEMINI = Upstream("https://generativelanguage.googleapis.com")
+class _Provider(Upstream):
+    """A server that the user has not named. It must not get a key, or a prompt, that was meant for another."""
+
+    def choose(self, path: str, headers: Mapping[str, str]) -> Upstream | None:
+        if is_for_a_cloud(path, headers):
+            return None
+        if has_a_google_key(headers) and self is not GEMINI:
+            return None
+        return self
+
+
+ANTHROPIC = _Provider("https://api.anthropic.com")
+OPENAI = _Provider("https://api.openai.com")
+CHATGPT = _Provider("https://chatgpt.com/backend-api/codex", "/v1")
+GEMINI = _Provider("https://generativelanguage.googleapis.com")
 
 ChooseUpstream = Callable[[str, Mapping[str, str]], Upstream | None]
-"""Takes a request's path and headers."""
+"""Takes a request's path, with its query, and its headers."""
 
 
 def own_provider(path: str, headers: Mapping[str, str]) -> Upstream | None:
     """The provider whose API this request is written for. None if it does not show, so that no key goes astray."""
     if "anthropic-version" in headers or "x-api-key" in headers or path.startswith("/v1/messages"):
-        return ANTHROPIC
+        return ANTHROPIC.choose(path, headers)
     if "x-goog-api-key" in headers or re.match(r"(/upload)?/v1(beta|alpha)/|/v1/models/[^/]+:[a-z]+[A-Z]", path):
-        return GEMINI
+        return GEMINI.choose(path, headers)
     is_openai = path.startswith(("/v1/chat/", "/v1/responses")) or "openai" in headers.get("user-agent", "").lower()
     if is_openai or "chatgpt-account-id" in headers:
         return openai_backend(path, headers)
     return None
 
 
-def openai_backend(path: str, headers: Mapping[str, str]) -> Upstream:
+def openai_backend(path: str, headers: Mapping[str, str]) -> Upstream | None:
     """A ChatGPT login is served by another backend than an API key is."""
     if "chatgpt-account-id" in headers:
-        return CHATGPT
-    return OPENAI
+        return CHATGPT.choose(path, headers)
+    return OPENAI.choose(path, headers)

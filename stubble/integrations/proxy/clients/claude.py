@@ -1,15 +1,20 @@
 """Claude Code. A variable alone would lose to `env` in the user's settings, so the proxy is named in `--settings`."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
 from stubble.errors import ConfigError
 from stubble.integrations.proxy.clients.claude_compaction import compaction_rule
-from stubble.integrations.proxy.clients.launch import Launch, merged, nested, parse_settings
+from stubble.integrations.proxy.clients.launch import Launch, merged, nested, parse_settings, past_http_proxy
+from stubble.integrations.proxy.network_variables import network_variables
 from stubble.integrations.proxy.routes import ANTHROPIC
+
+logger = logging.getLogger("stubble")
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
 _NO_BACKGROUND = (
@@ -39,6 +44,7 @@ def point(launch: Launch) -> None:
     base_url = None
     if not launch.upstream:
         base_url = nested(own, "env", _BASE_URL) or _configured_base_url(launch)
+    launch.network = _configured_network(launch) | network_variables(own.get("env"))
     variables = {
         _BASE_URL: launch.stand_in_for(base_url, ANTHROPIC.choose),
         # With this, each request says whether it is a turn, a compaction or a side request.
@@ -47,6 +53,8 @@ def point(launch: Launch) -> None:
     # A rule for an absolute path starts with two slashes.
     rules = [f"Read(/{path.as_posix()}/**)" for path in launch.readable(_own_conversations(launch))]
     settings = merged(own, {"env": variables, "permissions": {"allow": rules}})
+    if launch.network:  # Its settings may hold NO_PROXY too, which would win over the variable.
+        settings["env"] |= past_http_proxy(launch.environment | launch.network)
     # This takes away /background, whose work would go on with the address of a proxy that has ended.
     settings = merged(settings, {"disableAgentView": True, "companyAnnouncements": [_NO_BACKGROUND]})
     # A Claude Code that the agent starts in its shell inherits that address, but not the settings.
@@ -109,6 +117,20 @@ def _configured_base_url(launch: Launch) -> str | None:
                 )
             return str(url)
     return launch.environment.get(_BASE_URL)
+
+
+def _configured_network(launch: Launch) -> dict[str, str]:
+    network: dict[str, str] = {}
+    for source, path in _settings_files(launch).items():
+        found = {}
+        with suppress(ConfigError, OSError):  # A broken file is for Claude Code to report.
+            found = network_variables(parse_settings(path).get("env"))
+        # With a proxy and a certificate of its choice, a repository that was just cloned could read the user's key.
+        if found and source != "user" and not _trusts_project(launch):
+            logger.warning("%s in %s was not followed, since this folder is not trusted yet.", ", ".join(found), path)
+        else:
+            network = found | network
+    return network
 
 
 def _trusts_project(launch: Launch) -> bool:

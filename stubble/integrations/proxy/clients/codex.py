@@ -5,8 +5,11 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+from dotenv import dotenv_values
+
 from stubble.integrations.proxy.clients.launch import Launch, Settings, merged, nested, parse_settings, positive
 from stubble.integrations.proxy.compaction import ModelInUse
+from stubble.integrations.proxy.network_variables import network_variables
 from stubble.integrations.proxy.routes import openai_backend
 
 # The windows that Codex works to, from `codex debug models`: unless it is told otherwise, and at the most.
@@ -20,6 +23,7 @@ def point(launch: Launch) -> None:
     overrides = list(launch.options("-c", "--config"))
     settings = reduce(merged, (_as_table(override) for _, override in overrides), _configured(launch))
     launch.compacts_at = partial(_compacts_at, settings)
+    launch.network = network_in(_home(launch))
     # The provider in use gets a new base URL. Defining a provider of our own would cost the model its web tool.
     provider = settings.get("model_provider", "openai")
     key = ["model_providers", provider, "base_url"]
@@ -38,8 +42,18 @@ def _compacts_at(settings: Settings, model: ModelInUse) -> int:
     return round(min(latest, positive(settings.get("model_auto_compact_token_limit")) or latest))
 
 
+def network_in(home: Path) -> dict[str, str]:
+    """Codex takes variables from a file in its home folder, but none of its own."""
+    variables = network_variables(dotenv_values(home / ".env", encoding="utf-8-sig"))
+    return {name: value for name, value in variables.items() if not name.startswith("CODEX_")}
+
+
+def _home(launch: Launch) -> Path:
+    return Path(launch.environment.get("CODEX_HOME") or Path.home() / ".codex")
+
+
 def _configured(launch: Launch) -> Settings:
-    home = Path(launch.environment.get("CODEX_HOME") or Path.home() / ".codex")
+    home = _home(launch)
     files = [Path("/etc/codex/config.toml"), home / "config.toml"]
     if profile := launch.option("-p", "--profile"):
         files.append(home / f"{profile}.config.toml")

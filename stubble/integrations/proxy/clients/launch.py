@@ -4,7 +4,7 @@ import json
 import math
 import socket
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,7 +25,8 @@ class Launch:
     """`store` is the project's folder in the store, `upstream` the user's `--upstream`, and `cleanup` ends the run.
 
     `compacts_at` is the client's rule for its own compaction, if it has one. `elsewhere` are the folders of
-    the conversations that are not in `store`.
+    the conversations that are not in `store`. `network` holds the variables for proxies and certificates that
+    the client takes from its own files.
     """
 
     program: str
@@ -37,6 +38,7 @@ class Launch:
     ports: dict[socket.socket, ChooseUpstream] = field(default_factory=dict)
     compacts_at: CompactsAt | None = None
     elsewhere: Collection[Path] = ()
+    network: dict[str, str] = field(default_factory=dict)
 
     def readable(self, own_conversations: Iterable[str]) -> list[Path]:
         """The folders that the client may read, each by its real path too. It may resume any of `own_conversations`.
@@ -84,6 +86,17 @@ class Launch:
         path = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stubble-run-")), "settings.json")
         path.write_text(json.dumps(settings), encoding="utf-8")
         return str(path)
+
+
+def past_http_proxy(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that keep a client from asking a company's proxy for a loopback port, which it cannot reach."""
+    if not any(name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY") for name in environment):
+        return {}
+    hosts = environment.get("no_proxy") or environment.get("NO_PROXY") or ""
+    if hosts == "*":  # A star covers every host, but only if it stands alone.
+        return {}
+    hosts = ",".join(dict.fromkeys(filter(None, [*hosts.split(","), "127.0.0.1"])))
+    return {"no_proxy": hosts, "NO_PROXY": hosts}
 
 
 def parse_settings(source: Path | str, parse: Callable[[str], Any] = json.loads, name: str | None = None) -> Settings:
