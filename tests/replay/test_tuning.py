@@ -8,7 +8,7 @@ from stubble.replay.by_tool import contents_of
 from stubble.replay.saving import check_destination, save_settings
 from stubble.replay.tuning import frontier, split, tune
 from stubble.replay.workers import replay_totals
-from tests.replay.recordings import agent_run, edit_of, reads, script_of, source_file
+from tests.replay.recordings import MODELS, agent_run, edit_of, reads, script_of, source_file
 
 
 def in_this_process(stage, scripts, configs):
@@ -32,7 +32,7 @@ def test_no_cache_lifetime_is_chosen_from_a_transcript_with_no_times(gaps):
     assert "ttl" not in result.as_table()
 
 
-@pytest.mark.parametrize("format", ["anthropic", "openai-chat", "openai-responses", "gemini"])
+@pytest.mark.parametrize("format", MODELS)
 def test_the_tools_shares_add_up_to_the_input_without_stubble(format):
     log = ("Bash", {"command": "make"}, source_file("log", 60))
     script = script_of(agent_run([*reads(2), log, edit_of(0, 5)], format))
