@@ -158,7 +158,9 @@ class Contract:
         for name in ("old", "new"):
             api.script = plays.reads_back
             self.run(stubble, api, name=name)
-            sent[name] = [json.dumps(request.body["tools"]) for request in api.requests[-3:]]
+            sent[name] = [
+                json.dumps(request.body.get("toolConfig", request.body)["tools"]) for request in api.requests[-3:]
+            ]
         assert all(FORMER_DESCRIPTION in tools and '"search"' not in tools for tools in sent["old"])
         assert all('"search"' in tools for tools in sent["new"])
 
