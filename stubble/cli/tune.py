@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from stubble.cli.replay_options import Baseline, Budget, CompactsAt, Model, Paths, Preset, given
+from stubble.cli.replay_options import Baseline, Budget, CompactsAt, Model, Paths, Preset, Recorded, given
 
 MaxRereads = Annotated[
     float | None,
@@ -25,17 +25,20 @@ def tune(
     output: Output = Path("stubble.toml"),
     baseline: Baseline = "recorded",
     compacts_at: CompactsAt = None,
+    recorded: Recorded = False,
 ) -> None:
     """Find the settings that suit your transcripts.
 
     Searches the bands, batch size, offload thresholds, TTL, skip_repeats and keep_names for the lowest simulated bill,
-    and saves them. With no PATH, it finds your own Claude Code and Codex transcripts.
+    and saves them. It also shows which tools fill the prompt. With no PATH, it finds your own Claude Code and Codex
+    transcripts.
     """
     from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say
-    from stubble.cli.tune_display import show_tuning
+    from stubble.cli.tune_display import show_contents, show_tuning
     from stubble.config import Config
     from stubble.replay import tuning
     from stubble.replay.baseline import run_baseline
+    from stubble.replay.by_tool import contents_of
     from stubble.replay.saving import check_destination, save_settings
     from stubble.replay.workers import on_all_cores
 
@@ -44,7 +47,7 @@ def tune(
     config = Config(**options, **given(compacts_at=compacts_at))
     check_destination(output)
     with progress_bar() as progress:
-        scripts = list(load_scripts(paths, config, model, progress, "Reading", baseline))
+        scripts = list(load_scripts(paths, config, model, progress, "Reading", baseline, recorded=recorded))
         task = progress.add_task("Starting")
 
         def advance(stage: str, done: int, total: int) -> None:
@@ -52,8 +55,9 @@ def tune(
 
         with on_all_cores(advance) as measure:
             result = tuning.tune(scripts, config, measure, max_rereads)
+    show_contents(contents_of(scripts), config)
     show_tuning(result, [run_baseline(script) for script in scripts])
-    backup = save_settings(output, {**options, **result.choice.as_table()})
+    backup = save_settings(output, {**options, **result.as_table()})
     notice = f"Wrote {output}."
     if backup:
         notice += f" The earlier file is kept as {backup}."
