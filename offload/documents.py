@@ -3,9 +3,10 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from offload.json_text import readable
 from offload.numbering import first_line_of
 from offload.output import Output
+from offload.pdf_text import with_pdf_text
+from offload.reading import Reading
 from offload.text import split_line_number, uncoloured
 
 Load = Callable[[Collection[str]], Iterable[tuple[str, Output]]]
@@ -26,11 +27,15 @@ class Section(NamedTuple):
 
 
 class Document(NamedTuple):
-    """Only its `sections` are searched. `title` is what heads the output's stub or preview."""
+    """Only its `sections` are searched. `title` is what heads the output's stub or preview.
+
+    `source` says that it reads back as it came, as for a `Reading`.
+    """
 
     ref: str
     sections: Sequence[Section]
     title: str = ""
+    source: bool = False
 
 
 class Stretch(NamedTuple):
@@ -51,11 +56,12 @@ class Stretch(NamedTuple):
 def stretches(document: Document, output: Output) -> Iterator[Stretch]:
     line, offset, position = first_line_of(output.text, document.title), 0, 0
     for place, section in enumerate(document.sections):
-        before = uncoloured(output.text[position : section.start])
+        before = with_pdf_text(uncoloured(output.text[position : section.start]))
         line, offset, position = line + before.count("\n"), offset + len(before), section.start
-        shown = readable(uncoloured(output.text[section.start : section.end]))
-        # JSON among other text reads back as it came, with all the lines of its strings on one.
-        yield Stretch(place, shown.text, line, offset, is_one_line=bool(shown.strings) and section.end is not None)
+        # HTML or JSON among other text reads back as it came, with all the lines of a JSON string on one.
+        is_part = section.end is not None
+        shown = Reading(output.text[section.start : section.end], source=document.source or is_part)
+        yield Stretch(place, shown.text, line, offset, is_one_line=is_part and bool(shown.strings))
 
 
 def own_text(line: str, section: Section) -> str:

@@ -12,7 +12,11 @@ FORMER_DESCRIPTION = (
     "Read back a tool result or an earlier part of this conversation that was replaced by a stub, preview or "
     "note holding ref=<id>. Give only the ref to read from the start. Each answer says how to continue."
 )
-_FORMER_REF = {"type": "string", "description": "The id after ref= in a stub, preview or note."}
+_FORMER_ARGUMENTS = {
+    "ref": {"type": "string", "description": "The id after ref= in a stub, preview or note."},
+    "query": {"description": "A JMESPath query, for JSON: items[?id==`7`].name"},
+}
+_LATER_ARGUMENTS = ("search", "pages", "source")
 
 
 def former_definition() -> dict[str, Any]:
@@ -34,8 +38,11 @@ def with_former_tool(value: Any, *, is_inside_tool: bool = False) -> Any:
 
 
 def _former_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    properties = {name: field for name, field in schema["properties"].items() if name != "search"}
-    properties["ref"] = {**properties["ref"], **_FORMER_REF}
+    properties = {
+        name: {**field, **_FORMER_ARGUMENTS.get(name, {})}
+        for name, field in schema["properties"].items()
+        if name not in _LATER_ARGUMENTS
+    }
     # In OpenAI's strict mode, the other arguments are required too.
     required = [name for name in properties if name == "ref" or name in schema.get("required", ())]
     return {**schema, "properties": properties, "required": required}

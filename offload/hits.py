@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
 from offload.documents import Document, Load, Section, own_text, stretches
 from offload.line_index import Line, LineIndex
 from offload.matching import LINE_CHARS, locate
+from offload.pdf_text import PageStarts
 from offload.search import around, matches
 
 # A line gets this share of its neighbours' scores. In a chat, the answer seldom repeats the words of the question.
@@ -30,6 +32,7 @@ class Hit(NamedTuple):
     resume_at: int
     is_exact: bool = True
     around: Sequence[tuple[int, str]] = ()
+    page: str = ""  # The number of its page in a PDF.
 
 
 def ranked(index: LineIndex, found: dict[Line, float], documents: Sequence[Document], query: str) -> Iterator[Hit]:
@@ -60,7 +63,7 @@ def ranked(index: LineIndex, found: dict[Line, float], documents: Sequence[Docum
             continue
         shown.add(line.row)
         section = by_ref[line.ref].sections[line.place]
-        yield Hit(line.ref, section, line.number, line.offset, line.text, len(shown), bool(is_exact))
+        yield Hit(line.ref, section, line.number, line.offset, line.text, len(shown), bool(is_exact), page=line.page)
 
 
 def _in_context(index: LineIndex, own: dict[Line, float]) -> dict[Line, float]:
@@ -91,6 +94,7 @@ def grepped(documents: Sequence[Document], load: Load, pattern: str, start: int,
     texts = [stretch.text.removesuffix("\n") for _, stretch in parts]
     starts, whole = [0, *accumulate(len(text) + 1 for text in texts)], "\n".join(texts)
     seen: set[str] = set()
+    pages = cache(lambda place: PageStarts(texts[place]))
     # An earlier page's matches are passed over and not skipped, so that their text is not given again.
     for at, resume_at in matches(whole, pattern, 0, len(whole)):
         place = bisect_right(starts, at) - 1
@@ -105,4 +109,5 @@ def grepped(documents: Sequence[Document], load: Load, pattern: str, start: int,
         number = stretch.number_of(text.count("\n", 0, line_start))
         offset = stretch.offset + window if line_end - line_start > LINE_CHARS else None
         lines_around = around(text, number, line_start, line_end, context)
-        yield Hit(document.ref, section, number, offset, shown, resume_at, around=lines_around)
+        page = pages(place).page_at(line_start)
+        yield Hit(document.ref, section, number, offset, shown, resume_at, around=lines_around, page=page)

@@ -13,7 +13,11 @@ from offload.text import counted, fragment, split_lines
 MAX_NESTING = 200
 MAX_JSON_CHARS = 64_000_000
 _KEYS_SHOWN = 16
+_VALUES_SHOWN = 8
 _AFTER_HEADER = re.compile(r"\ufeff?(?:[^\n{\[][^\n]{0,300}\n|\n){0,8}?[ \t]{0,80}(?=[{\[])")
+
+Path = tuple[str | int, ...]
+"""The keys and indices that lead to a value."""
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -56,8 +60,8 @@ def too_deep() -> LimitExceeded:
     return LimitExceeded(f"JSON is nested more than {MAX_NESTING} levels deep, which is over the limit.")
 
 
-def shape(value: Any) -> Iterator[str]:
-    """One line for each object or array, outermost first, labelled with the query that selects it."""
+def shape(value: Any, without: str | None = None) -> Iterator[str]:
+    """One line for each object or array, outermost first, labelled with its query. One array can be left out."""
     waiting: deque[tuple[str, Any]] = deque([("", value)])
     while waiting:
         path, node = waiting.popleft()
@@ -68,12 +72,13 @@ def shape(value: Any) -> Iterator[str]:
                 fields.append(f"… {len(node) - len(shown)} more keys")
             yield f"{path or '@'}: {{{', '.join(fields)}}}"
             waiting += [(f"{path}.{selector(key)}".lstrip("."), child) for key, child in shown]
-        elif isinstance(node, list) and node:
+        elif isinstance(node, list) and node and path != without:
             if not path:
                 yield f"@: {_summary(node)}"
-            waiting.append((f"{path}[0]", node[0]))
-        elif path.endswith("]"):
-            yield f"{path}: {_summary(node)}"
+            if isinstance(node[0], dict | list):
+                waiting.append((f"{path}[0]", node[0]))
+            else:
+                yield f"{path}[:{_VALUES_SHOWN}]: [{', '.join(map(_summary, node[:_VALUES_SHOWN]))}]"
 
 
 def _children(node: Any) -> Any:
@@ -86,6 +91,10 @@ def _children(node: Any) -> Any:
 
 def selector(key: str) -> str:
     return key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
+
+
+def query_for(path: Path) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{selector(key)}" for key in path).lstrip(".")
 
 
 def _summary(value: Any) -> str:

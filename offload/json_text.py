@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from offload.errors import LimitExceeded
@@ -16,33 +17,45 @@ _UP_TO_HARD_STRING = re.compile(rf'(?:[^"]*+"[^"\\]{{0,{_PLAIN_TEXT_CHARS - 1}}}
 
 
 class Readable(NamedTuple):
-    """`strings` holds the start and end, in `text`, of each long string that was written out."""
+    """`strings` holds the start and end, in `text`, of each long string that was written out.
+
+    `growth` holds the offset of each in the JSON as it came, and the number of lines that it added.
+    """
 
     text: str
     strings: tuple[tuple[int, int], ...] = ()
+    growth: tuple[tuple[int, int], ...] = ()
+
+    def lines_added_before(self, offset: int) -> int:
+        return sum(lines for start, lines in self.growth if start < offset)
 
 
-def readable(text: str) -> Readable:
-    """The text as previews, pages and searches see it. Anything but JSON stays as it is.
+def readable(text: str, inner_text: Callable[[str], str] | None = None) -> Readable:
+    """Anything but JSON stays as it is.
 
-    A long string is written out on lines of its own, between triple quotes. In other
+    A long string is written out on lines of its own, between triple quotes, as `inner_text` gives it. In other
     strings, unicode escapes become the letters that they stand for.
     """
     position = json_start(text)
     if position is None or not _UP_TO_HARD_STRING.match(text, position) or not _is_json(text):
         return Readable(text)
-    pieces, strings, size = [text[:position]], [], position
+    pieces, strings, growth, size = [text[:position]], [], [], position
     while match := _UP_TO_HARD_STRING.match(text, position):
         before, value = text[position : match.start(1)], json.loads(match[1])
         if is_long_text(value):
-            shown = readable(uncoloured(value)).text.removesuffix("\n")
+            shown = (inner_text or _as_text)(value).removesuffix("\n")
             opening = size + len(before) + len('"""\n')
             strings.append((opening, opening + len(shown)))
+            growth.append((match.start(1), shown.count("\n") + 2))
             pieces.append(f'{before}"""\n{shown}\n"""')
         else:
             pieces.append(before + json.dumps(value, ensure_ascii=False))
         position, size = match.end(), size + len(pieces[-1])
-    return Readable("".join([*pieces, text[position:]]), tuple(strings))
+    return Readable("".join([*pieces, text[position:]]), tuple(strings), tuple(growth))
+
+
+def _as_text(string: str) -> str:
+    return readable(uncoloured(string)).text
 
 
 def is_long_text(value: str) -> bool:

@@ -8,6 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from offload.documents import Document, Load, Stretch, own_text, stretches
+from offload.pdf_text import PageStarts
 from offload.text import serialisable
 from offload.words import TOKENIZER, indexed, quoted_phrase, terms_of
 
@@ -27,6 +28,7 @@ class Line(NamedTuple):
     number: int
     offset: int | None
     text: str
+    page: str
 
 
 class LineIndex:
@@ -35,7 +37,7 @@ class LineIndex:
         self._database = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._database.close)
         self._database.executescript(
-            f"""CREATE TABLE lines (row INTEGER PRIMARY KEY, ref, place, number, offset, text);
+            f"""CREATE TABLE lines (row INTEGER PRIMARY KEY, ref, place, number, offset, text, page);
             CREATE VIRTUAL TABLE words USING fts5 (text, content = '', tokenize = "{TOKENIZER}");"""
         )
         self._rows = count()
@@ -53,7 +55,7 @@ class LineIndex:
             with self._database:
                 for stretch in stretches(document, output):
                     section, lines = document.sections[stretch.place], list(self._lines_of(ref, stretch))
-                    self._database.executemany("INSERT INTO lines VALUES (?, ?, ?, ?, ?, ?)", lines)
+                    self._database.executemany("INSERT INTO lines VALUES (?, ?, ?, ?, ?, ?, ?)", lines)
                     words = ((line.row, indexed(own_text(line.text, section))) for line in lines)
                     self._database.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", words)
             self._refs.add(ref)
@@ -93,14 +95,14 @@ class LineIndex:
         return int(self._database.execute(counting, (term, MOST_SCORED)).fetchone()[0])
 
     def _lines_of(self, ref: str, stretch: Stretch) -> Iterator[Line]:
-        offset = stretch.offset
+        offset, pages = stretch.offset, PageStarts(stretch.text)
         for lines_before, text in enumerate(serialisable(stretch.text).split("\n")):
-            number = stretch.number_of(lines_before)
+            number, page = stretch.number_of(lines_before), pages.page_at(offset - stretch.offset)
             if len(text) > _WHOLE_LINE_CHARS:
                 for start in range(0, len(text) - _PIECE_CHARS + _PIECE_STEP, _PIECE_STEP):
                     piece = text[start : start + _PIECE_CHARS]
-                    yield Line(next(self._rows), ref, stretch.place, number, offset + start, piece)
+                    yield Line(next(self._rows), ref, stretch.place, number, offset + start, piece, page)
             elif text.strip():
-                yield Line(next(self._rows), ref, stretch.place, number, None, text)
+                yield Line(next(self._rows), ref, stretch.place, number, None, text, page)
             offset += len(text) + 1
         next(self._rows)  # The gap keeps the ends of two sections from being neighbours.

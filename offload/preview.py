@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from offload.json_text import readable
 from offload.numbering import first_line_of
+from offload.pdf import pdfs_in
 from offload.previews import DEFAULT_PREVIEW_CHARS, excerpt
 from offload.references import cite
 from offload.text import count_lines, counted
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     from offload.store import Stored
 
 __all__ = ["DEFAULT_PREVIEW_CHARS", "excerpt", "preview"]
+
+_STRINGS_NOTE = "(Line numbers count the lines inside JSON strings.)"
 
 
 def preview(
@@ -22,16 +26,23 @@ def preview(
     tool: str | None = None,
     chars: int = DEFAULT_PREVIEW_CHARS,
     names: str | Callable[[str], str] = "",
+    source: bool = False,
 ) -> str:
     """The last line names `tool` to read more with, or else the stored file.
 
     `names` is one more line to show after the excerpt. The caller has made it safe to show. A function is given
-    the lines before that one, so that it can leave out what they already show.
+    the lines before that one, so that it can leave out what they already show. `source` says that the output
+    will be read back as it came, as a file that is to be edited must be.
     """
     title = title or f"Output: {counted(count_lines(text), 'line')}"
     # The tool takes the numbers that the title gives. The lines of a stored file count from 1.
-    first_line = first_line_of(text, title) if tool else 1
-    lines = [f"[{title}, {len(text)} characters | offloaded, {cite(stored.ref)}]", excerpt(text, chars, first_line)]
+    if tool:
+        shown = excerpt(text, chars, first_line_of(text, title), source=source)
+    elif readable(text).strings and chars > 4 * len(_STRINGS_NOTE):  # The stored file has no such lines to number.
+        shown = f"{excerpt(text, chars - len(_STRINGS_NOTE), source=source)}\n{_STRINGS_NOTE}"
+    else:
+        shown = excerpt(text, chars, source=True)
+    lines = [f"[{title}, {len(text)} characters | offloaded, {cite(stored.ref)}]", shown]
     if callable(names):
         names = names("\n".join(lines))
     if names:
@@ -43,7 +54,9 @@ def preview(
         lines.append(f"[This output is larger than the store's cap. {kept}.]")
         if not stored.size:
             return "\n".join(lines)
-    if tool:
+    if tool and any(pdfs_in(text)):
+        lines.append(f"[Read more with {tool}: give the ref, and pages, search or grep.]")
+    elif tool:
         lines.append(f"[Read more with {tool}: give the ref, and lines, grep, offset or a JSON query.]")
     elif stored.path:
         part = f"lines {stored.lines[0]}-{stored.lines[1]} of " if stored.lines else ""

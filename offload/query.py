@@ -13,7 +13,7 @@ from offload.text import fragment
 from offload.tool_name import TOOL_NAME
 
 _LINE_RANGE = re.compile(
-    r"""[\s\[("']*(?:lines? ?|l)?(\d{1,12})(?:\s*([-:,\u2013]|\.\.|to)\s*l?(\d{1,12}|end)?)?[\s\])"']*"""
+    r"""[\s\[("']*(?:lines? ?|pages? ?|l)?(\d{1,12})(?:\s*([-:,\u2013]|\.\.|to)\s*l?(\d{1,12}|end)?)?[\s\])"']*"""
 )
 _MOST_REFS = 20
 
@@ -63,7 +63,9 @@ class Query(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
     grep: str = Field("", max_length=1000, description="A regular expression to search for.")
     context: int = Field(2, ge=0, description="Lines to show around each match.")
     offset: int = Field(0, ge=0, le=10**12, description="The character to start from, for paging through long lines.")
-    query: str = Field("", max_length=300, description="A JMESPath query, for JSON: items[?id==`7`].name")
+    query: str = Field("", max_length=300, description="A JMESPath query, for JSON or CSV: items[?id==`7`].name")
+    pages: LineRange = Field(None, description='Pages of a PDF, such as "3-5".')
+    source: bool = Field(False, description="Show HTML as it came.")
 
     @model_validator(mode="before")
     @classmethod
@@ -102,7 +104,7 @@ class Query(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
             problems = [f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors()[:3]]
         except (ValueError, LimitExceeded):
             problems = ["they are not a JSON object"]
-        usage = f"{TOOL_NAME} takes ref, search or grep, and optionally lines, context, offset or query"
+        usage = f"{TOOL_NAME} takes ref, search or grep, and optionally lines, context, offset, query or pages"
         raise BadQuery(f"Bad arguments ({fragment('; '.join(problems), 400)}). {usage}.")
 
 

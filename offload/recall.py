@@ -12,6 +12,7 @@ from offload.hits import Hit, grepped, ranked
 from offload.line_index import MOST_SCORED, LineIndex
 from offload.page import PageSize
 from offload.query import Query
+from offload.reading import Reading
 from offload.references import cite
 from offload.search import TooSlow
 from offload.text import printable, quote, split_line_number
@@ -33,6 +34,10 @@ class Recall:
             hits = self._hits(query, documents, load)
             if first := next(hits, None):
                 return _page(chain([first], hits), query, page, _heading(first, query, scope))
+            hits = _in_markup(query, documents, load)
+            if first := next(hits, None):
+                heading = f"[Only HTML markup matches in {scope}. Give a ref, lines and source=true to read on.]"
+                return _page(chain([first], hits), query, page, heading)
         except sqlite3.Error as error:
             self._index = None
             raise StorageError(f"The search index cannot be made: {error}. Use grep instead.") from error
@@ -61,6 +66,16 @@ class Recall:
                 best, hits = [first], literal
         numbered = (hit._replace(resume_at=number) for number, hit in enumerate(chain(best, hits), 1))
         return islice(numbered, query.offset, None)
+
+
+def _in_markup(query: Query, documents: Sequence[Document], load: Load) -> Iterator[Hit]:
+    """A web page's text leaves out its scripts, menus and attributes, where the answer may be all the same."""
+    converted = {document.ref: document for document in documents if not document.source}
+    pages = {ref: output for ref, output in load(converted) if "</" in output.text and Reading(output.text).has_html}
+    sources = [document._replace(source=True) for ref, document in converted.items() if ref in pages]
+    if sources:
+        pattern = query.grep or f"(?i){regex.escape(_unquoted(query.search))}"
+        yield from grepped(sources, lambda refs: pages.items(), pattern, query.offset, 0)
 
 
 def _unquoted(query: str) -> str:
@@ -115,7 +130,7 @@ def _lines(hits: Sequence[Hit]) -> list[str]:
 
 
 def _source(hit: Hit) -> str:
-    about = ", ".join(filter(None, [hit.section.origin, hit.section.caveat]))
+    about = ", ".join(filter(None, [hit.section.origin, hit.section.caveat, hit.page and f"page {hit.page}"]))
     return f"[{cite(hit.ref)}: {about}]"
 
 

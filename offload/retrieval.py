@@ -1,50 +1,107 @@
 """Bounded answers about a stored output. Each one says how to get the rest."""
 
 import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from offload.documents import Document, Section
-from offload.json_text import is_long_text, readable
+from offload.json_text import is_long_text
 from offload.numbering import first_line_of
 from offload.output import Output
 from offload.page import PageSize as PageSize
+from offload.pdf import Embedded, pdfs_in
+from offload.pdf_pages import read_pages
 from offload.query import BadQuery, Query
+from offload.reading import Reading
 from offload.recall import Recall
 from offload.references import cite, parse_reference
 from offload.search import TooSlow, search
 from offload.selection import select
-from offload.text import count_lines, counted, printable, quote, split_lines, uncoloured
+from offload.text import count_lines, counted, fragment, printable, quote, split_lines, uncoloured
 
 _BLOCK_CHARS = 16_384
+_LINES_OF_CAPTION = 5
+_WRAPPING_CHARS = 300
+
+
+class Answer(NamedTuple):
+    """`documents` are data URLs of the PDF pages that go with the text."""
+
+    text: str
+    documents: tuple[str, ...] = ()
 
 
 def answer(output: Output, query: Query, page: PageSize, title: str = "") -> str:
     """`title` is what heads the output's stub or preview. Raise `BadQuery` where the query cannot be answered."""
+    return full_answer(output, query, page, title).text
+
+
+def full_answer(
+    output: Output, query: Query, page: PageSize, title: str = "", *, takes_documents: bool = False
+) -> Answer:
+    """`takes_documents` says that the model can be sent a PDF with the text."""
     ref = parse_reference(query.ref) if query.ref else output.ref
     if query.search:
-        document = Document(ref, [Section(output.origin)], title)
-        return Recall().answer(query, [document], lambda refs: [(ref, output)], page, cite(ref))
+        document = Document(ref, [Section(output.origin)], title, query.source)
+        return Answer(Recall().answer(query, [document], lambda refs: [(ref, output)], page, cite(ref)))
     # Searches and offsets apply to the text as it is shown, so that a pattern copied from a preview matches.
-    text = uncoloured(output.text)
-    first_line = first_line_of(text, title)
+    text, documents = uncoloured(output.text), tuple[str, ...]()
     if not text:
         title, body = "no text", list[str]()
     elif query.query:
         title, body = _select(text, query, page)
+    elif pdfs := _pdfs_asked_for(text, query):
+        title, body, documents = read_pages(pdfs, query, page, as_document=takes_documents)
+        if not query.pages and _has_more_than(pdfs, text):
+            body.append('[The output has other text too. Give lines="1-" for all of it.]')
     else:
-        shown = readable(text)
-        title, body = _read(shown.text, query, page, first_line)
-        if shown.strings:
-            title += '; long JSON strings are shown as text, between """ marks'
+        title, body = _read(text, query, page, first_line_of(text, title))
     if output.images:
         title += f"; also holds {counted(len(output.images), 'image')}"
     if not output.whole and text:
         title += "; larger than the store's cap, so only its start and end were kept"
     elif not output.whole:
         title += "; larger than the store's cap, so none of it was kept"
-    return "\n".join([f"[{cite(ref)}: {title}]", *body])
+    return Answer("\n".join([f"[{cite(ref)}: {title}]", *body]), documents)
+
+
+def _pdfs_asked_for(text: str, query: Query) -> list[Embedded]:
+    """Empty if the query is for lines of text. A model that fills in every argument gives pages for any output."""
+    if query.grep or query.lines or query.offset:
+        return []
+    pdfs = list(pdfs_in(text))
+    # An output that is mostly other text, as the messages that a cut took are, starts with that.
+    if pdfs and not query.pages and text.count("\n", 0, pdfs[0].start) > _LINES_OF_CAPTION:
+        return []
+    return pdfs
+
+
+def _has_more_than(pdfs: Sequence[Embedded], text: str) -> bool:
+    """Whether the text has more than the PDFs, each in the wrapping that a provider puts around it."""
+    other_chars = len(text) - sum(pdf.end - pdf.start for pdf in pdfs)
+    return count_lines(text) > len(pdfs) or other_chars > _WRAPPING_CHARS * len(pdfs)
 
 
 def _read(text: str, query: Query, page: PageSize, first_line: int = 1) -> tuple[str, list[str]]:
+    reading = Reading(text, source=query.source)
+    columns = []
+    # The first page of a table has the names of its columns anyway.
+    if (query.grep or query.lines or query.offset) and (names := reading.column_names()):
+        columns = [f"[Columns: {fragment(names, page.tokens)}]"]
+        page = replace(page, tokens=max(page.tokens // 2, page.tokens - round(page.count(columns[0]))))
+    title, body = _part(reading.text, query, page, first_line)
+    if reading.has_html and query.grep and not body:
+        title, body = _read(text, query.model_copy(update={"source": True}), page, first_line)
+        return (f"only in the HTML markup, which source=true shows: {title}" if body else title), body
+    if reading.has_html:
+        title += "; HTML is shown as its text, unless source=true"
+    if reading.strings:
+        title += '; long JSON strings are shown as text, between """ marks'
+    return title, [*columns, *body] if body else []
+
+
+def _part(text: str, query: Query, page: PageSize, first_line: int) -> tuple[str, list[str]]:
     if query.grep:
         return _grep(text, query, page, first_line)
     if query.offset:
@@ -116,8 +173,8 @@ def _select(text: str, query: Query, page: PageSize) -> tuple[str, list[str]]:
     if selected is None:
         return f"{quote(query.query)} selects nothing; keys(@) lists an object's keys", []
     wants_text = isinstance(selected, str) and (query.grep or query.lines or is_long_text(selected))
-    if wants_text and (inner := readable(uncoloured(selected)).text):
-        title, body = _read(inner, query, page)
+    if wants_text and uncoloured(selected):
+        title, body = _read(selected, query, page)
         return f"text of {quote(query.query)}, {title}", body
     title, body = _characters(json.dumps(selected, ensure_ascii=False), query.offset, query, page)
     if query.grep or query.lines:

@@ -15,6 +15,7 @@ import regex
 
 from offload import matching
 from offload.matching import LINE_CHARS, Finding, end_of_line, locate
+from offload.pdf_text import PageStarts
 from offload.query import BadQuery
 from offload.text import clip, fragment, printable
 
@@ -55,9 +56,13 @@ class Hit(NamedTuple):
 
 def search(text: str, pattern: str, start: int, end: int, context: int, first_line: int = 1) -> Iterator[Hit]:
     number, counted_to = first_line, 0
+    pages = PageStarts(text)
     for at, resume_at in matches(text, pattern, start, end):
         number, counted_to = number + text.count("\n", counted_to, at), at
-        yield _hit(text, number, at, resume_at, context)
+        hit = _hit(text, number, at, resume_at, context)
+        if page := pages.page_at(at):
+            hit = hit._replace(matched=f"{hit.matched} [page {page}]")
+        yield hit
 
 
 def matches(text: str, pattern: str, start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """JMESPath queries over an output, within limits on time and on the size of what they build."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import jmespath
@@ -11,20 +12,25 @@ from jmespath.visitor import Options, TreeInterpreter
 from offload.errors import LimitExceeded
 from offload.json_shape import parse_document
 from offload.query import BadQuery
-from offload.text import fragment
+from offload.tables import table_in
+from offload.tables.delimited import with_numbers
+from offload.text import fragment, without_line_numbers
 
 _SECONDS = 0.6
 _SECONDS_PER_MILLION_CHARS = 0.25
 _SPARE_CHARS = 200_000
 _COPIES_ALLOWED = 4
+# As JSON, each record of a table repeats the names of the columns.
+_GROWTH_OF_TABLE = 4
 
 
 def select(text: str, expression: str) -> Any:
     """The value that the query selects. A leading `$` or `.`, as in JSONPath and jq, is forgiven."""
     try:
         parsed = jmespath.compile(expression.strip().removeprefix("$").removeprefix(".") or "@").parsed
-        document = _document(text)
-        return _BoundedInterpreter(_Allowance(len(text))).visit(parsed, document)
+        document, has_types = _document(without_line_numbers(text))
+        interpreter = _BoundedInterpreter if has_types else _UntypedInterpreter
+        return interpreter(_Allowance(len(text) if has_types else _GROWTH_OF_TABLE * len(text))).visit(parsed, document)
     except LimitExceeded as error:
         raise BadQuery(f"{error} Use grep or lines.") from None
     except JMESPathTypeError as error:
@@ -34,11 +40,16 @@ def select(text: str, expression: str) -> Any:
     raise BadQuery(f"query is not usable JMESPath: {fragment(problem, 200)} Example: items[0].name")
 
 
-def _document(text: str) -> Any:
-    try:
-        return parse_document(text)
-    except ValueError:
-        raise BadQuery("This output is not JSON, so query does not apply. Use grep or lines.") from None
+def _document(text: str) -> tuple[Any, bool]:
+    """The output's value, and whether its text tells numbers from strings."""
+    with suppress(ValueError):
+        return parse_document(text), True
+    table = table_in(text)
+    if not table:
+        raise BadQuery("This output is not JSON or a table, so query does not apply. Use grep or lines.")
+    if table.form == "delimited":
+        return with_numbers(table), False
+    return table.rows, True
 
 
 class _Allowance:
@@ -88,3 +99,16 @@ class _BoundedInterpreter(TreeInterpreter):  # type: ignore[misc]
         result = super().visit(node, value)
         builds = node["type"] in ("multi_select_list", "multi_select_dict")
         return self._allowance.spend_on(result) if builds else result
+
+
+def _same_cell(one: Any, other: Any) -> bool:
+    if isinstance(one, str) != isinstance(other, str):
+        with suppress(TypeError, ValueError):
+            return float(one) == float(other)
+    return bool(one == other)
+
+
+class _UntypedInterpreter(_BoundedInterpreter):
+    """A CSV file does not say whether 7 is a number or a string, so a query may ask for either."""
+
+    COMPARATOR_FUNC = TreeInterpreter.COMPARATOR_FUNC | {"eq": _same_cell, "ne": lambda a, b: not _same_cell(a, b)}

@@ -10,6 +10,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _CITATION = re.compile(r"(ref)=(?=[0-9a-z])", re.IGNORECASE)
 # A number with a leading zero is an id.
 _LINE_NUMBER = re.compile(r" {0,8}(0|[1-9]\d{0,8})(?:\t|→|$)")
+_EACH_LINE_NUMBER = re.compile(rf"^{_LINE_NUMBER.pattern}", re.MULTILINE)
 _GAP = "\n[… the middle is left out …]\n"
 
 
@@ -92,6 +93,14 @@ def split_line_number(line: str) -> tuple[int | None, str]:
     """Part a line from its `line_number`."""
     match = _LINE_NUMBER.match(line)
     return (int(match[1]), line[match.end() :]) if match else (None, line)
+
+
+def without_line_numbers(text: str) -> str:
+    """A file's own text, if a file-reading tool has numbered its lines."""
+    first = line_number(text)
+    if first is None or line_number(text[text.find("\n") + 1 :]) != first + 1:
+        return text
+    return _EACH_LINE_NUMBER.sub("", text)
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -248,19 +248,21 @@ class Conversation:
         return self.read_page(arguments)[0]
 
     def read_output_content(self, arguments: Any, format: FormatName = "anthropic") -> Any:
-        """`read_output` as the content of a result, with the output's images if the call asks for it from the start."""
-        return format_named(format).result_content(*self.read_page(arguments))
+        """`read_output` as the content of a result, with the images or the pages of a PDF that the call asks for."""
+        wire = format_named(format)
+        with self._lock:
+            return wire.result_content(*self._read(arguments, wire.results_hold_media))
 
     def read_page(self, arguments: Any) -> tuple[str, tuple[str, ...]]:
         """`read_output` as its text, and any images as data URLs."""
         with self._lock:
             return self._read(arguments)
 
-    def _read(self, arguments: Any) -> Page:
+    def _read(self, arguments: Any, takes_documents: bool = False) -> Page:
         try:
             query, last = Query.parse(arguments), self._live.last
             self._live.sync_if_stored()
-            return self._reader.read(query, last.room if last else None)
+            return self._reader.read(query, last.room if last else None, takes_documents=takes_documents)
         except StubbleError as error:
             return Page(f"[{error}]")
 
@@ -274,9 +276,11 @@ class Conversation:
         context: int | None = None,
         offset: int | None = None,
         query: str | None = None,
+        pages: tuple[int, int | None] | str | None = None,
+        source: bool = False,
     ) -> str:
         """`read_output`, for programs."""
-        part = {"lines": lines, "context": context, "offset": offset, "query": query}
+        part = {"lines": lines, "context": context, "offset": offset, "query": query, "pages": pages, "source": source}
         return self.read_output({"ref": ref, "search": search, "grep": grep, **part})
 
     def original(self, ref: str) -> str:

@@ -1,4 +1,4 @@
-"""JSON: its shape, the items that failed, and an excerpt of any long text that it wraps."""
+"""JSON: its shape or its records, the items that failed, and an excerpt of any long text that it wraps."""
 
 import json
 import re
@@ -8,16 +8,17 @@ from itertools import islice
 from typing import Any
 
 from offload.errors import LimitExceeded
-from offload.json_shape import json_start, parse_json, selector, shape
-from offload.json_text import Readable
+from offload.json_shape import Path, json_start, parse_json, query_for, shape
 from offload.previews.failures import failures, is_report
 from offload.previews.lines import LINE_CHARS, Lines, size, within
-from offload.previews.log import ends_of_text, failure_lines
+from offload.previews.log import failure_lines
+from offload.previews.records import records_excerpt
+from offload.reading import Reading
 from offload.text import clip, fragment
 
-# A string is worth an excerpt of its own if it is this long, and this share of the whole.
+# A string is worth an excerpt of its own if it is this long, and this share of the whole, or more among records.
 _MAIN_TEXT_CHARS = 2000
-_MAIN_TEXT_SHARE = 0.2
+_MAIN_TEXT_SHARE, _MAIN_TEXT_SHARE_OF_TABLE = 0.2, 0.7
 _FIELDS_SHOWN = 8
 _STATUS_KEY = re.compile(r"status|state|result|conclusion|outcome|level|severity|phase|health|verdict", re.IGNORECASE)
 _BAD_STATUS = re.compile(
@@ -27,32 +28,54 @@ _ERROR_KEY = re.compile(r"(?:last_?)?(?:err|errors?|exception|fail(?:ed|ures?))(
 _SUCCESS_KEY = re.compile(r"ok|success|succeeded|passed|healthy", re.IGNORECASE)
 _EXIT_KEY = re.compile(r"(?:exit|return)_?(?:code|status)", re.IGNORECASE)
 
-_Path = tuple[str | int, ...]
 
-
-def json_excerpt(text: str, shown: Readable, chars: int, excerpt_of: Callable[[Lines, int], str]) -> str:
-    """`shown` is the same text made readable, and `excerpt_of` describes the long text that it may hold."""
-    start = json_start(text)
+def json_excerpt(reading: Reading, chars: int, excerpt_of: Callable[[Lines, int], str]) -> str:
+    """`excerpt_of` describes the long text that the JSON may hold."""
+    start = json_start(reading.plain)
     if start is None:
         return ""
     try:
-        value = parse_json(text[start:])
+        value = parse_json(reading.plain[start:])
     except (ValueError, LimitExceeded):
         return ""
-    first, last = max(shown.strings, key=lambda span: span[1] - span[0], default=(0, 0))
-    wraps_text = last - first >= max(_MAIN_TEXT_CHARS, _MAIN_TEXT_SHARE * len(shown.text))
-    header = Lines(text[:start].strip("\ufeff \t\r\n"))
-    parts = [*within(chars // 5, header.numbered(range(len(header)), chars // 8)), "JSON:"]
+    shown, table = reading.text, reading.table
+    first, last = max(reading.strings, key=lambda span: span[1] - span[0], default=(0, 0))
+    share = _MAIN_TEXT_SHARE_OF_TABLE if table else _MAIN_TEXT_SHARE
+    wraps_text = last - first >= max(_MAIN_TEXT_CHARS, share * len(shown))
+    if reading.has_html and not table:  # A large page may have little text.
+        wraps_text = True
+    header = Lines(shown[:start].strip("\ufeff \t\r\n"))
+    parts = within(chars // 5, header.numbered(range(len(header)), chars // 8))
     failed = _failed_lines(value, chars // 3)
-    room = chars // 4 if wraps_text else chars * 2 // 3 - size(failed)
-    parts += [*within(room, (fragment(line, max(1, min(room - 1, chars // 2))) for line in shape(value))), *failed]
+    if table and not wraps_text:
+        parts += _shape_lines(value, chars // 5, table.path)
+        records = records_excerpt(table, reading.lines_before_records(), 1, chars - size([*parts, *failed]))
+        return "\n".join([*parts, *records, *failed])
+    room = chars // 4 if wraps_text else chars - size([*parts, *failed])
+    parts += ["JSON:", *_shape_lines(value, room), *failed]
     if not wraps_text:
-        return "\n".join([*parts, ends_of_text(shown.text[start:], chars - size(parts))])
-    main = Lines(shown.text[first:last], shown.text.count("\n", 0, first) + 1)
-    before = _around(Lines(shown.text[start:first], shown.text.count("\n", 0, start) + 1), chars // 6)
-    after = _around(Lines(shown.text[last + 1 :], main.first + main.text.count("\n") + 1), chars // 4)
+        return "\n".join(parts)
+    main = Lines(shown[first:last], shown.count("\n", 0, first) + 1)
+    before = _around(Lines(shown[start:first], shown.count("\n", 0, start) + 1), chars // 6)
+    after = _around(Lines(shown[last + 1 :], main.first + main.text.count("\n") + 1), chars // 4)
     room = max(chars // 4, chars - size([*parts, *before, *after]))
     return "\n".join([*parts, *before, excerpt_of(main, room), *after])
+
+
+def table_excerpt(reading: Reading, first_line: int, chars: int) -> str:
+    """For records that are not one JSON value, such as those of a CSV file."""
+    table = reading.table
+    if not table:
+        return ""
+    failed = _failed_lines(list(map(table.record, table.rows)), chars // 3)
+    return "\n".join(
+        [*records_excerpt(table, reading.lines_before_records(), first_line, chars - size(failed)), *failed]
+    )
+
+
+def _shape_lines(value: Any, room: int, without: str | None = None) -> list[str]:
+    width = max(1, min(room - 1, 3 * LINE_CHARS))
+    return within(room, (fragment(line, width) for line in shape(value, without)))
 
 
 def _around(lines: Lines, room: int) -> list[str]:
@@ -71,10 +94,10 @@ def _failed_lines(value: Any, room: int) -> list[str]:
         return []
     heading = f"Items that look failed: {len(examples) + sum(1 for _ in found)}"
     width = max(1, min(LINE_CHARS, room - len(heading) - 2))
-    return within(room, [heading, *(fragment(f"{_query(path)}: {_brief(item)}", width) for path, item in examples)])
+    return within(room, [heading, *(fragment(f"{query_for(path)}: {_brief(item)}", width) for path, item in examples)])
 
 
-def _failed_items(node: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
+def _failed_items(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:
     """Each failed item, with the keys that lead to it. An item that holds failed items gives way to them."""
     holds_failed = has_failed = False
     is_list = type(node) is list
@@ -89,10 +112,6 @@ def _failed_items(node: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
             has_failed = True
     if path and has_failed and not holds_failed:
         yield path, node
-
-
-def _query(path: _Path) -> str:
-    return "".join(f"[{key}]" if isinstance(key, int) else f".{selector(key)}" for key in path).lstrip(".")
 
 
 def _tells_failure(key: str, value: Any) -> bool:

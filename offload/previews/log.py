@@ -33,10 +33,10 @@ def giant_lines_excerpt(lines: Lines, chars: int) -> str:
     if len(lines) > 2:
         return ""
     inside = [failure for failure in failures(lines.content).examples if failure.loud and failure.column]
-    return ends_of_text(lines.text, chars, list(failure_lines(lines, inside, chars // 3).values()))
+    return _ends_of_text(lines.text, chars, list(failure_lines(lines, inside, chars // 3).values()))
 
 
-def ends_of_text(text: str, chars: int, between: Sequence[str] = ()) -> str:
+def _ends_of_text(text: str, chars: int, between: Sequence[str]) -> str:
     """The first and last characters, whatever lines they fall on."""
     half = max(2, (chars - size(between)) // 2)
     head, tail = (defuse(" ".join(printable(end).split())) for end in (text[: half * 8], text[-half * 8 :]))

@@ -5,6 +5,7 @@ from typing import Any
 
 from cachestake import Adapter, AnthropicAdapter, unmarked
 from cachestake.adapters.blocks import blocks_of, setting, without_breakpoints
+from offload.pdf import PDF_TYPE
 from stubble.formats.anthropic_context import ServerContext, server_edits, tool_references
 from stubble.formats.anthropic_options import with_betas, with_setting
 from stubble.formats.base import Format, with_tool_list
@@ -100,9 +101,10 @@ class Anthropic(Format):
     def tool(self, definition: Json) -> Json:
         return definition
 
-    def result_content(self, text: str, images: Sequence[str]) -> Any:
-        sources = [{"type": "base64", "media_type": kind, "data": data} for kind, data in map(split_data_url, images)]
-        return [_PARTS.text_part(text), *({"type": "image", "source": s} for s in sources)] if images else text
+    def result_content(self, text: str, media: Sequence[str]) -> Any:
+        if not media:
+            return text
+        return [_PARTS.text_part(text), *map(_media_part, media)]
 
     def usage(self, response: Json) -> Usage | None:
         usage = response.get("usage") or {}
@@ -157,6 +159,12 @@ class Anthropic(Format):
         blocks = blocks_of(message)
         added = [block["tool"].get("name") for block in blocks if block.get("type") == "tool_addition"]
         return [*added, *(name for block in blocks for name in tool_references(block))]
+
+
+def _media_part(url: str) -> Json:
+    media_type, data = split_data_url(url)
+    source = {"type": "base64", "media_type": media_type, "data": data}
+    return {"type": "document" if media_type == PDF_TYPE else "image", "source": source}
 
 
 def _block(part: Json) -> Block:

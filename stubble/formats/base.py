@@ -20,6 +20,8 @@ class Format(Protocol):
     max_request_bytes: int | None = None
     reads_input_before_compaction: bool = False  # Whether the user's messages ahead of a summary still count.
     alternates_strictly: bool = False  # Whether even a message of results must not be followed by one of the user.
+    results_hold_media: bool = True  # Whether a result can hold images and documents.
+    pdf_page_tokens: int | None = None  # Set where each page costs the same, whatever its text.
     roles_in_any_order: tuple[Role, ...] = ()  # Messages of these roles are valid wherever they stand.
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope: ...
@@ -51,8 +53,8 @@ class Format(Protocol):
     def tool(self, definition: Json) -> Json:
         """A tool's definition, from its name, description and `input_schema`."""
 
-    def result_content(self, text: str, images: Sequence[str]) -> Any:
-        """The content of a result, with the images if the format's results can hold them."""
+    def result_content(self, text: str, media: Sequence[str]) -> Any:
+        """The content of a result. `media` are data URLs of images and PDFs, for a format whose results hold those."""
 
     def usage(self, response: Json) -> Usage | None:
         """None if the response is not of this format."""

@@ -3,9 +3,11 @@
 import base64
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+from uuid import uuid4
 
 from cachestake import Adapter, BedrockAdapter
 from cachestake.adapters.bedrock import NovaAdapter
+from offload.pdf import PDF_TYPE
 from stubble.formats.base import Format, with_tool_list
 from stubble.formats.claude import BINDING_BETA, thinking_control, with_drop_block, with_server_changes
 from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Role, Usage
@@ -89,12 +91,8 @@ class Bedrock(Format):
         named = {"name": definition["name"], "description": definition["description"]}
         return {"toolSpec": {**named, "inputSchema": {"json": definition["input_schema"]}}}
 
-    def result_content(self, text: str, images: Sequence[str]) -> Any:
-        pictures = [
-            {"image": {"format": kind.removeprefix("image/"), "source": {"bytes": base64.b64decode(data)}}}
-            for kind, data in map(split_data_url, images)
-        ]
-        return [{"text": text}, *pictures]
+    def result_content(self, text: str, media: Sequence[str]) -> Any:
+        return [{"text": text}, *(_media_part(url, uuid4().hex) for url in media)]
 
     def usage(self, response: Json) -> Usage | None:
         usage = response.get("usage") or {}
@@ -127,6 +125,15 @@ class Bedrock(Format):
 
 def _unmarked(parts: list[Json] | None) -> list[Json]:
     return [part for part in parts or () if "cachePoint" not in part]
+
+
+def _media_part(url: str, unique: str) -> Json:
+    """Bedrock refuses a request in which two documents have one name, and the same pages may be read twice."""
+    media_type, data = split_data_url(url)
+    source = {"bytes": base64.b64decode(data)}
+    if media_type == PDF_TYPE:
+        return {"document": {"format": "pdf", "name": f"pages-{unique[:12]}", "source": source}}
+    return {"image": {"format": media_type.removeprefix("image/"), "source": source}}
 
 
 def _block(part: Json) -> Block:

@@ -6,7 +6,7 @@ from typing import Any
 from cachestake import Adapter
 from stubble.formats.base import Format
 from stubble.formats.gemini_arguments import contents_of, parts_of, tools_by_name
-from stubble.formats.gemini_parts import block_of, changed_part, fields_of, image_part, is_unknown, signed_thinking
+from stubble.formats.gemini_parts import block_of, changed_part, fields_of, is_unknown, media_part, signed_thinking
 from stubble.formats.neutral import Block, Change, Changes, Envelope, Message, Role, Usage
 from stubble.formats.parts import changed
 from stubble.formats.plain import Json, plain
@@ -39,6 +39,7 @@ class Gemini(Format):
     stored_name = "Gemini"
     stream_reader = GeminiReader
     max_request_bytes = 100_000_000
+    pdf_page_tokens = 258
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
         # The SDK takes in one `config` what a REST body has at its top level and in `generationConfig`.
@@ -90,9 +91,9 @@ class Gemini(Format):
         named = {"name": definition["name"], "description": definition["description"]}
         return {"functionDeclarations": [{**named, "parametersJsonSchema": definition["input_schema"]}]}
 
-    def result_content(self, text: str, images: Sequence[str]) -> Any:
+    def result_content(self, text: str, media: Sequence[str]) -> Any:
         """The fields of a `functionResponse`, apart from its name and id."""
-        return {"response": {"output": text}} | ({"parts": list(map(image_part, images))} if images else {})
+        return {"response": {"output": text}} | ({"parts": list(map(media_part, media))} if media else {})
 
     def usage(self, response: Json) -> Usage | None:
         if not (counts := _token_counts(response)):

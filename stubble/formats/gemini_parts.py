@@ -66,7 +66,7 @@ def changed_part(part: Json, change: Change) -> Json:
     return {**part, "text": change.value}
 
 
-def image_part(url: str) -> Json:
+def media_part(url: str) -> Json:
     media_type, data = split_data_url(url)
     return {"inlineData": {"mimeType": media_type, "data": data}}
 

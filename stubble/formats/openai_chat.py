@@ -36,6 +36,7 @@ class OpenAIChat(OpenAIFormat):
     stored_name = "OpenAIChat"
     roles_in_any_order = ("system",)
     stream_reader = ChatReader
+    results_hold_media = False
     messages_field = "messages"
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
@@ -100,7 +101,7 @@ class OpenAIChat(OpenAIFormat):
         named = {"name": definition["name"], "description": definition["description"]}
         return {"type": "function", "function": {**named, "parameters": definition["input_schema"]}}
 
-    def result_content(self, text: str, images: Sequence[str]) -> Any:
+    def result_content(self, text: str, media: Sequence[str]) -> Any:
         return text
 
     def usage(self, response: Json) -> Usage | None:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from cachestake import Adapter, OpenAIAdapter
 from cachestake.adapters.blocks import setting
+from offload.pdf import PDF_TYPE
 from stubble.formats.base import name_of_tool
 from stubble.formats.claude import thinking_behind_gateway
 from stubble.formats.neutral import REMOVAL, Block, Change, Changes, Envelope, Message, Role, Usage
@@ -145,9 +146,10 @@ class OpenAIResponses(OpenAIFormat):
         named = {"type": "function", "name": definition["name"], "description": definition["description"]}
         return {**named, "parameters": definition["input_schema"], "strict": False}
 
-    def result_content(self, text: str, images: Sequence[str]) -> Any:
-        parts = [{"type": "input_image", "image_url": image} for image in images]
-        return [_PARTS.text_part(text), *parts] if images else text
+    def result_content(self, text: str, media: Sequence[str]) -> Any:
+        if not media:
+            return text
+        return [_PARTS.text_part(text), *map(_media_part, media)]
 
     def usage(self, response: Json) -> Usage | None:
         usage = response.get("usage") or {}
@@ -183,6 +185,12 @@ class OpenAIResponses(OpenAIFormat):
         if message.get("type") != "additional_tools":
             return []
         return [name_of_tool(tool) for tool in message["tools"]]
+
+
+def _media_part(url: str) -> Json:
+    if url.startswith(f"data:{PDF_TYPE}"):
+        return {"type": "input_file", "filename": "pages.pdf", "file_data": url}
+    return {"type": "input_image", "image_url": url}
 
 
 def _marked_if_by_program(block: Block, item: Json) -> Block:

@@ -4,9 +4,13 @@ import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from os import PathLike, fspath
-from typing import Any, ParamSpec, Protocol, overload
+from subprocess import CompletedProcess
+from typing import Any, ParamSpec, Protocol, get_origin, overload
 
+from offload.pdf_text import with_pdf_text
 from stubble.conversation import Conversation
+from stubble.formats.tool_output import is_pdf
+from stubble.integrations.media_outputs import holds_media, with_texts_shown
 from stubble.threads import in_thread
 
 P = ParamSpec("P")
@@ -14,13 +18,15 @@ P = ParamSpec("P")
 
 class ToolDecorator(Protocol):
     @overload
-    def __call__(self, tool: Callable[P, Awaitable[Any]], /) -> Callable[P, Coroutine[Any, Any, str]]: ...  # type: ignore[overload-overlap]
+    def __call__(self, tool: Callable[P, Awaitable[Any]], /) -> Callable[P, Coroutine[Any, Any, Any]]: ...
     @overload
-    def __call__(self, tool: Callable[P, object], /) -> Callable[P, str]: ...
+    def __call__(self, tool: Callable[P, object], /) -> Callable[P, Any]: ...
 
 
 def offloaded(conversation: Conversation | Callable[[], Conversation], *, name: str | None = None) -> ToolDecorator:
     """Make a tool return the text to show the model: its output, or the preview of a large one.
+
+    An output that holds images or other media keeps its shape, and only the texts in it are offloaded.
 
     For a tool that serves many conversations, pass a function that gives the current one, such as a `ContextVar`'s
     `get`. `name` is the name that the model knows the tool by, if that is not the function's.
@@ -30,23 +36,35 @@ def offloaded(conversation: Conversation | Callable[[], Conversation], *, name: 
         signature = _signature(tool)
         tool_name = name or getattr(tool, "__name__", "tool")
 
-        def show(output: object, /, *args: Any, **kwargs: Any) -> str:
+        def show(output: object, /, *args: Any, **kwargs: Any) -> Any:
             current = conversation() if callable(conversation) else conversation
-            return current.on_tool_result(tool_name, _from_the_model(signature.bind(*args, **kwargs)), output)
+            arguments = _from_the_model(signature.bind(*args, **kwargs))
+            shown = functools.partial(current.on_tool_result, tool_name, arguments)
+            if holds_media(output):
+                return with_texts_shown(output, shown)
+            if is_pdf(output):  # One that is too small to offload would be shown as base64.
+                return with_pdf_text(shown(output))
+            return shown(output)
 
-        def call(*args: Any, **kwargs: Any) -> str:
+        def call(*args: Any, **kwargs: Any) -> Any:
             return show(tool(*args, **kwargs), *args, **kwargs)
 
-        async def call_async(*args: Any, **kwargs: Any) -> str:
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
             return await in_thread(functools.partial(show, await tool(*args, **kwargs), *args, **kwargs))
 
         wrapper: Any = functools.wraps(tool)(call_async if inspect.iscoroutinefunction(tool) else call)
         # Frameworks check a tool's output against its return annotation.
-        wrapper.__signature__ = signature.replace(return_annotation=str)
-        wrapper.__annotations__ = {**wrapper.__annotations__, "return": str}
+        returns = str if _is_always_text(signature.return_annotation) else Any
+        wrapper.__signature__ = signature.replace(return_annotation=returns)
+        wrapper.__annotations__ = {**wrapper.__annotations__, "return": returns}
         return wrapper  # type: ignore[no-any-return]
 
     return decorate
+
+
+def _is_always_text(annotation: Any) -> bool:
+    """Whether a tool that is declared to return this has no media to give a framework."""
+    return (get_origin(annotation) or annotation) in (str, int, float, bool, dict, CompletedProcess)
 
 
 def _signature(tool: Callable[..., Any]) -> inspect.Signature:

@@ -40,6 +40,8 @@ class Replacement(BaseModel, frozen=True):
     # A command's last line, for a later stub or note. A history that is fed back no longer holds it.
     ending: str = ""
     files: ShownFiles = {}
+    # Whether a preview's output reads back with HTML as text and one record a line, which changes its line numbers.
+    is_laid_out: bool = False
 
     @property
     def place(self) -> str:

@@ -1,6 +1,5 @@
 """Parsing a message once, into its blocks, their sizes in units, and digests that ignore cache markers."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from stubble.errors import ConfigError
 from stubble.formats import Format
 from stubble.formats.neutral import Block, Envelope, Message, Role
 from stubble.formats.plain import Json, digest, dumps, flattened_text, plain
+from stubble.prompt.media import IMAGE_UNITS, SEAL_CHARS_PER_UNIT, MediaMeter, holds_media
 
 if TYPE_CHECKING:
     from tiktoken import Encoding
@@ -21,14 +21,8 @@ Count = Callable[[str], int]
 
 # tiktoken panics on a very long run of spaces, in a way that `except Exception` does not catch.
 _CHUNK_CHARS = 65_536
-IMAGE_UNITS = 1100
 _BLOCK_UNITS = {"call": 12, "result": 10}
 _OTHER_BLOCK_UNITS = 4
-# A signature encrypts the whole thinking, so its length tells the size of thinking that is not shown.
-_SEAL_CHARS_PER_UNIT = 7
-_BINARY = re.compile(r"(?:data:[^,]{0,100},)?[A-Za-z0-9+/_-]{400}")
-_MEDIA = ("image", "image_url", "input_image", "computer_screenshot")
-_ENCODED_DOCUMENT_CHARS_PER_UNIT = 60
 
 
 @dataclass(slots=True)
@@ -55,6 +49,12 @@ class ParsedMessage:
     def role(self) -> Role:
         """The part that the message plays in the dialogue, whatever the format calls it."""
         return self.neutral.acts_as or self.neutral.role
+
+    @property
+    def guessed_units(self) -> int:
+        """Those of the blocks that hold media, apart from their text."""
+        sizes = zip(self.neutral.blocks, self.block_units, self.text_units, strict=True)
+        return sum(max(0, units - text) for block, units, text in sizes if block.images or holds_media(block.opaque))
 
     def outgoing(self) -> Json:
         if self.wire is None or self.wire != self.snapshot:
@@ -130,28 +130,15 @@ class Meter:
         if self.extra_units:
             units += self.extra_units.get(_unsized_digest(block), 0)
         if block.kind in ("thinking", "compaction"):
-            units = max(units, len(str(block.opaque or "")) // _SEAL_CHARS_PER_UNIT)
+            units = max(units, len(str(block.opaque or "")) // SEAL_CHARS_PER_UNIT)
         elif block.kind == "call":
             units += self.argument_units(block.arguments) + self.count(block.tool)
         elif block.opaque is not None:
-            units += self._opaque_units(block.opaque)
+            units += MediaMeter(self.count, self.format.pdf_page_tokens).units(block.opaque)
         return units + IMAGE_UNITS * len(block.images) + _BLOCK_UNITS.get(block.kind, _OTHER_BLOCK_UNITS)
 
     def argument_units(self, arguments: Any) -> int:
         return self.count("\n".join(flattened_text(arguments)))
-
-    def _opaque_units(self, value: Any) -> int:
-        """Encoded media is not text: an image has a flat size, and a document a small share of its length."""
-        if isinstance(value, list):
-            return sum(map(self._opaque_units, value))
-        if isinstance(value, dict):
-            if value.get("type") in _MEDIA or "image" in value:
-                return IMAGE_UNITS
-            return sum(map(self._opaque_units, value.values()))
-        text = "".join(flattened_text(value))
-        if _BINARY.match(text):
-            return min(len(text) // _SEAL_CHARS_PER_UNIT, IMAGE_UNITS + len(text) // _ENCODED_DOCUMENT_CHARS_PER_UNIT)
-        return self.count(text)
 
 
 def counter(tokenizer: str | Count) -> Count:

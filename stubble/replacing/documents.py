@@ -23,9 +23,10 @@ def known_outputs(ledger: Ledger) -> dict[str, Known]:
     for number, event in enumerate(ledger.events):
         for replacement in event.replacements:
             for ref in replacement.refs:
+                source = _reads_as_source(replacement) or (ref in known and known[ref].document.source)
                 if not replacement.reuses_ref:
                     known.pop(ref, None)
-                known[ref] = _replaced(ref, replacement, number, ledger.state)
+                known[ref] = _replaced(ref, replacement, source, number, ledger.state)
         if cut := event.cut:
             cuts[cut.ref], quoted = cut, Edited()
             if cut.previous in cuts:  # What a cut stores includes the last note, with the text of some files.
@@ -35,12 +36,19 @@ def known_outputs(ledger: Ledger) -> dict[str, Known]:
     return known
 
 
-def _replaced(ref: str, replacement: Replacement, number: int, state: State) -> Known:
+def _reads_as_source(replacement: Replacement) -> bool:
+    """The line numbers in a preview must go on working, and the model has to quote a file or an argument exactly."""
+    if replacement.is_preview:
+        return not replacement.is_laid_out
+    return bool(replacement.files) or replacement.of == "arguments"
+
+
+def _replaced(ref: str, replacement: Replacement, source: bool, number: int, state: State) -> Known:
     edited = edited_since(replacement.files, number, state)
     sections = [_section(Section(replacement.origin, shows_file=bool(replacement.files)), edited)]
     if is_retrieval_tool(replacement.origin.partition(": ")[0]):  # It only repeats what is stored elsewhere.
         sections = []
-    return Known(Document(ref, sections, replacement.title), edited, is_file=bool(replacement.files))
+    return Known(Document(ref, sections, replacement.title, source), edited, is_file=bool(replacement.files))
 
 
 def _archived(cut: Cut, number: int, state: State, quoted: Edited) -> Known:
@@ -52,7 +60,7 @@ def _archived(cut: Cut, number: int, state: State, quoted: Edited) -> Known:
             sections.append(_section(Section(block.origin, block.start, block.end, bool(block.files)), edited))
     if not cut.blocks:  # Format versions 1 and 2 did not record them.
         sections = [Section("earlier messages of this conversation")]
-    return Known(Document(cut.ref, sections), all_edited, is_cut=True)
+    return Known(Document(cut.ref, sections, source=True), all_edited, is_cut=True)
 
 
 def _section(section: Section, edited: Edited) -> Section:

@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from offload import Output, PageSize, Query, Store, StubbleError, answer
+from offload import Output, PageSize, Query, Store, StubbleError
 from offload.documents import Document, Section
+from offload.pdf import pdfs_in
 from offload.recall import Recall
 from offload.references import cite
+from offload.retrieval import full_answer
 from offload.text import counted
 from stubble.config import Config
 from stubble.prompt.edited import edited_warning
@@ -25,10 +27,10 @@ _FILE_PAGES_PER_BUDGET = 4
 
 
 class Page(NamedTuple):
-    """`images` are data URLs."""
+    """`media` are data URLs, of images or of some pages of a PDF."""
 
     text: str
-    images: tuple[str, ...] = ()
+    media: tuple[str, ...] = ()
 
 
 class _Held(NamedTuple):
@@ -44,8 +46,8 @@ class Reader:
         self._recall = Recall()
         self._by_file: dict[tuple[Store, str], dict[str, _Held]] = {}
 
-    def read(self, query: Query, room: Room | None = None) -> Page:
-        """`room` is that of the last request, if this process prepared it."""
+    def read(self, query: Query, room: Room | None = None, *, takes_documents: bool = False) -> Page:
+        """`room` is that of the last request, if this process prepared it. `takes_documents` allows PDFs as media."""
         refs, known = query.refs, known_outputs(self._originals.ledger)
         size = self._page_size()
         # A note stands for all that came before it, so a search of its reference must not stop at what its cut took.
@@ -53,22 +55,32 @@ class Reader:
         is_open_grep = bool(query.grep) and not query.lines and not query.query
         if not refs or query.search or (names_a_cut and is_open_grep):
             return Page(self._search(query, known, size, () if names_a_cut else refs))
-        if all(ref in known and known[ref].is_file for ref in refs) and not query.grep and not query.query:
+        if not query.grep and not query.query and all(self._is_wanted_whole(ref, query, known) for ref in refs):
             size = replace(size, tokens=max(size.tokens, self._tokens_for_a_file(room)))
         if len(refs) == 1:
-            return self._page(refs[0], query, known, size)
+            return self._page(refs[0], query, known, size, takes_documents)
         return self._pages(refs, query, known, size)
 
-    def _page(self, ref: str, query: Query, known: Mapping[str, Known], size: PageSize) -> Page:
+    def _is_wanted_whole(self, ref: str, query: Query, known: Mapping[str, Known]) -> bool:
+        """A file is, and so are the pages of a PDF that a call names."""
+        if ref in known and known[ref].is_file:
+            return True
+        return bool(query.pages) and any(pdfs_in(self._originals.get(ref).text))
+
+    def _page(
+        self, ref: str, query: Query, known: Mapping[str, Known], size: PageSize, takes_documents: bool = False
+    ) -> Page:
         output, facts = self._originals.get(ref), known.get(ref)
-        text = answer(output, query.model_copy(update={"ref": ref}), size, facts.document.title if facts else "")
+        document = facts.document if facts else Document(ref, ())
+        asked = query.model_copy(update={"ref": ref, "source": query.source or document.source})
+        text, documents = full_answer(output, asked, size, document.title, takes_documents=takes_documents)
         if query.grep and "\n" not in text and len(known) > 1:  # It found nothing, which a model may take for "never".
             text += "\n[Only this output was searched. Leave out ref to search them all.]"
         if facts and facts.edited:
             text += f"\n{edited_warning(facts.edited)}"
         if query == Query(ref=query.ref):  # It asks for the output from its start.
-            return Page(text, output.images)
-        return Page(text)
+            return Page(text, output.images + documents)
+        return Page(text, documents)
 
     def _pages(self, refs: list[str], query: Query, known: Mapping[str, Known], size: PageSize) -> Page:
         """The outputs share one page. Each leaves to the later ones what it does not need of its share."""
@@ -80,7 +92,7 @@ class Reader:
             except StubbleError as error:
                 pages.append(Page(f"[{cite(ref)}: {error}]"))
             tokens -= size.count(pages[-1].text)
-        return Page("\n".join(page.text for page in pages), tuple(url for page in pages for url in page.images))
+        return Page("\n".join(page.text for page in pages), tuple(url for page in pages for url in page.media))
 
     def _search(self, query: Query, known: Mapping[str, Known], size: PageSize, only: Collection[str]) -> str:
         """With no references in `only`, it covers everything."""
@@ -105,6 +117,7 @@ class Reader:
             if place := held.get(ref) or others.get(ref):
                 documents.append(known[ref].document if ref in known else Document(ref, [Section(place.origin)]))
         if only:  # The index of everything would be thrown away, as if the rest had been evicted.
+            documents = [each._replace(source=each.source or query.source) for each in documents]
             return Recall().answer(query, documents, load, size, ", ".join(map(cite, only)))
         partial = sum(not held[ref].whole for ref in wanted if ref in held)
         scope = _scope(len(documents), len(wanted) - len(documents), partial)

@@ -2,16 +2,19 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import masking
 from masking import Batch, Describe, Kind, Result
+from masking.files import files_read
 from masking.kept import KEPT_CHARS, own_output, parts_of
 from masking.outcome import last_line
 from offload import Output, Store, Stored, preview
+from offload.pdf import pdfs_in
+from offload.reading import Reading
 from offload.references import NO_CITATION, cite
 from offload.text import serialisable, to_bytes
 from offload.tool_name import TOOL_NAME, is_retrieval_tool
@@ -192,9 +195,13 @@ class Replacer:
         if stored is None:
             return None
         title, parts = self.title(result), parts_of(result)
-        names_line = partial(names.line, parts.output, self.count(parts.output)) if names else ""
+        # An edit will quote a file as it came. Text that must stay is stored too, and hides the output's kind.
+        source = bool(files_read(result)) or parts.output != result.text
+        names_line: str | Callable[[str], str] = ""
+        if names and not any(pdfs_in(parts.output)):  # Base64 is full of what looks like paths.
+            names_line = partial(names.line, Reading(parts.output, source=source).text, self.count(parts.output))
         place = stored if self.cites_files else replace(stored, path=None)
-        shown = preview(parts.output, place, title=title, tool=self.tool, chars=chars, names=names_line)
+        shown = preview(parts.output, place, title=title, tool=self.tool, chars=chars, names=names_line, source=source)
         if not self.is_readable:
             shown = shown.replace(cite(stored.ref), NO_CITATION, 1)
         return Replacement(
@@ -207,6 +214,7 @@ class Replacer:
             file=stored.file,
             lines=stored.lines,
             is_preview=True,
+            is_laid_out=not source,
             ending=self.ending(result),
         )
 

@@ -15,7 +15,7 @@ from offload.text import serialisable
 from stubble.formats.plain import digest, dumps
 from stubble.ledger.records import Replacement
 from stubble.prompt.edited import Edited, edited_field
-from stubble.prompt.measure import IMAGE_UNITS
+from stubble.prompt.media import IMAGE_UNITS
 from stubble.prompt.messages import ToolResult
 from stubble.prompt.prompt import Prompt
 from stubble.replacing.names import NameKeeper, allowance

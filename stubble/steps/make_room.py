@@ -52,7 +52,7 @@ def _refuse_if_too_long(draft: Draft) -> None:
     if draft.prompt.room.tokens > draft.prompt.room.hard and not draft.storage_failed:
         if _is_surely_too_long(draft.prompt):
             raise ContextOverflow(_what_takes_the_room(draft.prompt))
-        draft.warn("By the provider's last figures the request is too long, but it can be shrunk no further.")
+        draft.warn("The request may be too long, but it can be shrunk no further. The provider is left to judge.")
 
 
 def _trim_for_bytes(draft: Draft) -> None:
@@ -64,10 +64,17 @@ def _trim_for_bytes(draft: Draft) -> None:
 
 
 def _is_surely_too_long(prompt: Prompt) -> bool:
-    """An error sends nothing, so no later usage could correct a wrong figure. It must not rest on one."""
+    """An error sends nothing, so no later usage could correct a wrong figure. So no guess about media may cause it."""
     room, extra = prompt.room, prompt.state.extra_units
-    units = room.units - sum(extra.get(key, 0) for message in prompt.messages for key in message.parsed.unsized)
-    return min(room.tokens, _ORDINARY_ERROR * room.calibration.usual_scale * units) > room.limits.certain
+    guessed = 0
+    for message in prompt.messages[prompt.view.start :]:
+        learned = sum(extra.get(key, 0) for key in message.parsed.unsized)
+        guessed += max(learned, message.parsed.guessed_units)
+    units = room.units - guessed
+    return (
+        min(room.calibration.tokens(units), _ORDINARY_ERROR * room.calibration.usual_scale * units)
+        > room.limits.certain
+    )
 
 
 def _what_takes_the_room(prompt: Prompt) -> str:

@@ -101,7 +101,7 @@ def test_colour_codes_are_dropped_and_a_progress_bar_shows_its_last_state():
 def test_json_shows_its_keys_and_array_lengths(header, indent):
     value = {"total": 900, "items": [{"id": n, "tags": ["a", "b"]} for n in range(900)]}
     shown = excerpt(header + json.dumps(value, indent=indent))
-    assert "@: {total: 900, items: [900 items]}\nitems[0]: {id: 0, tags: [2 items]}" in shown
+    assert "@: {total: 900, items: [900 items]}\n900 records in items: id | tags\n" in shown
 
 
 def test_json_at_the_nesting_limit_is_parsed_and_past_it_is_shown_as_text():

@@ -1,0 +1,107 @@
+"""A PDF's pages, and the PDFs that an output holds in base64, in whichever provider's wrapping."""
+
+import base64
+import binascii
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from offload.text import line_number, serialisable
+
+PDF_TYPE = "application/pdf"
+PDF_MAGIC = b"%PDF-"
+_MAGIC_IN_BASE64 = "JVBERi0"
+# Inside JSON, a line break or a slash of the base64 may be escaped.
+_ENCODED = re.compile(rf"{_MAGIC_IN_BASE64}(?:[A-Za-z0-9+/_-]++|\\[rn/])++=*")
+_ESCAPE = re.compile(r"\\[rn]|\\")
+_FEWEST_CHARS = 200
+_PDFS_REMEMBERED = 4
+
+
+class Pdf:
+    """A page's text is slow to extract, so each is extracted only when it is asked for. Pages count from 1."""
+
+    def __init__(self, data: bytes) -> None:
+        from pypdf import PdfReader
+        from xxhash import xxh3_128_hexdigest
+
+        self._reader = PdfReader(io.BytesIO(data))
+        self._texts = _extracted_texts(xxh3_128_hexdigest(data))
+        self.pages = len(self._reader.pages)
+
+    @classmethod
+    def open(cls, data: bytes) -> "Pdf | None":
+        """None if it is damaged or needs a password."""
+        with suppress(Exception):  # A damaged file can make the library raise nearly anything.
+            if (pdf := cls(data)).pages:
+                return pdf
+        return None
+
+    def text(self, page: int) -> str:
+        """Empty for a page that has none, or whose text cannot be extracted."""
+        if page not in self._texts:
+            lines = []
+            with suppress(Exception):
+                lines = serialisable(self._reader.pages[page - 1].extract_text()).splitlines()
+            self._texts[page] = "\n".join(line.rstrip() for line in lines if line.strip())
+        return self._texts[page]
+
+    def bookmarks(self) -> list[tuple[int, str]]:
+        """The page and the title of each of the outermost."""
+        with suppress(Exception):
+            marks = [mark for mark in self._reader.outline if not isinstance(mark, list)]
+            found = [(self._reader.get_destination_page_number(mark), str(mark.title)) for mark in marks]
+            return [(index + 1, title) for index, title in found if index is not None]
+        return []
+
+    def part(self, first: int, last: int) -> bytes | None:
+        """A PDF of only these pages, or None if the file is too damaged for that."""
+        from pypdf import PdfWriter
+
+        with suppress(Exception):
+            writer, file = PdfWriter(), io.BytesIO()
+            writer.append(self._reader, pages=(first - 1, last), import_outline=False)
+            writer.write(file)
+            return file.getvalue()
+        return None
+
+
+@lru_cache(maxsize=_PDFS_REMEMBERED)
+def _extracted_texts(digest: str) -> dict[int, str]:
+    """The same dict each time for the same file. Every grep needs all of its pages."""
+    return {}
+
+
+class Embedded(NamedTuple):
+    """A PDF whose base64 lies from `start` to `end` in a text."""
+
+    start: int
+    end: int
+    pdf: Pdf
+
+
+def data_url(data: bytes) -> str:
+    return f"data:{PDF_TYPE};base64,{base64.b64encode(data).decode()}"
+
+
+def decoded(encoded: str) -> bytes:
+    """Base64 in either alphabet, with or without line breaks and padding. Empty if it is not base64."""
+    try:
+        return base64.urlsafe_b64decode(encoded + "==")
+    except (binascii.Error, ValueError):
+        return b""
+
+
+def pdfs_in(text: str) -> Iterator[Embedded]:
+    if _MAGIC_IN_BASE64 not in text:  # This is far quicker than the pattern.
+        return
+    for match in _ENCODED.finditer(text):
+        # A numbered line is one of a file, which has to read back exactly.
+        line_start = text.rfind("\n", 0, match.start()) + 1
+        if len(match[0]) < _FEWEST_CHARS or line_number(text[line_start : line_start + 20]) is not None:
+            continue
+        if pdf := Pdf.open(decoded(_ESCAPE.sub("", match[0]))):
+            yield Embedded(match.start(), match.end(), pdf)
