@@ -25,6 +25,8 @@ def show(
     conversation: Annotated[str | None, typer.Option(metavar="ID", help="Look only in this conversation.")] = None,
     directory: StoreDirectory = None,
     search: Annotated[str | None, typer.Option(metavar="WORDS", help="Search for words, best matches first.")] = None,
+    pages: Annotated[str | None, typer.Option(metavar="RANGE", help="Pages of a PDF: 3-5.")] = None,
+    source: Annotated[bool, typer.Option("--source", help="Show HTML as it came.")] = False,
 ) -> None:
     """Print a stored output, or search them all.
 
@@ -36,11 +38,12 @@ def show(
     from stubble.replacing.reader import Reader
 
     selection = {"search": search, "lines": lines, "grep": grep, "context": context, "offset": offset, "query": query}
+    selection["pages"] = pages
     if not ref and not search and not grep:
         raise typer.BadParameter("give one, or --search or --grep to look through all.", param_hint="REF")
     if raw and (any(value is not None for value in selection.values()) or len(ref or ()) != 1):
         raise typer.BadParameter("it writes one whole output, so no part can be selected.", param_hint="--raw")
-    config, asked = config_for(directory), Query.parse({"ref": ref, **selection})
+    config, asked = config_for(directory), Query.parse({"ref": ref, "source": source, **selection})
     store = Store(_backend(config, conversation, asked.refs))
     if raw:
         _write_original(store.get(asked.refs[0]))
