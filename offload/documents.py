@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from offload.numbering import first_line_of
 from offload.output import Output
-from offload.pdf_text import with_pdf_text
+from offload.pdf import pdfs_in
+from offload.pdf_text import pages_of, with_pdf_text
 from offload.reading import Reading
 from offload.text import split_line_number, uncoloured
 
@@ -55,12 +56,16 @@ class Stretch(NamedTuple):
 
 def stretches(document: Document, output: Output) -> Iterator[Stretch]:
     line, offset, position = first_line_of(output.text, document.title), 0, 0
+    page = 1
     for place, section in enumerate(document.sections):
-        before = with_pdf_text(uncoloured(output.text[position : section.start]))
+        skipped = uncoloured(output.text[position : section.start])
+        before = with_pdf_text(skipped, page)
         line, offset, position = line + before.count("\n"), offset + len(before), section.start
+        page += len(pages_of(list(pdfs_in(skipped))))
         # HTML or JSON among other text reads back as it came, with all the lines of a JSON string on one.
         is_part = section.end is not None
-        shown = Reading(output.text[section.start : section.end], source=document.source or is_part)
+        own = output.text[section.start : section.end]
+        shown = Reading(own, source=document.source or is_part, first_page=page)
         yield Stretch(place, shown.text, line, offset, is_one_line=is_part and bool(shown.strings))
 
 

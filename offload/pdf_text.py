@@ -8,7 +8,8 @@ from typing import NamedTuple
 from offload.pdf import Embedded, Pdf, pdfs_in
 
 NO_TEXT = "(This page has no text. It may be a scan.)"
-_HEADING = re.compile(r"^--- page (\d{1,9}) ---$", re.MULTILINE)
+_END = "--- end of PDF ---"
+_HEADING = re.compile(rf"^(?:--- page (\d{{1,9}}) ---|{_END})$", re.MULTILINE)
 
 
 class PdfPage(NamedTuple):
@@ -22,19 +23,19 @@ class PdfPage(NamedTuple):
         return f"--- page {self.number} ---\n{self.pdf.text(self.own_number) or NO_TEXT}"
 
 
-def pages_of(found: Sequence[Embedded]) -> list[PdfPage]:
+def pages_of(found: Sequence[Embedded], first: int = 1) -> list[PdfPage]:
     pages = [(each.pdf, number) for each in found for number in range(1, each.pdf.pages + 1)]
-    return [PdfPage(number, *page) for number, page in enumerate(pages, 1)]
+    return [PdfPage(number, *page) for number, page in enumerate(pages, first)]
 
 
-def with_pdf_text(text: str) -> str:
+def with_pdf_text(text: str, first_page: int = 1) -> str:
     """The same text, with the text of each PDF on lines of its own in place of its base64."""
     found = list(pdfs_in(text))
     if not found:
         return text
-    pages, pieces, position = pages_of(found), [], 0
+    pages, pieces, position = pages_of(found, first_page), [], 0
     for each in found:
-        pieces += [text[position : each.start], *(page.text() for page in pages if page.pdf is each.pdf)]
+        pieces += [text[position : each.start], *(page.text() for page in pages if page.pdf is each.pdf), _END]
         position = each.end
     return "\n".join([*pieces, text[position:]])
 
@@ -45,8 +46,8 @@ class PageStarts:
     def __init__(self, text: str) -> None:
         headings = list(_HEADING.finditer(text)) if "--- page " in text else []
         self._offsets = [heading.start() for heading in headings]
-        self._numbers = ["", *(heading[1] for heading in headings)]
+        self._numbers = ["", *(heading[1] or "" for heading in headings)]
 
     def page_at(self, offset: int) -> str:
-        """Empty ahead of the first page."""
+        """Empty outside a PDF."""
         return self._numbers[bisect_right(self._offsets, offset)]

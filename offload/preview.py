@@ -35,14 +35,11 @@ def preview(
     will be read back as it came, as a file that is to be edited must be.
     """
     title = title or f"Output: {counted(count_lines(text), 'line')}"
-    # The tool takes the numbers that the title gives. The lines of a stored file count from 1.
-    if tool:
-        shown = excerpt(text, chars, first_line_of(text, title), source=source)
-    elif readable(text).strings and chars > 4 * len(_STRINGS_NOTE):  # The stored file has no such lines to number.
-        shown = f"{excerpt(text, chars - len(_STRINGS_NOTE), source=source)}\n{_STRINGS_NOTE}"
+    lines = [f"[{title}, {len(text)} characters | offloaded, {cite(stored.ref)}]"]
+    if tool:  # It takes the numbers that the title gives.
+        lines.append(excerpt(text, chars, first_line_of(text, title), source=source))
     else:
-        shown = excerpt(text, chars, source=True)
-    lines = [f"[{title}, {len(text)} characters | offloaded, {cite(stored.ref)}]", shown]
+        lines.append(_excerpt_of_file(text, chars, source))
     if callable(names):
         names = names("\n".join(lines))
     if names:
@@ -62,3 +59,10 @@ def preview(
         part = f"lines {stored.lines[0]}-{stored.lines[1]} of " if stored.lines else ""
         lines.append(f"[Read or search the rest in {part}{stored.path}]")
     return "\n".join(lines)
+
+
+def _excerpt_of_file(text: str, chars: int, source: bool) -> str:
+    """It has the line numbers of the stored file, but for the lines inside JSON strings, which the file lacks."""
+    if readable(text).strings and chars > 4 * len(_STRINGS_NOTE):
+        return f"{excerpt(text, chars - len(_STRINGS_NOTE), source=source)}\n{_STRINGS_NOTE}"
+    return excerpt(text, chars, source=True)

@@ -15,12 +15,12 @@ class Reading:
     """A PDF or a web page becomes its text, each record gets its own line, and long JSON strings are written out.
 
     With `source`, HTML and records stay as they came. `strings` holds the start and end, in `text`, of each long JSON
-    string. `has_html` says that some of the text was HTML.
+    string. `has_html` says that some of the text was HTML. `plain` is the text before those strings are written out.
     """
 
-    def __init__(self, output: str, *, source: bool = False) -> None:
+    def __init__(self, output: str, *, source: bool = False, first_page: int = 1) -> None:
         self.source, self.has_html = source, False
-        self.plain = with_pdf_text(uncoloured(output))
+        self.plain = with_pdf_text(uncoloured(output), first_page)
         if not source:
             self._lay_out()
         self._shown = readable(self.plain, self._inner_text)

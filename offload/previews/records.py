@@ -62,7 +62,7 @@ def _labels(lines_above: Iterable[int], first_line: int) -> Iterator[str]:
 
 def _cells(record: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """The fields of an object inside the record are columns too, since many APIs keep the title in one."""
-    cells = {}
+    cells: dict[str, str] = {}
     for name, value in islice(record.items(), _MOST_COLUMNS):
         if isinstance(value, dict) and value and prefix.count(".") < _DEEPEST_COLUMN:
             cells |= _cells(value, f"{prefix}{name}.")

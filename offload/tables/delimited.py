@@ -94,8 +94,8 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     has_borders = is_drawn and text.startswith("|")
     # Where commas do not part the cells, a lone quotation mark is more often text than the start of a quoted cell.
     has_quotes = delimiter in ",;" or f'"{delimiter}' in text or (f'{delimiter}"' in text and '"\n' in text)
-    quoting = csv.QUOTE_MINIMAL if has_quotes and not has_borders else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
+    quote = '"' if has_quotes and not has_borders else None
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True)
     first = 0
     for cells in reader:
         if has_borders:

@@ -1,8 +1,13 @@
 import asyncio
+import base64
+import dataclasses
 import inspect
 import json
+import sqlite3
 import subprocess
 import threading
+from collections import namedtuple
+from contextlib import closing
 from contextvars import ContextVar
 from pathlib import Path
 from typing import get_type_hints
@@ -13,7 +18,8 @@ from stubble import Conversation
 from stubble.integrations.tools import offloaded
 from tests.cli.command import run_example
 from tests.fakes import Call, Reply
-from tests.loop import Loop, lines_of, refs_in
+from tests.loop import FORMATS, PNG, Loop, image_part, lines_of, refs_in, text_part
+from tests.media import pdf_of
 
 LOG = lines_of(30_000)
 ROWS = {"rows": [{"id": number, "name": "é"} for number in range(5000)]}
@@ -39,6 +45,76 @@ def test_a_small_output_comes_back_as_text(conversation, output, text):
 )
 def test_a_large_output_is_stored(conversation, output, text):
     assert conversation.original(refs_in(offloaded(conversation)(lambda: output)())[0]) == text
+
+
+@dataclasses.dataclass
+class Order:
+    id: int
+    status: str
+    secret: str = dataclasses.field(default="hidden", repr=False)
+
+
+@pytest.mark.parametrize("fetch", [lambda cursor: cursor, sqlite3.Cursor.fetchall], ids=["cursor", "rows"])
+def test_database_rows_keep_their_values_even_under_one_name(conversation, fetch):
+    with closing(sqlite3.connect(":memory:")) as database:
+        if fetch is sqlite3.Cursor.fetchall:
+            database.row_factory = sqlite3.Row
+        shown = offloaded(conversation)(lambda: fetch(database.execute("select 1 as id, 'paid' as status, 7 as id")))()
+    assert json.loads(shown) == [{"id": 1, "status": "paid", "id_2": 7}]
+
+
+@pytest.mark.parametrize("make", [Order, namedtuple("Order", "id status")])
+def test_other_records_keep_their_fields(conversation, make):
+    shown = offloaded(conversation)(lambda: {"rows": [make(1, "paid")]})()
+    assert json.loads(shown) == {"rows": [{"id": 1, "status": "paid"}]}
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_image_stays_an_image_while_the_text_beside_it_is_offloaded(conversation, format):
+    image = image_part(format)
+    text, kept = offloaded(conversation)(lambda: [text_part(format, LOG), image])()
+    assert kept == image
+    assert text == text_part(format, text["text"])
+    assert conversation.original(refs_in(text)[0]) == LOG
+
+
+def test_the_images_of_frameworks_come_back_as_they_were(conversation):
+    from agents import ToolOutputImage
+    from google.genai.types import Part
+    from pydantic_ai import BinaryContent, ToolReturn
+
+    binary, url = BinaryContent(PNG, media_type="image/png"), "data:image/png;base64," + base64.b64encode(PNG).decode()
+    part = Part.from_bytes(data=PNG, mime_type="image/png")
+    for image in (PNG, binary, ToolReturn("Done.", content=[binary]), ToolOutputImage(image_url=url), part):
+        assert offloaded(conversation)(lambda shot: shot)(image) is image
+
+
+def test_an_mcp_server_sends_the_image_of_a_decorated_tool(conversation):
+    from mcp.server.mcpserver import Image, MCPServer
+
+    server = MCPServer("browser")
+
+    @server.tool()
+    @offloaded(conversation)
+    def screenshot() -> list:
+        return [LOG, Image(data=PNG, format="png")]
+
+    text, image = asyncio.run(server.call_tool("screenshot", {})).content
+    assert conversation.original(refs_in(text.text)[0]) == LOG
+    assert base64.b64decode(image.data) == PNG
+
+
+@pytest.mark.parametrize(
+    "row", [{"type": "file", "name": "a.png"}, {"image": "nginx"}, {"type": "image", "id": 3, "url": "u"}, (1, PNG)]
+)
+def test_a_record_about_an_image_is_text(conversation, row):
+    assert isinstance(offloaded(conversation)(lambda: [row])(), str)
+
+
+def test_the_bytes_of_a_pdf_are_read_by_page(conversation):
+    download = offloaded(conversation)(lambda pages: pdf_of(pages))
+    assert "Clause 2 of the lease" in download(2)
+    assert "Clause 70 of the lease" in conversation.retrieve(refs_in(download(90))[0], pages="70")
 
 
 def test_a_commands_status_reaches_its_preview_and_its_stub(config):

@@ -101,7 +101,7 @@ def test_a_question_finds_the_answer_that_shares_no_word_with_it():
 
 @pytest.mark.parametrize("how", ["search", "grep"])
 def test_a_hit_in_a_giant_line_is_short_and_its_offset_reads_on(how):
-    rows = [{"id": number, "note": "late" if number != 900 else "smashed"} for number in range(2000)]
+    rows = {number: {"note": "late" if number != 900 else "smashed"} for number in range(2000)}
     shelf = Shelf(json.dumps(rows))
     [(offset, text)] = re.findall(r"^1 \(offset (\d+)\): (.*)$", shelf.ask(**{how: "smashed"}), re.MULTILINE)
     assert len(text) <= 400

@@ -263,7 +263,8 @@ def test_the_tool_definition_has_plain_types_that_every_provider_takes():
     schema = tool_definition()["input_schema"]
     assert schema["required"] == []
     assert {name: field["type"] for name, field in schema["properties"].items()} == {
-        **dict.fromkeys(["ref", "search", "lines", "grep", "query"], "string"),
+        **dict.fromkeys(["ref", "search", "lines", "grep", "query", "pages"], "string"),
+        "source": "boolean",
         **dict.fromkeys(["context", "offset"], "integer"),
     }
 
@@ -290,6 +291,6 @@ def test_json_inside_json_and_json_lines_are_read_as_text_too():
 
 
 def test_unicode_escapes_are_read_as_letters_only_in_json():
-    value = ["東京 🙂", "\\u6771", 'a "b"']
+    value = {"東京 🙂": "\\u6771", "said": 'a "b"'}
     assert body(json.dumps(value), grep="東京 🙂") == [f"1: {json.dumps(value, ensure_ascii=False)}"]
     assert body('[INFO] "\\u6771"') == ['1: [INFO] "\\u6771"']
