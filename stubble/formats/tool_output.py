@@ -1,6 +1,7 @@
 """Whatever a Python tool returns, as the text of a result."""
 
 import dataclasses
+import sqlite3
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
@@ -52,13 +53,13 @@ def _with_rows(value: Any, depth: int = 0) -> Any:
         return {name: _with_rows(item, depth + 1) for name, item in fields.items()}
     if (rows := _rows_of(value)) is not None:
         return [_with_rows(row, depth + 1) for row in rows]
-    if hasattr(value, "tolist"):  # An array or a number of NumPy's.
+    if hasattr(value, "tolist") and not hasattr(value, "to_dict"):  # An array or a number of NumPy's.
         return value.tolist()
     return value
 
 
 def _fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """The libraries are not imported, so each one's rows are known by their attributes."""
+    """Other libraries are not imported, so each one's rows are known by their attributes."""
     kind = type(value)
     if isinstance(value, Mapping):
         return value
@@ -66,8 +67,10 @@ def _fields_of(value: Any) -> Mapping[Any, Any] | None:
         return None
     if hasattr(kind, "_fields") and isinstance(value, Iterable):  # A named tuple, or a row of SQLAlchemy's.
         return _named(getattr(value, "_fields"), value)  # noqa: B009
-    if hasattr(kind, "keys") and hasattr(kind, "__getitem__") and hasattr(kind, "__len__"):  # sqlite3 and asyncpg.
-        return _named(value.keys(), (value[place] for place in range(len(value))))
+    if isinstance(value, sqlite3.Row):
+        return _named(value.keys(), value)
+    if hasattr(kind, "keys") and hasattr(kind, "values"):  # A row of asyncpg's.
+        return _named(value.keys(), value.values())
     if hasattr(kind, "__mapper__"):  # An object of SQLAlchemy's ORM. A column that was not loaded would cost a query.
         return {name: item for name, item in vars(value).items() if name in kind.__mapper__.column_attrs}
     if dataclasses.is_dataclass(kind):
