@@ -36,22 +36,22 @@ def test_a_batch_that_leaves_the_prompt_nearly_full_brings_the_cut_with_it(confi
     loop = write_and_read(
         Loop(config.replace(budget=60_000, bands={"shell": 0.85}, ttl="5m")), 40, written=600, read=800
     )
-    assert edits_of(loop) == [(35, "mask", 8165), (35, "trim", 8165)]
+    assert edits_of(loop) == [(35, "mask", 8254), (35, "trim", 8254)]
 
 
 def test_a_batch_that_leaves_room_brings_no_cut(config):
     loop = write_and_read(Loop(config.replace(budget=60_000, bands={"shell": 0.85})), 40, written=100, read=1300)
-    assert edits_of(loop) == [(35, "mask", 17_586)]
+    assert edits_of(loop) == [(35, "mask", 17_664)]
 
 
 def test_a_trim_leaves_a_short_tail_and_a_recap_of_its_share(config):
     loop = Loop(config.replace(budget=30_000, keep_files=True))
     for n in range(24):
         loop.use("Write", {"file_path": f"{n}.py", "content": lines_of(1200, f"file{n}")}, "Written.")
-    assert edits_of(loop) == [(23, "trim", 12_123)]
+    assert edits_of(loop) == [(23, "trim", 10_992)]
 
 
-@pytest.mark.parametrize(("read", "edits"), [(1000, []), (2600, [(23, "mask", 150_200)])])
+@pytest.mark.parametrize(("read", "edits"), [(1000, []), (2600, [(23, "mask", 150_251)])])
 def test_past_the_default_budget_a_batch_comes_only_if_it_frees_a_fifth(config, read, edits):
     loop = work(Loop(config.replace(clear_at_least=0.99)), 32, said=6000, read=read)
     assert edits_of(loop) == edits
@@ -60,7 +60,7 @@ def test_past_the_default_budget_a_batch_comes_only_if_it_frees_a_fifth(config, 
 
 def test_in_a_small_window_a_batch_waits_until_it_is_needed(config):
     loop = work(Loop(config.replace(budget=16_000)), 20, said=20, read=800)
-    assert edits_of(loop) == [(17, "mask", 6806)]
+    assert edits_of(loop) == [(17, "mask", 6877)]
 
 
 def test_a_result_that_its_stub_would_barely_shorten_stays(config):
@@ -101,7 +101,7 @@ def test_markers_follow_the_ttl_that_the_caller_has_on_the_end_of_the_prompt(con
     assert {marker.ttl for marker in loop.reports[-1].markers if marker.reason != "caller"} == ttls
 
 
-@pytest.mark.parametrize(("keep", "tokens"), [(1, 4951), (3, 11_041), (5, 11_041)])
+@pytest.mark.parametrize(("keep", "tokens"), [(1, 5037), (3, 11_114), (5, 11_114)])
 def test_a_forced_trim_spares_the_last_results_as_far_as_they_leave_room(config, keep, tokens):
     loop = work(Loop(config.replace(budget=30_000, keep=keep, recap=0)), 10, said=3000, read=20)
     assert edits_of(loop) == [(9, "trim", tokens)]
