@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from masking import Describe, Result
@@ -24,8 +25,10 @@ from stubble.ledger.feedback import usage_of
 from stubble.ledger.ledger import SHADOW, Ledger
 from stubble.ledger.records import Event
 from stubble.pipeline.fresh_start import first_message, take_over
+from stubble.pipeline.memory import memory_held
 from stubble.pipeline.modes import Modes, is_held_out, untouched
 from stubble.pipeline.pipeline import Pipeline, Request, scratch_store
+from stubble.pipeline.recorder import TrafficRecorder
 from stubble.pipeline.watch import watch_response, watching
 from stubble.prompt.measure import counter
 from stubble.replacing.originals import Originals
@@ -92,8 +95,11 @@ class Conversation:
         ledger, shadow_ledger = Ledger(store, self.id), Ledger(store, self.id, SHADOW)
         self._live = Pipeline(ledger, Originals(store, ledger, parent_store), replacer, cache_key)
         shadow = Pipeline(shadow_ledger, Originals(scratch_store(store), shadow_ledger), replacer, cache_key)
+        self._recorder = TrafficRecorder(self._live.originals)
         self._modes = Modes(self._live, shadow, awaiting=shadow if self.mode == "shadow" else self._live)
         self._reader = Reader(self._live.originals, self.config)
+        # A method would make a reference cycle, and a dropped conversation would wait for the garbage collector.
+        self._read = partial(_read, self._live, self._reader)
         self._injector = Injector(self._live, catalog, self._lock, self._read)
 
     def prepare(
@@ -147,12 +153,17 @@ class Conversation:
             with watching(self.id, self.mode, request) as watch:
                 request = self._live.with_own_tool(request)
                 request = self._injector.added_to(request, may_edit=self.mode == "on", chooses=bool(steps))
+                self._record(request)
                 if self.mode != "on":
                     return watch.finished(self._modes.pass_through(request, steps, self.mode))
                 draft = self._live.begin(request)
                 for step in steps:
                     step(draft)
                 return watch.finished(self._live.finish(draft))
+
+    def _record(self, request: Request) -> None:
+        if self.config.record and self.mode != "off" and not request.dry_run:
+            self._recorder.add_request(request)
 
     def dry_run(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         """What `prepare` would send, for counting its tokens. It stores nothing, and trims in place of summarising."""
@@ -200,6 +211,7 @@ class Conversation:
         if not usage:
             return
         with self._lock:
+            self._recorder.add_response(response, prepared, with_usage=self.mode == "shadow")
             pipeline = self._modes.awaiting
             record = pipeline.observe(usage, prepared, self._clock(), held_out=self._held_out, parent=self._parent)
         if record:
@@ -258,14 +270,6 @@ class Conversation:
         with self._lock:
             return self._read(arguments)
 
-    def _read(self, arguments: Any, takes_documents: bool = False) -> Page:
-        try:
-            query, last = Query.parse(arguments), self._live.last
-            self._live.sync_if_stored()
-            return self._reader.read(query, last.room if last else None, takes_documents=takes_documents)
-        except StubbleError as error:
-            return Page(f"[{error}]")
-
     def retrieve(
         self,
         ref: str | Sequence[str] | None = None,
@@ -305,3 +309,17 @@ class Conversation:
     def _is_own_summary(self) -> bool:
         """A summariser may send its request the way that the agent sends every other."""
         return self._summaries is not None and summarizing.get() is self._summaries
+
+
+def memory_of(conversation: Conversation) -> int:
+    """An estimate of the bytes that it holds. It takes no lock, so it never waits for a request."""
+    return memory_held([conversation._live, conversation._modes.shadow], conversation._injector.history)
+
+
+def _read(pipeline: Pipeline, reader: Reader, arguments: Any, takes_documents: bool = False) -> Page:
+    try:
+        query, last = Query.parse(arguments), pipeline.last
+        pipeline.sync_if_stored()
+        return reader.read(query, last.room if last else None, takes_documents=takes_documents)
+    except StubbleError as error:
+        return Page(f"[{error}]")

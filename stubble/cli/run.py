@@ -75,7 +75,14 @@ def run_client(
 
             pool = proxy_pool(config, budget, shadow, summary.add)
             proxies = {
-                port: Proxy(pool, upstream, single_user=True, compacts_at=launch.compacts_at, project=project)
+                port: Proxy(
+                    pool,
+                    upstream,
+                    single_user=True,
+                    compacts_at=launch.compacts_at,
+                    project=project,
+                    network=launch.network,
+                )
                 for port, upstream in launch.ports.items()
             }
             with serving(proxies):
@@ -87,7 +94,7 @@ def run_client(
 def _check_extra() -> None:
     """Fails before the client is started, without taking the time to import the packages."""
     with needs_extra("proxy"):
-        for name in ("psutil", "starlette", "uvicorn"):
+        for name in ("prometheus_client", "psutil", "starlette", "uvicorn"):
             if find_spec(name) is None:
                 raise ModuleNotFoundError(f"No module named {name!r}")
 
