@@ -1,11 +1,13 @@
 """The default backend: plain files that an agent can grep, with diskcache for the records."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,9 +16,12 @@ import diskcache
 
 from offload.backends import Shelf, T
 from offload.backends.directory import Directory, open_private
+from offload.backends.patience import seconds_left, waiting
 from offload.errors import StorageError
 
+# A command may wait this long. A request waits only for as long as its patience lasts.
 _LOCK_TIMEOUT_SECONDS = 30
+_LOCK_POLL_SECONDS = 0.005
 # An agent takes turns with its sub-agents and side requests. Windows cannot delete a file that is open.
 _OPEN_PER_THREAD = 0 if os.name == "nt" else 3
 _JOURNAL_BYTES_KEPT = 2**17
@@ -158,7 +163,7 @@ class FolderBackend:
         with _unreadable_as_damage():
             cache = _Index(
                 self._database.parent,
-                timeout=_LOCK_TIMEOUT_SECONDS,
+                timeout=_LOCK_POLL_SECONDS,
                 disk=_BytesOnly,
                 disk_min_file_size=2**31,
                 eviction_policy="none",
@@ -195,6 +200,37 @@ def _unreadable_as_damage() -> Iterator[None]:
 class _Index(diskcache.Cache):  # type: ignore[misc]
     def drop_tag_index(self) -> None:
         """There is none. diskcache drops it on every opening, and fails if another writer holds the lock just then."""
+
+    @property
+    def _sql(self) -> Callable[..., sqlite3.Cursor]:
+        """diskcache runs every statement through this. Left to itself, it waits a minute for a lock while opening."""
+        return functools.partial(_execute_once_unlocked, self._con)
+
+
+def _execute_once_unlocked(connection: sqlite3.Connection, *statement: Any) -> sqlite3.Cursor:
+    if cursor := _execute_unless_locked(connection, statement):
+        return cursor
+    deadline = time.monotonic() + _seconds_for_a_lock()
+    with waiting():
+        while time.monotonic() < deadline:
+            time.sleep(_LOCK_POLL_SECONDS)
+            if cursor := _execute_unless_locked(connection, statement):
+                return cursor
+    raise diskcache.Timeout
+
+
+def _execute_unless_locked(connection: sqlite3.Connection, statement: tuple[Any, ...]) -> sqlite3.Cursor | None:
+    try:
+        return connection.execute(*statement)
+    except sqlite3.OperationalError as error:
+        if "database is locked" not in str(error):
+            raise
+    return None
+
+
+def _seconds_for_a_lock() -> float:
+    seconds = seconds_left()
+    return _LOCK_TIMEOUT_SECONDS if seconds is None else seconds
 
 
 class _BytesOnly(diskcache.Disk):  # type: ignore[misc]

@@ -5,18 +5,21 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import redis
 
 from offload.backends import Shelf, T
 from offload.backends.directory import conversation_key
+from offload.backends.patience import seconds_left, waiting
 from offload.errors import StorageError
 
 _KEY = re.compile(rb"stubble:([0-9a-f]{20})")
 _FILE = "file:"
-_TIMEOUT_SECONDS = 5
-# A server that stalls is left alone for a while, or each of a request's transactions would wait out the timeout.
+_TIMEOUT_SECONDS = 2
+_NUMBERED = re.compile(r"(.*(?:event|call):)(\d+)")
+_READ_AHEAD = 100
+# A server that stalls is left alone for a while, or every request would wait out the timeout.
 _REST_SECONDS = 20
 _resting_until: dict[str, float] = {}
 
@@ -61,7 +64,8 @@ class RedisBackend:
         if time.monotonic() < _resting_until.get(self._url, 0):
             raise StorageError("Cannot use the Redis store: it timed out a moment ago.")
         try:
-            yield _client(self._url)
+            with _waiting_for_redis():
+                yield _client(self._url)
         except redis.TimeoutError as error:
             _resting_until[self._url] = time.monotonic() + _REST_SECONDS
             raise StorageError(f"Cannot use the Redis store: {error}") from error
@@ -80,6 +84,16 @@ def backends_in(url: str, *, max_age_seconds: float) -> dict[str, RedisBackend]:
     with backend(b"")._connected() as client:
         matches = map(_KEY.fullmatch, client.scan_iter(match="stubble:*", count=1000))
         return {match[1].decode(): backend(match[0]) for match in matches if match}
+
+
+@contextmanager
+def _waiting_for_redis() -> Iterator[None]:
+    """A server that answers each command slowly never times out, so the waits are added up."""
+    if seconds_left() == 0:
+        raise StorageError("Cannot use the Redis store: it has kept this request waiting too long.")
+    # A busy process is slow to pick up each answer, which is no fault of the server's.
+    with waiting(lambda: time.monotonic() - time.process_time()):
+        yield
 
 
 @cache
@@ -103,9 +117,20 @@ class _HashShelf:
         self._key = key
         self.written: dict[str, bytes] = {}
         self.deleted: list[str] = []
+        self._read_ahead: dict[str, bytes | None] = {}
 
     def get(self, key: str) -> bytes | None:
-        return self.written[key] if key in self.written else self._pipeline.hget(self._key, key)
+        if key in self.written:
+            return self.written[key]
+        if key in self._read_ahead:
+            return self._read_ahead[key]
+        with _waiting_for_redis():
+            if not (numbered := _NUMBERED.fullmatch(key)):
+                return cast(bytes | None, self._pipeline.hget(self._key, key))
+            # These are read in order. With a round trip for each, a long ledger could never be read in time.
+            keys = [key, *(f"{numbered[1]}{int(numbered[2]) + step}" for step in range(1, _READ_AHEAD))]
+            self._read_ahead = dict(zip(keys, self._pipeline.hmget(self._key, keys), strict=True))
+        return self._read_ahead[key]
 
     def set(self, key: str, value: bytes) -> None:
         self.written[key] = value
