@@ -44,7 +44,14 @@ def folder_name(conversation_id: str) -> str:
 
 def default_path() -> Path:
     user = os.getuid() if hasattr(os, "getuid") else getpass.getuser()
-    return Path(tempfile.gettempdir()) / f"stubble-{user}"
+    name = f"stubble-{user}"
+    # `gettempdir` tries a write in each folder. On a full disk it would pass over the one with the store, or raise.
+    chosen = (tempfile.tempdir, *map(os.environ.get, ("TMPDIR", "TEMP", "TMP")))
+    usual = Path(next(filter(None, chosen), "/tmp"), name).absolute()
+    with contextlib.suppress(OSError):
+        if not usual.is_dir():
+            return Path(tempfile.gettempdir(), name)
+    return usual
 
 
 def open_private(path: str, flags: int) -> int:

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import diskcache
 
@@ -102,18 +102,27 @@ class FolderBackend:
 
     def transact(self, work: Callable[[Shelf], T]) -> T:
         with self._as_storage_error():
-            with contextlib.suppress(sqlite3.DatabaseError, FileNotFoundError):
-                return self._attempt(work)
-            # The index may only have been wiped or replaced behind the cache object's back.
-            self._cache = None
             try:
-                return self._attempt(work)
-            except sqlite3.DatabaseError as error:
-                if not _is_damage(error):
-                    raise
-            # A corrupt index is started afresh; the store and the ledger refill it from what they still hold.
-            self._database.unlink(missing_ok=True)
+                return self._attempt_and_mend(work)
+            except (diskcache.Timeout, OSError, sqlite3.OperationalError) as error:
+                # Even to read, diskcache writes and takes the lock. Work that only reads can do without both.
+                with contextlib.suppress(sqlite3.Error), _Records.of(self._database) as records:
+                    return work(_UnwritableShelf(records, self.folder, error))
+                raise
+
+    def _attempt_and_mend(self, work: Callable[[Shelf], T]) -> T:
+        with contextlib.suppress(sqlite3.DatabaseError, FileNotFoundError):
             return self._attempt(work)
+        # The index may only have been wiped or replaced behind the cache object's back.
+        self._cache = None
+        try:
+            return self._attempt(work)
+        except sqlite3.DatabaseError as error:
+            if not _is_damage(error):
+                raise
+        # A corrupt index is started afresh; the store and the ledger refill it from what they still hold.
+        self._database.unlink(missing_ok=True)
+        return self._attempt(work)
 
     @contextlib.contextmanager
     def _as_storage_error(self) -> Iterator[None]:
@@ -292,3 +301,42 @@ class _FolderShelf:
     def delete_files(self, names: Collection[str]) -> None:
         for name in names:
             (self._folder / name).unlink(missing_ok=True)
+
+
+class _UnwritableShelf(_FolderShelf):
+    """Any write raises the `error` that kept the index from being opened for writing."""
+
+    def __init__(self, records: "_Records", folder: Path, error: Exception) -> None:
+        super().__init__(records, folder)
+        self._error = error
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise self._error
+
+    set = write_file = delete_files = _refuse
+
+
+class _Records:
+    """An index that is read through SQLite alone. What is set is kept only in memory."""
+
+    def __init__(self, index: sqlite3.Connection | None) -> None:
+        self._index = index
+        self._set: dict[str, bytes] = {}
+
+    @classmethod
+    @contextlib.contextmanager
+    def of(cls, database: Path) -> Iterator["_Records"]:
+        address = f"{database.absolute().as_uri()}?mode=ro"
+        with contextlib.closing(sqlite3.connect(address, timeout=0, uri=True)) as index:
+            yield cls(index)
+
+    def get(self, key: str) -> bytes | None:
+        if key in self._set or self._index is None:
+            return self._set.get(key)
+        row = _execute_once_unlocked(
+            self._index, "SELECT value FROM Cache WHERE key = ? AND raw = 1", (key,)
+        ).fetchone()
+        return row[0] if row and isinstance(row[0], bytes) else None
+
+    def set(self, key: str, value: bytes) -> None:
+        self._set[key] = value

@@ -1,11 +1,9 @@
 """Looking into a conversation's folder without using it."""
 
-import contextlib
-import sqlite3
 from collections.abc import Callable
 
 from offload.backends import Shelf, T
-from offload.backends.folder import _LOCK_TIMEOUT_SECONDS, FolderBackend, _FolderShelf
+from offload.backends.folder import FolderBackend, _FolderShelf, _Records
 
 
 class ReadOnlyFolder(FolderBackend):
@@ -18,21 +16,5 @@ class ReadOnlyFolder(FolderBackend):
         with self._as_storage_error():
             if not self._database.exists():
                 return work(_FolderShelf(_Records(None), self.folder))
-            address = f"{self._database.absolute().as_uri()}?mode=ro"
-            with contextlib.closing(sqlite3.connect(address, timeout=_LOCK_TIMEOUT_SECONDS, uri=True)) as index:
-                return work(_FolderShelf(_Records(index), self.folder))
-
-
-class _Records:
-    def __init__(self, index: sqlite3.Connection | None) -> None:
-        self._index = index
-        self._set: dict[str, bytes] = {}
-
-    def get(self, key: str) -> bytes | None:
-        if key in self._set or self._index is None:
-            return self._set.get(key)
-        row = self._index.execute("SELECT value FROM Cache WHERE key = ? AND raw = 1", (key,)).fetchone()
-        return row[0] if row and isinstance(row[0], bytes) else None
-
-    def set(self, key: str, value: bytes) -> None:
-        self._set[key] = value
+            with _Records.of(self._database) as records:
+                return work(_FolderShelf(records, self.folder))
