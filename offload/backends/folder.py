@@ -16,7 +16,7 @@ import diskcache
 
 from offload.backends import Shelf, T
 from offload.backends.directory import Directory, open_private
-from offload.backends.patience import seconds_left, waiting
+from offload.backends.patience import idle_clock, seconds_left, stop_waiting, waiting
 from offload.errors import StorageError
 
 # A command may wait this long. A request waits only for as long as its patience lasts.
@@ -80,6 +80,7 @@ class FolderBackend:
         self._database: Path = folder / "index" / diskcache.core.DBNAME
         self._stamp = self._database.with_name("stamp")
         self._cache: diskcache.Cache | None = None
+        self._is_stalled = False
 
     def exists(self) -> bool:
         with self._as_storage_error():
@@ -101,10 +102,14 @@ class FolderBackend:
             return None
 
     def transact(self, work: Callable[[Shelf], T]) -> T:
+        if self._is_stalled:  # The lock has outlasted one request, so the next ones only try it.
+            stop_waiting()
         with self._as_storage_error():
             try:
+                self._is_stalled = False
                 return self._attempt_and_mend(work)
             except (diskcache.Timeout, OSError, sqlite3.OperationalError) as error:
+                self._is_stalled = isinstance(error, diskcache.Timeout)
                 # Even to read, diskcache writes and takes the lock. Work that only reads can do without both.
                 with contextlib.suppress(sqlite3.Error), _Records.of(self._database) as records:
                     return work(_UnwritableShelf(records, self.folder, error))
@@ -172,7 +177,7 @@ class FolderBackend:
         with _unreadable_as_damage():
             cache = _Index(
                 self._database.parent,
-                timeout=_LOCK_POLL_SECONDS,
+                timeout=0,
                 disk=_BytesOnly,
                 disk_min_file_size=2**31,
                 eviction_policy="none",
@@ -213,7 +218,16 @@ class _Index(diskcache.Cache):  # type: ignore[misc]
     @property
     def _sql(self) -> Callable[..., sqlite3.Cursor]:
         """diskcache runs every statement through this. Left to itself, it waits a minute for a lock while opening."""
+        if getattr(self._local, "con", None) is None:
+            self._connect()
         return functools.partial(_execute_once_unlocked, self._con)
+
+    def _connect(self) -> None:
+        """A new connection reads its pragmas from the index, and would go without them if it met a lock."""
+        self._timeout = _seconds_for_a_lock()
+        with waiting(idle_clock):
+            self._con.execute("PRAGMA busy_timeout = 0")
+        self._timeout = 0
 
 
 def _execute_once_unlocked(connection: sqlite3.Connection, *statement: Any) -> sqlite3.Cursor:

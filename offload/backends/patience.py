@@ -37,6 +37,16 @@ def seconds_left() -> float | None:
     return None
 
 
+def stop_waiting() -> None:
+    if patience := _current.get():
+        patience.seconds_left = 0
+
+
+def idle_clock() -> float:
+    """It stands still while this process computes. A busy one is slow to pick up an answer that came at once."""
+    return time.monotonic() - time.process_time()
+
+
 @contextmanager
 def waiting(clock: Callable[[], float] = time.monotonic) -> Iterator[None]:
     """Wraps a wait for a store, and takes its time from the patience. A wait inside another is counted once."""

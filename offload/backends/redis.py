@@ -11,7 +11,7 @@ import redis
 
 from offload.backends import Shelf, T
 from offload.backends.directory import conversation_key
-from offload.backends.patience import seconds_left, waiting
+from offload.backends.patience import idle_clock, seconds_left, waiting
 from offload.errors import StorageError
 
 _KEY = re.compile(rb"stubble:([0-9a-f]{20})")
@@ -91,8 +91,7 @@ def _waiting_for_redis() -> Iterator[None]:
     """A server that answers each command slowly never times out, so the waits are added up."""
     if seconds_left() == 0:
         raise StorageError("Cannot use the Redis store: it has kept this request waiting too long.")
-    # A busy process is slow to pick up each answer, which is no fault of the server's.
-    with waiting(lambda: time.monotonic() - time.process_time()):
+    with waiting(idle_clock):
         yield
 
 
