@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from masking import Describe, Result
 from offload import Backend, OutputEvicted, Query, StorageError, StubbleError, tool_definition
 from offload.backends.directory import conversation_key
+from offload.backends.patience import limited_waiting
 from offload.former_tool import former_definition
 from offload.text import serialisable
 from stubble.catalog.catalog import Catalog
@@ -130,6 +131,7 @@ class Conversation:
         mask_orphaned_pointers,
     )
 
+    @limited_waiting()
     def _run(
         self,
         steps: Sequence[Step],
@@ -176,6 +178,7 @@ class Conversation:
     async def acompact(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         return await in_thread(self.compact, request, format)
 
+    @limited_waiting()
     def fresh_start(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> dict[str, Any]:
         """The first message of a new conversation that carries on from this request. No model is called."""
         with self._preparing, self._lock:
@@ -187,11 +190,13 @@ class Conversation:
         """The response, or any part of it, with each call through `call_tool` written as a call to the tool itself."""
         return self._injector.ordinary_calls(response)
 
+    @limited_waiting()
     def adopt(self, earlier: "Conversation") -> None:
         """Go on from what the catalog gave `earlier`. This is for integrations whose ids change in the first turns."""
         if earlier.id != self.id:
             self._injector.adopt(earlier._injector)
 
+    @limited_waiting()
     def observe(self, response: Any, prepared: Prepared | None = None) -> None:
         """Learn from a response, as an SDK object or a dict. Name its request if another was prepared since."""
         if self.mode == "off" or self._is_own_summary():
@@ -205,6 +210,7 @@ class Conversation:
         if record:
             watch_response(self.mode, record)
 
+    @limited_waiting()
     def observe_error(self, error: object, *, status: int | None = None) -> bool:
         """Learn from a provider's error, such as "prompt too long". True if preparing the request again mends it.
 
@@ -217,6 +223,7 @@ class Conversation:
         with self._lock:
             return self._live.observe_error(text, status or getattr(error, "status_code", None))
 
+    @limited_waiting()
     def on_tool_result(self, tool: str, arguments: Any, output: Any) -> str:
         """The text to show for a tool's output: a string, bytes, a JSON value or a `CompletedProcess`."""
         result, replacer = Result(tool, arguments, text_of(output)), self._live.replacer
@@ -235,6 +242,7 @@ class Conversation:
         describers = {**self._live.replacer.describers, tool: describe}
         self._live.replacer = self._modes.shadow.replacer = replace(self._live.replacer, describers=describers)
 
+    @limited_waiting()
     def retrieval_tool(self, format: FormatName = "anthropic") -> dict[str, Any]:
         """The definition of `read_output`. Send it from the first request on: adding a tool later is an edit."""
         definition = tool_definition()
@@ -251,6 +259,7 @@ class Conversation:
         """`read_output` as the content of a result, with the output's images if the call asks for it from the start."""
         return format_named(format).result_content(*self.read_page(arguments))
 
+    @limited_waiting()
     def read_page(self, arguments: Any) -> tuple[str, tuple[str, ...]]:
         """`read_output` as its text, and any images as data URLs."""
         with self._lock:
@@ -301,3 +310,15 @@ class Conversation:
     def _is_own_summary(self) -> bool:
         """A summariser may send its request the way that the agent sends every other."""
         return self._summaries is not None and summarizing.get() is self._summaries
+
+
+def fallback_of(conversation: Conversation, request: Request, refused: Prepared | None = None) -> Prepared:
+    """The best valid request with no new decision, for a host that fails open. `refused` was sent for it before."""
+    live, modes = conversation._live, conversation._modes
+    with conversation._preparing, conversation._lock:
+        if refused:
+            live.withdraw(refused)
+        request = conversation._injector.added_to(live.with_own_tool(request), may_edit=False, chooses=False)
+        if conversation.mode != "on":
+            return modes.pass_through(request, (), "off")
+        return modes.fall_back(request, was_refused=refused is not None)

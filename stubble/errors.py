@@ -22,6 +22,11 @@ class MissingExtra(StubbleError, ImportError):
     """An optional dependency is not installed. The message gives the command that installs it."""
 
 
+def cause_of(error: Exception) -> str:
+    """For a log. stubble's own messages explain themselves, and any other needs its type."""
+    return str(error) if isinstance(error, StubbleError) else f"{type(error).__name__}: {error}"
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Wraps the import of an optional dependency."""

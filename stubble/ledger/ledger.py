@@ -1,7 +1,9 @@
 """A conversation's decisions, in order. It keeps them stable across restarts and workers, and is the audit trail."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import count, takewhile
 from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -10,7 +12,7 @@ from offload import StorageError, Store
 from offload.backends import Shelf
 from offload.text import to_bytes
 from stubble.ledger.calls import CallRecord
-from stubble.ledger.records import Cut, Event, Replacement, State
+from stubble.ledger.records import Cut, Event, Replacement, State, append_event
 
 SHADOW = "shadow:"
 """The prefix of the ledger in which shadow mode keeps what it would have done."""
@@ -86,7 +88,12 @@ class Ledger:
         backend = self._store.backend
         if self._stamp and not self._unsaved and not self._state_changed and backend.stamp() == self._stamp:
             return False
-        synced = self._store.transact(self._exchange)
+        try:
+            synced = self._store.transact(self._exchange)
+        except StorageError:
+            if self._unsaved or self._state_changed:  # It may be only the writing that failed.
+                self._take_in_theirs()
+            raise
         # A write that slips in before this is concurrent with ours, and is taken in when we next write.
         self._stamp = backend.stamp()
         lost = self._epoch not in ("", synced.epoch)
@@ -101,13 +108,25 @@ class Ledger:
         self._unsaved_calls.clear()
         return lost
 
+    def _take_in_theirs(self) -> None:
+        """Read the decisions that other workers have stored, and write nothing."""
+
+        def read(shelf: Shelf, epoch: str) -> list[Event | None]:
+            return events_from(shelf, self._prefix, self._length) if epoch == self._epoch else []
+
+        with suppress(StorageError):
+            theirs = self._store.transact(read)
+            self._length += len(theirs)
+            self.events = self.events[: len(self.events) - len(self._unsaved)]
+            for event in [*filter(None, theirs), *self._unsaved]:
+                self._index(event)
+
     def _exchange(self, shelf: Shelf, epoch: str) -> _Synced:
         """This must change nothing in memory, since a backend may run it again."""
         same_store = epoch == self._epoch
-        length, theirs = self._length if same_store else 0, []
-        while shelf.get(f"{self._prefix}event:{length}") is not None:
-            theirs.append(load(shelf, f"{self._prefix}event:{length}", Event))
-            length += 1
+        length = self._length if same_store else 0
+        theirs = events_from(shelf, self._prefix, length)
+        length += len(theirs)
         ours = self._unsaved if same_store else [event for event in self.events if event not in theirs]
         for number, event in enumerate(ours, length):
             _save(shelf, f"{self._prefix}event:{number}", event)
@@ -129,13 +148,23 @@ class Ledger:
         return _Synced(epoch, length + len(ours), [event for event in theirs if event], ours, state, data)
 
     def _index(self, event: Event) -> None:
-        self.events.append(event)
+        append_event(self.events, event)
         self.by_shown.update((replacement.shown, replacement) for replacement in event.replacements)
         self.shown_files.update(path for replacement in event.replacements for path in replacement.files)
         if event.cut:
             self.by_note[event.cut.note] = event.cut
             self._store.lasting.add(event.cut.ref)  # No call can make a cut's messages again.
             self.shown_files.update(path for block in event.cut.blocks for path in block.files)
+
+
+def event_keys(shelf: Shelf, prefix: str, first: int = 0) -> Iterator[str]:
+    keys = (f"{prefix}event:{number}" for number in count(first))
+    return takewhile(lambda key: shelf.get(key) is not None, keys)
+
+
+def events_from(shelf: Shelf, prefix: str, first: int) -> list[Event | None]:
+    """None stands for a damaged record."""
+    return [load(shelf, key, Event) for key in event_keys(shelf, prefix, first)]
 
 
 def stored_calls(shelf: Shelf) -> list[CallRecord]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from cachestake import Pace, Ttl
 from masking import Passage
 from stubble.formats.neutral import Replaced, Usage
+from stubble.formats.plain import digest
 from stubble.ledger.calibration import Calibration
 from stubble.ledger.calls import CallRecord
 from stubble.report import Injected
@@ -139,6 +140,11 @@ class Event(BaseModel, frozen=True):
     injection: Injection | None = None
     tool_set: ToolSet | None = None
     remarks: dict[str, str] = {}  # A line to follow a result, by the result's key.
+    withdraws: tuple[str, ...] = ()  # The `key` of each earlier decision that went only into a refused request.
+
+    @property
+    def key(self) -> str:
+        return digest(self.kind, repr(self.at), *self.refs, *self.remarks)
 
     @property
     def is_worth_logging(self) -> bool:
@@ -148,6 +154,14 @@ class Event(BaseModel, frozen=True):
     @property
     def refs(self) -> tuple[str, ...]:
         return (self.cut.ref,) if self.cut else tuple(ref for each in self.replacements for ref in each.refs)
+
+
+def append_event(events: list[Event], event: Event) -> None:
+    """A decision that it withdraws loses its effect. It keeps its place, since other records count events."""
+    for number, earlier in enumerate(events if event.withdraws else ()):
+        if earlier.key in event.withdraws:
+            events[number] = Event(at=earlier.at, kind="provider", reason=f"withdrawn {earlier.kind}: {earlier.reason}")
+    events.append(event)
 
 
 class Sent(BaseModel, frozen=True):

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count, takewhile
 from typing import NamedTuple, TypeVar
 
 from offload import Backend, NewerFormat, StorageError, Store, StubbleError
@@ -12,8 +11,8 @@ from offload.backends.directory import conversation_key
 from offload.text import from_bytes, quote, serialisable
 from stubble.config import Config
 from stubble.ledger.calls import CallRecord
-from stubble.ledger.ledger import SHADOW, load, stored_calls
-from stubble.ledger.records import Event, State
+from stubble.ledger.ledger import SHADOW, event_keys, events_from, load, stored_calls
+from stubble.ledger.records import Event, State, append_event
 from stubble.projects import project_root
 from stubble.stores import backend_to_read, backends_to_read
 
@@ -132,17 +131,18 @@ def _is_conversation(shelf: Shelf) -> bool:
 
 
 def _contents(shelf: Shelf) -> Contents:
-    events = {
-        mode: [event for key in _event_keys(shelf, prefix) if (event := load(shelf, key, Event))]
-        for mode, prefix in _PREFIXES.items()
-    }
+    events: dict[str, list[Event]] = {mode: [] for mode in _PREFIXES}
+    for mode, prefix in _PREFIXES.items():
+        for event in filter(None, events_from(shelf, prefix, 0)):
+            append_event(events[mode], event)
     return Contents([call for call in stored_calls(shelf) if not call.is_host_compaction], events)
 
 
 def _about(shelf: Shelf) -> About:
     """This parses only a few records, since it is asked of every conversation."""
     states = [state for prefix in _PREFIXES.values() if (state := load(shelf, f"{prefix}state", State))]
-    last_events = [load(shelf, key, Event) for prefix in _PREFIXES.values() for key in _event_keys(shelf, prefix)[-1:]]
+    last_keys = [key for prefix in _PREFIXES.values() for key in list(event_keys(shelf, prefix))[-1:]]
+    last_events = [load(shelf, key, Event) for key in last_keys]
     times = [each.at for each in (*last_events, *(state.sent for state in states)) if each]
     first_call = load(shelf, "call:0", CallRecord)
     return About(
@@ -151,7 +151,3 @@ def _about(shelf: Shelf) -> About:
         last_used=max(times, default=None),
         is_sub_agent=bool(first_call and first_call.parent_key),
     )
-
-
-def _event_keys(shelf: Shelf, prefix: str) -> list[str]:
-    return list(takewhile(shelf.get, (f"{prefix}event:{number}" for number in count())))

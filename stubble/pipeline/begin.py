@@ -173,6 +173,10 @@ def _opening_state(
     if state.sent and 0 < state.sent.exchanges < history.exchanges - 1:
         # Calls have gone by with stubble switched off, and their thinking is bound to a history without its edits.
         edited = edited or any(each.key != "hook" for event in ledger.events for each in event.replacements)
+    if state.sent and state.sent.exchanges < history.exchanges - 1:
+        # Or another worker took them while the store was out of reach, and what it sent is not known here.
+        update["joined_late"] = True
+        edited = edited or not has_ledger
     if not state.project:
         update["project"] = serialisable(_project_of(envelope))  # A folder's name need not be UTF-8.
     if state.sent is None and history.messages:

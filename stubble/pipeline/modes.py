@@ -1,7 +1,7 @@
-"""The modes "shadow" and "off", which send the caller's own request.
+"""Requests that get no new edit: those of the modes "shadow" and "off", and the fallback when a request has failed.
 
-That is not always possible once stubble has edited a conversation. The model's thinking since then is bound to the
-edited history, and the whole history may no longer fit its window.
+The caller's own request is not always valid once stubble has changed a conversation. The model's thinking since then
+is bound to what was really sent, and the whole history may no longer fit its window.
 """
 
 import logging
@@ -13,14 +13,14 @@ from typing import Any
 from offload import StubbleError
 from offload.backends.directory import conversation_key
 from stubble.config import Config
-from stubble.draft import Step
+from stubble.draft import Draft, Step
 from stubble.errors import ContextOverflow
 from stubble.formats.plain import Json
 from stubble.ledger.records import Event
 from stubble.pipeline.notice import notice_so_far
-from stubble.pipeline.pipeline import Pipeline, Request
+from stubble.pipeline.pipeline import Pipeline, Request, provider_has_room
 from stubble.prompt.prompt import Prompt
-from stubble.prompt.room import DEFAULT_BUDGET, limits
+from stubble.prompt.room import DEFAULT_BUDGET
 from stubble.prompt.write import has_signed_summary, with_notice
 from stubble.report import Prepared, Report
 
@@ -61,6 +61,21 @@ class Modes:
             self.awaiting = awaiting
         return prepared
 
+    def fall_back(self, request: Request, *, was_refused: bool) -> Prepared:
+        """What mode "on" sends when a request could not be prepared, or was refused as it was prepared.
+
+        Unlike the other modes, it keeps the earlier edits even where it need not: the next request will have them.
+        """
+        draft = self._as_sent_so_far(request)
+        unedited = None
+        # With no edit to keep, markers are worth sending only if they were sent before and are not in doubt.
+        if not _is_replaced(draft.prompt) and (was_refused or not draft.prompt.state.sent):
+            unedited = _unedited_request(draft)
+        prepared = self.live.finish(draft)
+        if unedited is None:
+            return prepared
+        return replace(prepared, request=unedited, report=replace(prepared.report, markers=()))
+
     def events(self) -> list[Event]:
         """The decisions of the mode that prepared the last request."""
         ledger = self.awaiting.ledger
@@ -80,15 +95,14 @@ class Modes:
         has_notice = bool(sent and sent.notice) or bool(envelope and envelope.had_notice)
         # A fork has no decisions yet, but takes over those of its parent.
         if live.ledger.events or has_notice or (live.originals.parent and not sent):
-            draft = live.begin(request)
-            unedited = _unedited_request(draft.prompt)
+            draft = self._as_sent_so_far(request)
+            unedited = _unedited_request(draft)
             if unedited is None:
                 draft.warn(KEEPS_DECISIONS)
                 if in_shadow:  # The call is recorded, so that its cost is known.
                     return live.commit(draft), live
                 return live.finish(draft), live
-            # All that the model has thought is bound to its notice.
-            body = with_notice(draft.prompt, unedited, notice_so_far(draft.prompt))
+            body = unedited
         if not in_shadow:
             return untouched(body, live.replacer.config), live
         # Decide as mode "on" would, but store no output and trim in place of summarising.
@@ -97,6 +111,12 @@ class Modes:
             for step in steps:
                 step(draft)
         return replace(self.shadow.commit(draft), request=body), self.shadow
+
+    def _as_sent_so_far(self, request: Request) -> Draft:
+        """The decisions so far, a fork's parent's among them, and the notice as it last was."""
+        draft = self.live.begin(request)
+        draft.notice = notice_so_far(draft.prompt)
+        return draft
 
     def _forget_last_call(self) -> None:
         """The next response must not be taken for the answer to the request before this one."""
@@ -109,13 +129,20 @@ def untouched(request: Mapping[str, Any], config: Config, *warnings: str) -> Pre
     return Prepared(dict(request), Report(tokens=0, budget=config.budget or DEFAULT_BUDGET, warnings=warnings))
 
 
-def _unedited_request(prompt: Prompt) -> Json | None:
+def _is_replaced(prompt: Prompt) -> bool:
+    return bool(prompt.decisions.cut) or any(message.is_rewritten for message in prompt.messages)
+
+
+def _unedited_request(draft: Draft) -> Json | None:
     """The caller's request, asking for invalid thinking to be dropped if need be. None if it would be refused."""
-    request, rules = dict(prompt.request), prompt.rules
-    is_replaced = prompt.decisions.cut or any(message.is_rewritten for message in prompt.messages)
+    prompt, rules = draft.prompt, draft.prompt.rules
+    # All that the model has thought is bound to its notice.
+    request = with_notice(prompt, dict(prompt.request), draft.notice)
+    is_replaced = _is_replaced(prompt)
     if not is_replaced and not prompt.state.edited:
         return request
-    if not _whole_history_fits(prompt):
+    size_in_bytes = prompt.head.size_in_bytes + sum(message.parsed.size_in_bytes for message in prompt.history.messages)
+    if not provider_has_room(prompt, prompt.whole_units, size_in_bytes):
         return None
     if rules.strips or rules.preserves or rules.preserves_unless_forced:  # Its thinking cannot be dropped.
         return None
@@ -125,11 +152,3 @@ def _unedited_request(prompt: Prompt) -> Json | None:
     if thinks and rules.asks_to_drop:
         return prompt.format.dropping_thinking(request)
     return request
-
-
-def _whole_history_fits(prompt: Prompt) -> bool:
-    """Only the provider's limits count here, and not the user's budget."""
-    unlimited = prompt.config.model_copy(update={"budget": None})
-    window = limits(unlimited, prompt.facts, prompt.envelope, in_loop=True, learned=prompt.state.learned_limits).hard
-    size_in_bytes = prompt.head.size_in_bytes + sum(message.parsed.size_in_bytes for message in prompt.history.messages)
-    return prompt.room.at_most(prompt.whole_units) <= window and size_in_bytes <= prompt.room.limits.request_bytes

@@ -22,6 +22,7 @@ from stubble.pipeline.record_call import answered_call
 from stubble.prompt.history import History
 from stubble.prompt.measure import Meter
 from stubble.prompt.prompt import Prompt
+from stubble.prompt.room import limits
 from stubble.replacing.originals import Originals
 from stubble.replacing.replacer import Replacer
 from stubble.report import Prepared
@@ -54,13 +55,17 @@ class Request:
 
 @dataclass
 class Pipeline:
-    """It works on one ledger, and keeps the `last` prompt so that the next call parses only what is new."""
+    """It works on one ledger, and keeps the `last` prompt so that the next call parses only what is new.
+
+    `unanswered` is the latest draft to be committed, with the record of its call, until a response is observed.
+    """
 
     ledger: Ledger
     originals: Originals
     replacer: Replacer
     cache_key: str
     last: Prompt | None = None
+    unanswered: tuple[Draft, CallRecord | None] | None = None
 
     def begin(self, request: Request) -> Draft:
         """The request with the decisions of earlier calls applied, ready for the steps."""
@@ -91,7 +96,7 @@ class Pipeline:
         # A response may have been observed while this call waited for a summary, so only what it changed is taken.
         changed = {name: value for name, value in state if value is not getattr(draft.stored_state, name)}
         self.ledger.add(draft.events, self.ledger.state.model_copy(update=changed).with_input(draft.summary_usage))
-        self.last, report = draft.prompt, prepared.report
+        self.last, self.unanswered, report = draft.prompt, (draft, prepared.call), prepared.report
         if trouble := [warning for warning in self.originals.sync() if warning not in report.warnings]:
             return replace(prepared, report=replace(report, warnings=(*report.warnings, *trouble)))
         return prepared
@@ -100,6 +105,7 @@ class Pipeline:
         self, usage: Usage, prepared: Prepared | None, now: float, *, held_out: bool, parent: str | None
     ) -> CallRecord | None:
         """Learn from a response's usage. Returns the record of its call, if it is known which call that was."""
+        self.unanswered = None
         with self.synced() as ledger:
             state = ledger.state
             record = answered_call(prepared, state, usage, self.replacer.config, held_out=held_out, parent=parent)
@@ -119,6 +125,24 @@ class Pipeline:
             state = feedback.after_error(ledger.state, self.replacer.config, text, status)
             ledger.add(state=state)
         return state is not None
+
+    def withdraw(self, refused: Prepared) -> None:
+        """Take back what was decided for a request that the provider refused, in case that was the cause."""
+        if self.unanswered is None:
+            return
+        draft, call = self.unanswered
+        if not _fits_without_new_decisions(draft):
+            return
+        with self.synced() as ledger:
+            sent = ledger.state.sent
+            if call is not refused.call or not sent or sent.call != call:  # Another request may rest on them by now.
+                return
+            # What a catalog or the retrieval tool added stays, since the host counts on it.
+            if keys := tuple(event.key for event in draft.events if event.kind not in ("inject", "provider")):
+                reason = "refused the request, so its new decisions were withdrawn"
+                ledger.add([Event(at=draft.prompt.now, kind="provider", reason=reason, withdraws=keys)])
+            before = {name: getattr(draft.opening.state, name) for name in ("sent", "edited", "stripping")}
+            ledger.add(state=ledger.state.model_copy(update=before))
 
     @contextmanager
     def synced(self) -> Iterator[Ledger]:
@@ -199,6 +223,19 @@ class Pipeline:
             new_events = [event for event in parent.events if event not in self.ledger.events]
             self.ledger.add(new_events, parent.state.model_copy(update=own_totals))
             self.originals.is_new_fork = True
+
+
+def _fits_without_new_decisions(draft: Draft) -> bool:
+    room = draft.opening.room
+    return provider_has_room(draft.opening, room.units, room.size_in_bytes)
+
+
+def provider_has_room(prompt: Prompt, units: float, size_in_bytes: int) -> bool:
+    """Only the provider's limits count here, and not the user's budget."""
+    unlimited = prompt.config.model_copy(update={"budget": None})
+    learned = prompt.state.learned_limits
+    bounds = limits(unlimited, prompt.facts, prompt.envelope, in_loop=True, learned=learned)
+    return prompt.room.at_most(units) <= bounds.hard and size_in_bytes <= prompt.room.limits.request_bytes
 
 
 def ledger_in(store: Store) -> Ledger:
