@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, Protocol
 
+from offload.backends.patience import Patience, limited_waiting
 from stubble.catalog.catalog import Catalog
-from stubble.conversation import Conversation
+from stubble.conversation import Conversation, fallback_of
 from stubble.errors import InvalidRequest
 from stubble.formats import FormatName, format_named
 from stubble.formats.neutral import Envelope
@@ -16,6 +17,7 @@ from stubble.integrations.intercept.identity import cache_key, chosen_id, identi
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool, PoolArguments
 from stubble.integrations.round_trip import RoundTrip
+from stubble.pipeline.pipeline import Request
 from stubble.report import Prepared, Report
 from stubble.threads import in_thread
 
@@ -62,6 +64,7 @@ class InterceptedTrip(RoundTrip[Outgoing]):
     links: Links | None
     envelope: Envelope | None = None
     response_id: str | None = None
+    patience: Patience = field(default_factory=Patience)
 
     reports_on_loop = True
 
@@ -79,7 +82,15 @@ class InterceptedTrip(RoundTrip[Outgoing]):
         status = status or getattr(error, "status_code", None)
         if status not in REFUSAL_STATUSES:  # The request was not at fault.
             return False
-        return self.conversation.observe_error(error, status=status)
+        with limited_waiting(self.patience):
+            return self.conversation.observe_error(error, status=status)
+
+    def fall_back(self, refused: Prepared | None = None, *, dry_run: bool = False) -> tuple[Outgoing, Prepared]:
+        """What to send if the request could not be prepared, or in place of one that the provider `refused`."""
+        request = Request(self.body, self.format, self.pool.clock(), self.envelope, dry_run=dry_run)
+        with limited_waiting(self.patience):
+            prepared = fallback_of(self.conversation, request, refused)
+        return self.outgoing(prepared), prepared
 
     def reader(self) -> Reader:
         if self.body.get("stream"):
@@ -87,20 +98,25 @@ class InterceptedTrip(RoundTrip[Outgoing]):
         return JsonReader()
 
     def learn(self, snapshots: Iterable[Json]) -> None:
-        for response in snapshots:
-            self._link(response)
-            # A stream that has begun cannot be retried, but the caller's next try can be made to fit.
-            if error := response.get("error"):
-                self.conversation.observe_error(error)
-            try:
-                self.conversation.observe(response, self.prepared)
-            except InvalidRequest as error:
-                logger.warning("The usage of a response was not counted. %s", error)
+        with limited_waiting(self.patience):
+            for response in snapshots:
+                self._learn_from(response)
+
+    def _learn_from(self, response: Json) -> None:
+        self._link(response)
+        # A stream that has begun cannot be retried, but the caller's next try can be made to fit.
+        if error := response.get("error"):
+            self.conversation.observe_error(error)
+        try:
+            self.conversation.observe(response, self.prepared)
+        except InvalidRequest as error:
+            logger.warning("The usage of a response was not counted. %s", error)
 
     def _prepare(self) -> tuple[Outgoing, Prepared]:
-        prepared = self.conversation.prepare(self.body, self.format, envelope=self.envelope)
-        if self.links and prepared.report.edited:
-            self.links.pin(self.conversation.id)
+        with limited_waiting(self.patience):
+            prepared = self.conversation.prepare(self.body, self.format, envelope=self.envelope)
+            if self.links and prepared.report.edited:
+                self.links.pin(self.conversation.id)
         return self.outgoing(prepared), prepared
 
     def _link(self, response: Json) -> None:
@@ -125,6 +141,7 @@ class Interceptor(PoolArguments):
         self.pool = Pool(**arguments)
         self._links = Links(self.pool.config, self.clock)
 
+    @limited_waiting()
     def conversation_of(self, response: Response) -> Conversation:
         """The conversation in which the model gave this response."""
         return self.pool.conversation(self._links.conversation_id(response.id))
@@ -142,6 +159,7 @@ class Interceptor(PoolArguments):
             return "openai-responses"
         return "openai-chat"
 
+    @limited_waiting()
     def _conversation_for(self, body: Json, format: FormatName, name: str | None, nonce: str) -> Conversation:
         if name is not None:
             return self.pool.conversation(name)

@@ -23,7 +23,7 @@ from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused, admit, read_body
 from stubble.integrations.proxy.compaction import CompactsAt
-from stubble.integrations.proxy.model_call import ModelCall
+from stubble.integrations.proxy.model_call import ErrorReply, ModelCall
 from stubble.integrations.proxy.own_routes import own_response
 from stubble.integrations.proxy.routes import ChooseUpstream, route_of
 from stubble.integrations.proxy.status import StatusLines
@@ -147,10 +147,11 @@ class Proxy:
             try:
                 chunks: AsyncIterator[bytes] = response.aiter_raw()
                 if call and response.status_code in REFUSAL_STATUSES:
-                    error = b"".join([chunk async for chunk in chunks])
-                    if await in_thread(call.try_again, response.status_code, response.headers, error):
+                    refusal = ErrorReply(response.status_code, response.headers, b"".join([c async for c in chunks]))
+                    if (error := await in_thread(call.error_for_client, refusal)) is None:
                         continue
-                    chunks = _once(error)
+                    head = httpx2.Response(error.status, headers=error.headers)
+                    return await _send_on(head, _once(error.content), call, send)
                 return await _send_on(response, chunks, call, send)
             except httpx2.TransportError as error:
                 # The reply is left unfinished, so the server drops the connection and the client sees the break too.

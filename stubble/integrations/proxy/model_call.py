@@ -1,44 +1,44 @@
 """What the proxy sends for a request that holds a prompt, and what it sends next if the provider refuses that."""
 
-import json
 import logging
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
-from pydantic_core import PydanticSerializationError, to_json
+import httpx2
 
-from offload import StubbleError
+from offload.backends.patience import Patience, limited_waiting
+from offload.text import quote
+from stubble.errors import cause_of
 from stubble.formats import FormatName, format_named
 from stubble.formats.anthropic_options import BETA_HEADER
 from stubble.formats.neutral import Envelope
 from stubble.formats.plain import Json
-from stubble.formats.refusals import refusal
-from stubble.formats.streams import JsonReader
+from stubble.formats.refusals import INVALID_THINKING, refusal
 from stubble.integrations.intercept.identity import identify, opening_of
-from stubble.integrations.intercept.interceptor import InterceptedTrip
+from stubble.integrations.intercept.interceptor import InterceptedTrip, Outgoing
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused
+from stubble.integrations.proxy.body import Body
 from stubble.integrations.proxy.callers import Caller, caller_of, owner_of
 from stubble.integrations.proxy.compaction import CompactsAt, ModelInUse
 from stubble.integrations.proxy.compression import Decoder
+from stubble.integrations.proxy.listener import Listener
 from stubble.integrations.proxy.projects import project_in
 from stubble.integrations.proxy.routes import Purpose, Route
 from stubble.integrations.proxy.status import Outcome
 from stubble.ledger.calls import CallRecord, Side
 from stubble.models import model_facts
 from stubble.models.ids import canonical
-from stubble.threads import in_thread
+from stubble.report import Prepared
 
 logger = logging.getLogger("stubble")
 
-# `prepare` takes these for arguments of an SDK. In a body they are ordinary fields, so they are kept away from it.
-_SDK_ARGUMENTS = ("extra_headers", "extra_body", "betas")
-# Gemini's countTokens may hold the whole request in this field.
-_WRAPPER = "generateContentRequest"
+_SENT_UNCHANGED = "A request was sent unchanged."
+_ERROR_CHARS = 1000
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,31 @@ class Rewrite:
     headers: Mapping[str, str]
 
 
+@dataclass(frozen=True)
+class ErrorReply:
+    """The provider's refusal of a request. `content` is as it came, and so may be compressed."""
+
+    status: int
+    headers: httpx2.Headers
+    content: bytes
+
+    @cached_property
+    def text(self) -> str:
+        with suppress(Exception):  # The client gets it all the same.
+            return Decoder(self.headers.get("content-encoding")).decode(self.content).decode(errors="replace")
+        return ""
+
+    @property
+    def is_about_the_history(self) -> bool:
+        """Whether the prompt was too long or its thinking invalid. Taking edits back can mend neither."""
+        return self.status == 413 or refusal(self.text) is not None or INVALID_THINKING in self.text
+
+
 class ModelCall:
-    """`rewrite` is what to send now. None stands for the client's own bytes, which go out whenever stubble fails."""
+    """`rewrite` is what to send now. None stands for the client's own bytes.
+
+    They go out if they need no change, or if not even the fallback can be worked out.
+    """
 
     def __init__(
         self, pool: Pool, links: Links, route: Route, compacts_at: CompactsAt | None, *, single_user: bool, project: str
@@ -64,9 +87,10 @@ class ModelCall:
         self._purpose: Purpose = route.purpose
         self._body: Body
         self._opening = ""
-        self._is_prepared = False
+        self._has_notice = False
         self._was_mended = False
-        self._refused_with: int | None = None
+        self._cause_of_fallback: ErrorReply | None = None
+        self._patience = Patience()
         self._caller = Caller()
         self._warning = ""
 
@@ -75,37 +99,40 @@ class ModelCall:
         return self._trip.conversation.id if self._trip else None
 
     def begin(self, headers: Mapping[str, str], query: Mapping[str, str], content: bytes) -> None:
-        with self._failing_open():
+        with self._failing_open(_SENT_UNCHANGED):
             self._body = Body(content, headers, self._route.model)
             self._trip = self._trip_for(headers, query, self._body.arguments)
-        self._prepare()
+        if self._trip:
+            self._trip.patience = self._patience
+            self._prepare(self._trip)
 
-    def try_again(self, status: int, headers: Mapping[str, str], content: bytes) -> bool:
-        """Takes the provider's refusal. Returns True if `rewrite` is now something else, which may pass."""
-        if self._trip is None or not self._is_prepared:
-            return False
-        refused, is_too_long = self.rewrite, status == 413
-        with self._failing_open():
-            error = Decoder(headers.get("content-encoding")).decode(content).decode(errors="replace")
-            is_too_long = is_too_long or refusal(error) is not None
-            should_retry = self._purpose == "turn" and self._trip.should_retry(error, status)
-            if should_retry and not self._was_mended:
-                self._was_mended = True
-                self._prepare()
-                if self.rewrite != refused:
-                    return True
-        # The client's own request is the longer one. For any other error, only sending it shows who was at fault.
-        if refused is None or is_too_long:
-            return False
-        self.rewrite, self._is_prepared, self._refused_with = None, False, status
-        self.fallback = "refused"
-        return True
+    def error_for_client(self, error: ErrorReply) -> ErrorReply | None:
+        """Takes the provider's refusal. Returns None if `rewrite` is now something else, which may pass."""
+        logger.warning("The provider answered %d: %s", error.status, quote(error.text, _ERROR_CHARS))
+        if first := self._cause_of_fallback:
+            # Without the new decisions the request may be too long, which is not what went wrong with it.
+            return first if error.is_about_the_history else error
+        trip, refused = self._trip, self.rewrite
+        if trip is None or trip.prepared is None:
+            return error
+        if self._mend(trip, error) and self.rewrite != refused:
+            return None
+        # Only a request without what stubble has just added can show who was at fault.
+        if refused is None or self.fallback or error.is_about_the_history or trip.conversation.mode != "on":
+            return error
+        self._fall_back(trip, refused=trip.prepared)
+        if self.rewrite == refused:
+            return error
+        self.fallback, self._cause_of_fallback = "refused", error
+        return None
 
-    def accepted(self, headers: Mapping[str, str]) -> "Listener | None":
+    def accepted(self, headers: Mapping[str, str]) -> Listener | None:
         """Takes a successful reply's headers. Returns None unless it answers a prepared turn or a compaction."""
-        if status := self._refused_with:
-            self._warn(f"The provider answered {status} to stubble's changes, so a request was sent unchanged.")
-        if self._trip is None or not self._is_prepared or self._purpose not in ("turn", "compaction"):
+        if error := self._cause_of_fallback:
+            self._warn(
+                f"The provider answered {error.status}, and then took the request without stubble's new changes."
+            )
+        if self._trip is None or self._trip.prepared is None or self._purpose not in ("turn", "compaction"):
             return None
         return Listener(self._trip, headers)
 
@@ -133,7 +160,8 @@ class ModelCall:
         envelope = replace(envelope, project=self._project, single_user=self._single_user)
         # In the other modes a conversation has no state, so a named one would be taken for another that opened alike.
         if caller.conversation is None or self._pool.config.mode == "on":
-            envelope = replace(envelope, had_notice=self._links.had_notice(self._opening))
+            self._has_notice = self._links.had_notice(self._opening)
+            envelope = replace(envelope, had_notice=self._has_notice)
         compacts_at = self._where_client_compacts(envelope, headers)
         open_conversation = partial(self._pool.conversation, compacts_at=compacts_at, project=self._project)
         if caller.conversation is None:
@@ -149,34 +177,56 @@ class ModelCall:
         betas = headers.get(BETA_HEADER, "")
         return self._compacts_at(ModelInUse(canonical(envelope.model), facts, envelope.max_output, betas))
 
-    def _prepare(self) -> None:
-        self.rewrite, self._is_prepared = None, False
-        if (trip := self._trip) is None:
-            return
-        with self._failing_open():
+    def _mend(self, trip: InterceptedTrip, error: ErrorReply) -> bool:
+        """Learns from the error. Returns whether that led to preparing the request again, which is done only once."""
+        should_retry = False
+        with self._failing_open("The provider's error could not be learnt from."):
+            should_retry = self._purpose == "turn" and trip.should_retry(error.text, error.status)
+        if not should_retry or self._was_mended:
+            return False
+        self._was_mended = True
+        self._prepare(trip)
+        return True
+
+    def _prepare(self, trip: InterceptedTrip) -> None:
+        with self._failing_open("A request was sent with no new edit."):
             if self._purpose == "turn":
-                body, headers = trip.next_request()
-                self._remember_notice(trip)
+                outgoing = trip.next_request()
             else:
                 # These commit nothing, so the next turn finds the conversation as the last one left it.
                 preview = trip.conversation.dry_run if self._purpose == "count" else trip.conversation.apply_decisions
-                prepared = preview(trip.body, trip.format)
-                body, headers = trip.outgoing(prepared)
+                trip.prepared = preview(trip.body, trip.format)
+                outgoing = trip.outgoing(trip.prepared)
                 if self._purpose == "compaction":
-                    trip.prepared = replace(prepared, call=self._compaction_record(trip))
-                    self._pool.report(trip.conversation.id, prepared.report)
-            if not self._body.is_same(body, headers):
-                self.rewrite = Rewrite(self._body.encode(body), headers)
-            self._is_prepared = True
-
-    def _remember_notice(self, trip: InterceptedTrip) -> None:
-        """The next request may have another id: a derived one changes at first, and a client may fork a session."""
-        assert trip.prepared
-        assert trip.envelope
-        if trip.prepared.has_notice == trip.envelope.had_notice:
+                    self._pool.report(trip.conversation.id, trip.prepared.report)
+            self._send_next(trip, outgoing)
             return
-        if not _has_reply(trip.envelope, trip.format):
-            self._links.set_notice(self._opening, was_given=trip.prepared.has_notice)
+        self._fall_back(trip)
+
+    def _fall_back(self, trip: InterceptedTrip, refused: Prepared | None = None) -> None:
+        with self._failing_open(_SENT_UNCHANGED):
+            outgoing, trip.prepared = trip.fall_back(refused, dry_run=self._purpose != "turn")
+            self._send_next(trip, outgoing)
+            return
+        self.rewrite = trip.prepared = None
+
+    def _send_next(self, trip: InterceptedTrip, outgoing: Outgoing) -> None:
+        assert trip.prepared
+        if self._purpose == "turn":
+            self._remember_notice(trip, trip.prepared.has_notice)
+        elif self._purpose == "compaction":
+            trip.prepared = replace(trip.prepared, call=self._compaction_record(trip))
+        if self._body.is_same(*outgoing):
+            self.rewrite = None
+        else:
+            self.rewrite = Rewrite(self._body.encode(outgoing.body), outgoing.headers)
+
+    def _remember_notice(self, trip: InterceptedTrip, has_notice: bool) -> None:
+        """The next request may have another id: a derived one changes at first, and a client may fork a session."""
+        assert trip.envelope
+        if has_notice != self._has_notice and not _has_reply(trip.envelope, trip.format):
+            self._links.set_notice(self._opening, was_given=has_notice)
+            self._has_notice = has_notice
 
     def _compaction_record(self, trip: InterceptedTrip) -> CallRecord:
         unknown = Side(tokens=0, repeated=0)
@@ -190,14 +240,16 @@ class ModelCall:
         )
 
     @contextmanager
-    def _failing_open(self) -> Iterator[None]:
+    def _failing_open(self, consequence: str) -> Iterator[None]:
+        """Wraps all of stubble's work on the request, whose trouble must neither fail it nor hold it up for long."""
         try:
-            yield
+            with limited_waiting(self._patience):
+                yield
         except Refused:
             raise
         except Exception as error:
             self.fallback = "error"
-            self._warn(f"A request was sent unchanged. {_cause(error)}")
+            self._warn(f"{consequence} {cause_of(error)}")
             logger.debug("The traceback:", exc_info=True)
 
     def _warn(self, warning: str) -> None:
@@ -205,66 +257,5 @@ class ModelCall:
         logger.warning("%s", warning)
 
 
-class Body:
-    """An HTTP body as the arguments that `Conversation.prepare` takes. `model` is the one that the path names."""
-
-    def __init__(self, content: bytes, headers: Mapping[str, str], model: str | None) -> None:
-        fields = json.loads(Decoder(headers.get("content-encoding")).decode(content))
-        self._outer: Json | None = None
-        self.arguments: Json = fields
-        if model and _WRAPPER in fields:
-            self._outer, self.arguments = fields, fields[_WRAPPER]
-        self._set_aside = {name: self.arguments.pop(name) for name in _SDK_ARGUMENTS if name in self.arguments}
-        self._adds_model = bool(model) and "model" not in self.arguments
-        if self._adds_model:
-            self.arguments["model"] = model
-        if betas := headers.get(BETA_HEADER):
-            self.arguments["extra_headers"] = {BETA_HEADER: betas}
-
-    def is_same(self, fields: Json, headers: Mapping[str, str]) -> bool:
-        """Whether these prepared fields and headers are what the client sent."""
-        if headers:
-            fields = {**fields, "extra_headers": headers}
-        return fields == self.arguments
-
-    def encode(self, fields: Json) -> bytes:
-        fields = fields | self._set_aside
-        if self._adds_model:
-            del fields["model"]
-        if self._outer:
-            fields = self._outer | {_WRAPPER: fields}
-        try:
-            return to_json(fields)
-        except PydanticSerializationError:
-            # The json module takes five times as long, but can write an emoji that a client has cut in half.
-            return json.dumps(fields).encode()
-
-
-class Listener:
-    """Learns from a reply while it is relayed. Trouble here ends the learning, and never the reply."""
-
-    def __init__(self, trip: InterceptedTrip, headers: Mapping[str, str]) -> None:
-        is_stream = trip.body.get("stream") or "text/event-stream" in headers.get("content-type", "")
-        self._reader = format_named(trip.format).stream_reader() if is_stream else JsonReader()
-        self._decoder = Decoder(headers.get("content-encoding"))
-        self._trip = trip
-        self._has_failed = False
-
-    async def hear(self, chunk: bytes, *, is_last: bool) -> None:
-        if self._has_failed:
-            return
-        try:
-            snapshots = self._reader.feed(self._decoder.decode(chunk)) + (self._reader.finish() if is_last else [])
-            if snapshots:
-                await in_thread(self._trip.learn, snapshots)
-        except Exception as error:
-            self._has_failed = True
-            logger.warning("The usage of a response was not counted. %s", _cause(error))
-
-
 def _has_reply(envelope: Envelope, format: FormatName) -> bool:
     return any(format_named(format).read(message).role == "assistant" for message in envelope.messages)
-
-
-def _cause(error: Exception) -> str:
-    return str(error) if isinstance(error, StubbleError) else f"{type(error).__name__}: {error}"
