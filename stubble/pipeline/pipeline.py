@@ -127,15 +127,19 @@ class Pipeline:
         return state is not None
 
     def withdraw(self, refused: Prepared) -> None:
-        """Take back what was decided for a request that the provider refused, in case that was the cause."""
+        """Take back what was decided for a request that the provider refused, in case that was the cause.
+
+        The decisions stay if the request would be too long without them.
+        """
         if self.unanswered is None:
             return
         draft, call = self.unanswered
-        if not _fits_without_new_decisions(draft):
+        room = draft.opening.room
+        if call is not refused.call or not provider_has_room(draft.opening, room.units, room.size_in_bytes):
             return
         with self.synced() as ledger:
             sent = ledger.state.sent
-            if call is not refused.call or not sent or sent.call != call:  # Another request may rest on them by now.
+            if not sent or sent.call != call:  # Another request may rest on them by now.
                 return
             # What a catalog or the retrieval tool added stays, since the host counts on it.
             if keys := tuple(event.key for event in draft.events if event.kind not in ("inject", "provider")):
@@ -223,11 +227,6 @@ class Pipeline:
             new_events = [event for event in parent.events if event not in self.ledger.events]
             self.ledger.add(new_events, parent.state.model_copy(update=own_totals))
             self.originals.is_new_fork = True
-
-
-def _fits_without_new_decisions(draft: Draft) -> bool:
-    room = draft.opening.room
-    return provider_has_room(draft.opening, room.units, room.size_in_bytes)
 
 
 def provider_has_room(prompt: Prompt, units: float, size_in_bytes: int) -> bool:

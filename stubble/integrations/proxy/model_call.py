@@ -129,9 +129,8 @@ class ModelCall:
     def accepted(self, headers: Mapping[str, str]) -> Listener | None:
         """Takes a successful reply's headers. Returns None unless it answers a prepared turn or a compaction."""
         if error := self._cause_of_fallback:
-            self._warn(
-                f"The provider answered {error.status}, and then took the request without stubble's new changes."
-            )
+            how = "with only the earlier ones" if self.rewrite else "unchanged"
+            self._warn(f"The provider answered {error.status} to stubble's changes, so a request was sent {how}.")
         if self._trip is None or self._trip.prepared is None or self._purpose not in ("turn", "compaction"):
             return None
         return Listener(self._trip, headers)
