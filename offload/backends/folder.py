@@ -16,7 +16,7 @@ import diskcache
 
 from offload.backends import Shelf, T
 from offload.backends.directory import Directory, open_private
-from offload.backends.patience import idle_clock, seconds_left, stop_waiting, waiting
+from offload.backends.patience import count_wait, seconds_left, stop_waiting
 from offload.errors import StorageError
 
 # A command may wait this long. A request waits only for as long as its patience lasts.
@@ -224,22 +224,24 @@ class _Index(diskcache.Cache):  # type: ignore[misc]
 
     def _connect(self) -> None:
         """A new connection reads its pragmas from the index, and would go without them if it met a lock."""
-        self._timeout = _seconds_for_a_lock()
-        with waiting(idle_clock):
-            self._con.execute("PRAGMA busy_timeout = 0")
+        self._timeout, started = _seconds_for_a_lock(), time.monotonic()
+        self._con.execute("PRAGMA busy_timeout = 0")
+        if time.monotonic() - started >= self._timeout:
+            stop_waiting()
         self._timeout = 0
 
 
 def _execute_once_unlocked(connection: sqlite3.Connection, *statement: Any) -> sqlite3.Cursor:
     if cursor := _execute_unless_locked(connection, statement):
         return cursor
-    deadline = time.monotonic() + _seconds_for_a_lock()
-    with waiting():
-        while time.monotonic() < deadline:
-            time.sleep(_LOCK_POLL_SECONDS)
-            if cursor := _execute_unless_locked(connection, statement):
-                return cursor
-    raise diskcache.Timeout
+    seconds, started = _seconds_for_a_lock(), time.monotonic()
+    while cursor is None and time.monotonic() - started < seconds:
+        time.sleep(_LOCK_POLL_SECONDS)
+        cursor = _execute_unless_locked(connection, statement)
+    count_wait(time.monotonic() - started)
+    if cursor is None:
+        raise diskcache.Timeout
+    return cursor
 
 
 def _execute_unless_locked(connection: sqlite3.Connection, statement: tuple[Any, ...]) -> sqlite3.Cursor | None:

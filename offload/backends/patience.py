@@ -3,8 +3,7 @@
 A timeout for each transaction is not enough, since a request makes many, and may use several stores.
 """
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -37,22 +36,10 @@ def seconds_left() -> float | None:
     return None
 
 
-def stop_waiting() -> None:
+def count_wait(seconds: float) -> None:
     if patience := _current.get():
-        patience.seconds_left = 0
+        patience.seconds_left -= seconds
 
 
-def idle_clock() -> float:
-    """It stands still while this process computes. A busy one is slow to pick up an answer that came at once."""
-    return time.monotonic() - time.process_time()
-
-
-@contextmanager
-def waiting(clock: Callable[[], float] = time.monotonic) -> Iterator[None]:
-    """Wraps a wait for a store, and takes its time from the patience. A wait inside another is counted once."""
-    patience = _current.get() or Patience()
-    deadline = clock() + patience.seconds_left
-    try:
-        yield
-    finally:
-        patience.seconds_left = min(patience.seconds_left, deadline - clock())
+def stop_waiting() -> None:
+    count_wait(seconds_left() or 0)

@@ -11,12 +11,13 @@ import redis
 
 from offload.backends import Shelf, T
 from offload.backends.directory import conversation_key
-from offload.backends.patience import idle_clock, seconds_left, waiting
+from offload.backends.patience import count_wait, seconds_left
 from offload.errors import StorageError
 
 _KEY = re.compile(rb"stubble:([0-9a-f]{20})")
 _FILE = "file:"
-_TIMEOUT_SECONDS = 2
+_TIMEOUT_SECONDS = 3
+_POLL_SECONDS = 0.02
 _NUMBERED = re.compile(r"(.*(?:event|call):)(\d+)")
 _READ_AHEAD = 100
 # A server that stalls is left alone for a while, or every request would wait out the timeout.
@@ -64,8 +65,7 @@ class RedisBackend:
         if time.monotonic() < _resting_until.get(self._url, 0):
             raise StorageError("Cannot use the Redis store: it timed out a moment ago.")
         try:
-            with _waiting_for_redis():
-                yield _client(self._url)
+            yield _client(self._url)
         except redis.TimeoutError as error:
             _resting_until[self._url] = time.monotonic() + _REST_SECONDS
             raise StorageError(f"Cannot use the Redis store: {error}") from error
@@ -86,13 +86,17 @@ def backends_in(url: str, *, max_age_seconds: float) -> dict[str, RedisBackend]:
         return {match[1].decode(): backend(match[0]) for match in matches if match}
 
 
-@contextmanager
-def _waiting_for_redis() -> Iterator[None]:
-    """A server that answers each command slowly never times out, so the waits are added up."""
-    if seconds_left() == 0:
-        raise StorageError("Cannot use the Redis store: it has kept this request waiting too long.")
-    with waiting(idle_clock):
-        yield
+class _CountingWaits:
+    """Mixed into a connection. A server that answers each command slowly never times out, so the waits are added up."""
+
+    def read_response(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        # Only a look that finds no answer counts. By the clock, a busy process would blame the server for its delay.
+        while seconds_left() is not None and not self.can_read(timeout=_POLL_SECONDS):
+            count_wait(_POLL_SECONDS)
+            if seconds_left() == 0:
+                self.disconnect()
+                raise redis.TimeoutError("it has kept this request waiting too long.")
+        return super().read_response(*arguments, **keywords)  # type: ignore[misc]
 
 
 @cache
@@ -105,6 +109,8 @@ def _client(url: str) -> Any:
         raise StorageError("Cannot use the Redis store: its URL is malformed.") from None
     # The URL may be shared with an application that wants text, but outputs are stored and read as exact bytes.
     client.connection_pool.connection_kwargs.update(decode_responses=False, encoding="utf-8")
+    pool = client.connection_pool  # The URL has chosen the class: plain, TLS or a Unix socket.
+    pool.connection_class = type(pool.connection_class.__name__, (_CountingWaits, pool.connection_class), {})
     return client
 
 
@@ -123,12 +129,11 @@ class _HashShelf:
             return self.written[key]
         if key in self._read_ahead:
             return self._read_ahead[key]
-        with _waiting_for_redis():
-            if not (numbered := _NUMBERED.fullmatch(key)):
-                return cast(bytes | None, self._pipeline.hget(self._key, key))
-            # These are read in order. With a round trip for each, a long ledger could never be read in time.
-            keys = [key, *(f"{numbered[1]}{int(numbered[2]) + step}" for step in range(1, _READ_AHEAD))]
-            self._read_ahead = dict(zip(keys, self._pipeline.hmget(self._key, keys), strict=True))
+        if not (numbered := _NUMBERED.fullmatch(key)):
+            return cast(bytes | None, self._pipeline.hget(self._key, key))
+        # These are read in order. With a round trip for each, a long ledger could never be read in time.
+        keys = [key, *(f"{numbered[1]}{int(numbered[2]) + step}" for step in range(1, _READ_AHEAD))]
+        self._read_ahead = dict(zip(keys, self._pipeline.hmget(self._key, keys), strict=True))
         return self._read_ahead[key]
 
     def set(self, key: str, value: bytes) -> None:
