@@ -118,6 +118,7 @@ class Ledger:
             theirs = self._store.transact(read)
             self._length += len(theirs)
             self.events = self.events[: len(self.events) - len(self._unsaved)]
+            self._unsaved = [event for event in self._unsaved if event not in theirs]
             for event in [*filter(None, theirs), *self._unsaved]:
                 self._index(event)
 
@@ -127,7 +128,8 @@ class Ledger:
         length = self._length if same_store else 0
         theirs = events_from(shelf, self._prefix, length)
         length += len(theirs)
-        ours = self._unsaved if same_store else [event for event in self.events if event not in theirs]
+        # Even what is unsaved may be there, from a write whose answer was not waited for.
+        ours = [event for event in (self._unsaved if same_store else self.events) if event not in theirs]
         for number, event in enumerate(ours, length):
             _save(shelf, f"{self._prefix}event:{number}", event)
         if self._unsaved_calls:

@@ -141,7 +141,7 @@ def _unedited_request(draft: Draft) -> Json | None:
     is_replaced = _is_replaced(prompt)
     if not is_replaced and not prompt.state.edited:
         return request
-    size_in_bytes = prompt.head.size_in_bytes + sum(message.parsed.size_in_bytes for message in prompt.history.messages)
+    size_in_bytes = prompt.head.size_in_bytes + prompt.history.size_in_bytes
     if not provider_has_room(prompt, prompt.whole_units, size_in_bytes):
         return None
     if rules.strips or rules.preserves or rules.preserves_unless_forced:  # Its thinking cannot be dropped.

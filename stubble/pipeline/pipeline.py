@@ -157,9 +157,11 @@ class Pipeline:
 
     def sync_if_stored(self) -> list[str]:
         """Syncing makes a store, which a conversation that stubble only looks at must not get."""
-        if self.ledger.is_stored():
-            return self.originals.sync()
-        return []
+        try:
+            is_stored = self.originals.store.backend.exists()
+        except StorageError as error:
+            return [f"The ledger cannot be read for now. {error}"]
+        return self.originals.sync() if is_stored else []
 
     def predates_search(self) -> bool:
         """Whether the conversation, or its parent, began with the retrieval tool's former definition."""

@@ -163,7 +163,7 @@ def test_a_redis_that_answers_slowly_is_given_up_on(config, redis_url):
     with far_away(redis_url, 0.1) as (url, commands):
         conversation = Conversation(uuid.uuid4().hex, config.replace(redis_url=url))
         report = conversation.prepare(loop.request()).report
-    assert "waiting too long" in report.warnings[0]
+    assert "timed out" in report.warnings[0]
     assert not report.offloaded
     assert len(commands) < 10  # With its greetings. A whole request takes over 30.
 
