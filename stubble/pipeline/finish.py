@@ -26,6 +26,8 @@ def finish(draft: Draft) -> tuple[Prepared, State]:
     request = with_context_editing(prompt, assemble(prompt, edited=bool(draft.edits)))
     staked = place_markers(prompt, request)
     _warn_of_markers(draft, staked.markers)
+    if prompt.envelope.server_history and prompt.config.budget and prompt.room.tokens > prompt.config.budget:
+        draft.warn_once("The prompt is over the budget. The provider holds the history, so stubble cannot shorten it.")
     sent = _sent(draft, staked)
     state = _next_state(draft, sent, staked.markers)
     outgoing = with_notice(prompt, staked.request, draft.notice)

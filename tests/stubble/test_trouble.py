@@ -11,7 +11,7 @@ from offload.backends import folder
 from stubble import Conversation, InvalidRequest, StorageError
 from stubble.ledger.ledger import Ledger
 from stubble.stores import store_of
-from tests.fakes import Call, Rejected, Reply
+from tests.fakes import Call, FakeResponses, Rejected, Reply
 from tests.loop import FORMATS, Loop, dumped, lines_of, refs_in
 
 
@@ -292,3 +292,15 @@ def test_a_reply_that_the_caller_has_begun_is_not_taken_for_one_that_was_seen(sm
         assert not report.warnings
     assert 1 <= len(loop.edits) <= 10
     assert report.cache_hit_rate > 0.6
+
+
+def test_a_history_on_the_server_that_outgrows_the_budget_gets_one_warning(config):
+    conversation, fake = Conversation("held", config.replace(budget=5000)), FakeResponses()
+    request, warned = {"model": fake.model}, []
+    for number in range(5):
+        prepared = conversation.prepare(request | {"input": lines_of(2000, f"part {number}")}, "openai-responses")
+        response = fake.send(prepared.request)
+        conversation.observe(response)
+        request["previous_response_id"] = response["id"]
+        warned.append(any("over the budget" in warning for warning in prepared.report.warnings))
+    assert warned == [False, False, True, False, False]
