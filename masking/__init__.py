@@ -2,6 +2,7 @@
 
 from masking.kinds import Kind, classify, is_excluded, is_instructions, matches
 from masking.names import name_set, names, names_line
+from masking.one_call import mask
 from masking.passages import Passage, recap_text
 from masking.planning import is_due, plan_batch, plan_forced_batch, settled_prefix
 from masking.policy import Bands, Batch, Cache, Item, Policy, Prompt
@@ -29,6 +30,7 @@ __all__ = [
     "is_due",
     "is_excluded",
     "is_instructions",
+    "mask",
     "matches",
     "name_set",
     "names",
