@@ -11,7 +11,7 @@ EXTRAS_SAMPLE := $(addprefix tests/,offload/test_redis.py cli/test_replay.py int
 # uv compiles nothing, so without cached bytecode each process would spend many seconds importing a framework.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-hosts test-local test-lowest lint benchmark-tools
+.PHONY: demo test test-hosts test-local test-lowest test-tasks lint benchmark-tasks benchmark-tools
 
 demo: .venv/installed
 	$(BIN)/stubble demo
@@ -22,6 +22,10 @@ test: .venv/installed-dev
 # LiteLLM's proxy server and the frameworks of the `hosts` group, in an environment of their own.
 test-hosts: .venv-hosts/installed
 	.venv-hosts/bin/pytest -n auto --dist loadfile tests/hosts
+
+# The task benchmark, with a scripted model. Inspect has an environment of its own too.
+test-tasks: .venv-tasks/installed
+	.venv-tasks/bin/pytest tests/tasks
 
 # A real llama.cpp server. It needs micromamba, and downloads a tokenizer from Hugging Face.
 test-local: .venv-local/installed .venv-llama/bin/llama-server
@@ -38,6 +42,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The task benchmark, with a real model: make benchmark-tasks ARGS="anthropic/claude-sonnet-5-6 --cap 100"
+benchmark-tasks: .venv-tasks/installed
+	.venv-tasks/bin/python -m benchmarks.tasks $(ARGS)
 
 benchmark-tools: .venv/installed
 	$(BIN)/pip install --quiet --group benchmark
@@ -58,6 +66,7 @@ $(UV):
 
 .venv-hosts/installed: INSTALL := --editable ".[proxy]" --group hosts
 .venv-local/installed: INSTALL := --editable ".[openai]" --group local
+.venv-tasks/installed: INSTALL := --editable ".[openai]" --group tasks
 .venv-lowest-core/installed: INSTALL := --editable . --group test --resolution lowest-direct
 .venv-lowest-extras/installed: INSTALL := --editable ".[all]" --group dev --resolution lowest-direct
 

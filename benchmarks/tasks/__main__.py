@@ -14,11 +14,13 @@ from typer import BadParameter, Option
 
 from .arms import ARMS, WHOLE, arm_named
 from .experiment import experiment
-from .generators import TASKS, generate
+from .generators import TASKS, scenario_for
 from .report import episode_of, report
 from .spending import likely_cost, listed_prices, set_prices
 from .stubble_arm import StubbleArm
 
+# Up to 16,384 tokens, stubble follows its rules for a small window, by which all presets do the same.
+_BUDGET = 20_000
 _PRICES_HELP = "Dollars for a million tokens of input, of output, written to the cache and read from it."
 
 
@@ -26,7 +28,9 @@ def main(
     model: Annotated[str, typer.Argument(help="As Inspect names it, such as anthropic/claude-sonnet-5-6.")],
     cap: Annotated[float | None, Option(min=0, help="Dollars to stop at. Without it, nothing is sent.")] = None,
     seeds: Annotated[int, Option(min=1, max=1000, help="How many of each task.")] = 3,
-    budget: Annotated[int, Option(min=4000, max=200_000, help="The tokens that a shortened prompt may have.")] = 16_000,
+    budget: Annotated[
+        int, Option(min=4000, max=200_000, help="The tokens that a shortened prompt may have.")
+    ] = _BUDGET,
     tasks: Annotated[str, Option(help=f"Some of {', '.join(TASKS)}.", show_default="all")] = ",".join(TASKS),
     arms: Annotated[str, Option(help=f"Some of {', '.join(ARMS)}.", show_default="all")] = ",".join(ARMS),
     prices: Annotated[tuple[float, float, float, float] | None, Option(help=_PRICES_HELP)] = None,
@@ -38,8 +42,6 @@ def main(
     """Play generated tasks with the whole history and with each way of shortening it, and compare the outcomes."""
     task_names = _chosen("--tasks", tasks, list(TASKS))
     arm_names = _chosen("--arms", f"{WHOLE},{arms}", list(ARMS))  # The others are compared with it.
-    if cap is not None and math.isnan(cap):
-        raise BadParameter("It must be a number.", param_hint="--cap")
 
     # With parallel calls, one exchange could be larger than the budget.
     config = GenerateConfig(parallel_tool_calls=False, max_tokens=max_tokens)
@@ -54,10 +56,12 @@ def main(
     set_prices(plain_model, cost)
 
     # All seeds of a task are of about one size.
-    scenarios = [generate(task, 0, budget) for task in task_names]
+    scenarios = [scenario_for(task, 0, budget) for task in task_names]
     likely = seeds * sum(likely_cost(*each, budget, plain_model, cost) for each in product(scenarios, arm_names))
     episode_count = seeds * len(task_names) * len(arm_names)
-    print(f"Likely cost: ${likely:.2f} for {episode_count} episodes, or more if the model thinks at length.", flush=True)
+    print(
+        f"Likely cost: ${likely:.2f} for {episode_count} episodes, or more if the model thinks at length.", flush=True
+    )
     if cap is None:
         print("Nothing was sent. To run them, give --cap and the dollars to stop at.")
         return
@@ -66,10 +70,24 @@ def main(
     if any(isinstance(arm, StubbleArm) and not arm.sees_requests for arm in chosen.values()):
         print("stubble cannot see this provider's requests. It edits Inspect's messages, and places no cache marker.")
     task = experiment(task_names, seeds, chosen, budget, cap)
-    [log] = inspect_ai.eval(task, plain_model, log_dir=str(logs), max_samples=at_once, fail_on_error=False, max_retries=5)
+    finished = inspect_ai.eval(
+        task,
+        plain_model,
+        log_dir=str(logs),
+        max_samples=at_once,
+        fail_on_error=False,
+        max_retries=5,
+        display="rich",
+        log_realtime=False,
+        ctl_server=False,
+    )
+    if not finished:
+        print(f"\nThe run was interrupted, so there is no report. What was played is in {logs}.")
+        raise typer.Exit(1)
 
+    [log] = finished
     episodes = [episode_of(sample) for sample in read_eval_log_sample_summaries(log.location)]
-    print(report(episodes, arm_names))
+    print(f"\n{report(episodes, arm_names)}")
     if log.status != "success" or any(episode.error for episode in episodes):
         raise typer.Exit(1)
 

@@ -13,7 +13,7 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.util import turn_limit
 
 from .arms import Arm
-from .generators import generate
+from .generators import scenario_for
 from .spending import Cap
 
 _INSTRUCTIONS = (
@@ -28,15 +28,18 @@ def experiment(tasks: Sequence[str], seeds: int, arms: Mapping[str, Arm], budget
     # The arms of one task run side by side, so that a run which reaches its cap still has whole pairs.
     samples = []
     for seed, task in product(range(seeds), tasks):
-        opening = generate(task, seed, budget).requests[0].text
+        opening = scenario_for(task, seed, budget).requests[0].text
         for arm in arms:
-            samples.append(Sample(opening, id=f"{task}-{seed}-{arm}", metadata={"task": task, "seed": seed, "arm": arm}))
-    return Task(samples, solver=_player(arms, budget, Cap(cap)), scorer=solved(), cost_limit=cap, name="tasks")
+            samples.append(
+                Sample(opening, id=f"{task}-{seed}-{arm}", metadata={"task": task, "seed": seed, "arm": arm})
+            )
+    return Task(samples, solver=player(arms, budget, Cap(cap)), scorer=solved(), cost_limit=cap, name="tasks")
 
 
-def _player(arms: Mapping[str, Arm], budget: int, cap: Cap) -> Solver:
-    async def play(state: TaskState, _: Generate) -> TaskState:
-        scenario = generate(state.metadata["task"], state.metadata["seed"], budget)
+@solver
+def player(arms: Mapping[str, Arm], budget: int, cap: Cap) -> Solver:
+    async def play(state: TaskState, generate: Generate) -> TaskState:
+        scenario = scenario_for(state.metadata["task"], state.metadata["seed"], budget)
         episode = f"{state.sample_id}-{uuid.uuid4().hex[:8]}"
         replies: list[str] = []
 
@@ -70,7 +73,7 @@ def _player(arms: Mapping[str, Arm], budget: int, cap: Cap) -> Solver:
             state.messages = dialogue.messages
         return state
 
-    return solver(name="play")(lambda: play)()
+    return play
 
 
 @scorer(metrics=[grouped(accuracy(), "arm")])

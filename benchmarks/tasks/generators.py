@@ -105,7 +105,7 @@ TASKS: dict[str, Callable[[Scenario], None]] = {
 }
 
 
-def generate(task: str, seed: int, budget: int) -> Scenario:
+def scenario_for(task: str, seed: int, budget: int) -> Scenario:
     scenario = Scenario(f"{task} {seed}", budget)
     TASKS[task](scenario)
     return scenario

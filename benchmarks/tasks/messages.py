@@ -18,8 +18,8 @@ from inspect_ai.model import (
 from inspect_ai.tool import Tool, ToolCall, ToolDef
 
 from stubble import Conversation
-from stubble.formats.plain import Json
 from stubble.formats.neutral import Usage
+from stubble.formats.plain import Json
 from stubble.integrations.frameworks import pieces
 from stubble.integrations.frameworks.pieces import Piece, Shown, Target
 

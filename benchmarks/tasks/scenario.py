@@ -1,5 +1,6 @@
 """One generated task: what the user asks, what the tools hold, and how the outcome is checked."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -88,10 +89,11 @@ class Scenario:
 
     def long_text(self, line: Callable[[], str], middle: str) -> str:
         """A long result, with the line that matters far from both ends."""
-        lines, tokens = [], 0.0
-        while tokens < self.result_tokens:
-            lines.append(line())
-            tokens += estimate_tokens(f"{lines[-1]}\n")
+        lines = [line()]
+        # Each round adds half of the lines that still seem to be missing.
+        while (tokens := estimate_tokens("\n".join(lines))) < self.result_tokens:
+            missing = len(lines) * (self.result_tokens / tokens - 1)
+            lines += [line() for _ in range(math.ceil(missing / 2))]
         lines.insert(round(len(lines) * self.random.uniform(0.35, 0.65)), middle)
         return "\n".join(lines)
 

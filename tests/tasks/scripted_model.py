@@ -1,6 +1,6 @@
 """A model that follows fixed rules. It keeps nothing between calls: all that it knows is the text of its prompt.
 
-It takes no notes. If it lacks something and has `read_output`, it searches once. It shows that the tasks can be solved,
+It takes no notes. If it lacks something and has `read_output`, it reads back. It shows that the tasks can be solved,
 and that they need what an arm may lose. It says nothing of how a real model would do.
 """
 
@@ -23,6 +23,8 @@ class Done(Exception):
 def reply_to(text, tools):
     if SUMMARY_REQUEST in text:
         return Reply(summary(text.partition(SUMMARY_REQUEST)[0]))
+    if not tools:  # Inspect tries OpenAI out with a greeting, to learn what the key may do.
+        return Reply("Hello.")
     try:
         Model(text, tools).act()
     except Done as done:
@@ -94,11 +96,17 @@ class Model:
 
     def set_ports(self):
         self.once("run_job", name="allocate-ports")
-        ports = dict(self.recall(rf"({NAME}) gets port (\d+)", r"gets port \d"))
+        rows = re.findall(rf"({NAME}) gets port (\d+)", self.turn)
+        if stub := re.search(r"allocate-ports.*, (\d+) lines.*ref=(\w+)", self.turn):
+            size, ref = int(stub[1]), stub[2]
+            if len(dict(rows)) < size:  # A stub quotes only the ends of the table.
+                raise Done(call=Call("read_output", {"ref": ref}))
+            rows = rows[-size:]
+        ports = dict(rows)
         for path in self.still_to_do("edit_file", list(ports)):
             self.once("read_file", path=path)
             since_read = self.turn[self.position("read_file", path) :]
-            if not (old := re.search(r"listen_port = \d+", since_read)):
+            if not (old := re.search(r"listen_port = \d+", since_read)):  # It was shown a preview.
                 ref = re.search(r"ref=(\w+)", since_read)
                 raise Done(call=Call("read_output", {"ref": ref[1], "grep": "listen_port"}))
             self.once("edit_file", path=path, old_string=old[0], new_string=f"listen_port = {ports[path]}")
