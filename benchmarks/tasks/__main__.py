@@ -10,6 +10,7 @@ import inspect_ai
 import typer
 from inspect_ai.log import read_eval_log_sample_summaries
 from inspect_ai.model import GenerateConfig, ModelCost, get_model
+from rich.text import Text
 from typer import BadParameter, Option
 
 from .arms import ARMS, WHOLE, arm_named
@@ -49,7 +50,7 @@ def main(
     try:
         plain_model = new_model()
     except Exception as error:  # Inspect has no public class for a missing key or package.
-        raise BadParameter(str(error), param_hint="MODEL") from None
+        raise BadParameter(Text.from_markup(str(error)).plain, param_hint="MODEL") from None
     cost = _given(prices) if prices else listed_prices(plain_model)
     if cost is None:
         raise BadParameter(f"The prices of {model} are not known. Give them, or 0 0 0 0.", param_hint="--prices")
