@@ -1,22 +1,27 @@
 """The default backend: plain files that an agent can grep, with diskcache for the records."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import diskcache
 
 from offload.backends import Shelf, T
 from offload.backends.directory import Directory, open_private
+from offload.backends.patience import count_wait, seconds_left, stop_waiting
 from offload.errors import StorageError
 
+# A command may wait this long. A request waits only for as long as its patience lasts.
 _LOCK_TIMEOUT_SECONDS = 30
+_LOCK_POLL_SECONDS = 0.005
 # An agent takes turns with its sub-agents and side requests. Windows cannot delete a file that is open.
 _OPEN_PER_THREAD = 0 if os.name == "nt" else 3
 _JOURNAL_BYTES_KEPT = 2**17
@@ -75,6 +80,7 @@ class FolderBackend:
         self._database: Path = folder / "index" / diskcache.core.DBNAME
         self._stamp = self._database.with_name("stamp")
         self._cache: diskcache.Cache | None = None
+        self._is_stalled = False
 
     def exists(self) -> bool:
         with self._as_storage_error():
@@ -96,19 +102,32 @@ class FolderBackend:
             return None
 
     def transact(self, work: Callable[[Shelf], T]) -> T:
+        if self._is_stalled:  # The lock has outlasted one request, so the next ones only try it.
+            stop_waiting()
         with self._as_storage_error():
-            with contextlib.suppress(sqlite3.DatabaseError, FileNotFoundError):
-                return self._attempt(work)
-            # The index may only have been wiped or replaced behind the cache object's back.
-            self._cache = None
             try:
-                return self._attempt(work)
-            except sqlite3.DatabaseError as error:
-                if not _is_damage(error):
-                    raise
-            # A corrupt index is started afresh; the store and the ledger refill it from what they still hold.
-            self._database.unlink(missing_ok=True)
+                self._is_stalled = False
+                return self._attempt_and_mend(work)
+            except (diskcache.Timeout, OSError, sqlite3.OperationalError) as error:
+                self._is_stalled = isinstance(error, diskcache.Timeout)
+                # Even to read, diskcache writes and takes the lock. Work that only reads can do without both.
+                with contextlib.suppress(sqlite3.Error), _Records.of(self._database) as records:
+                    return work(_UnwritableShelf(records, self.folder, error))
+                raise
+
+    def _attempt_and_mend(self, work: Callable[[Shelf], T]) -> T:
+        with contextlib.suppress(sqlite3.DatabaseError, FileNotFoundError):
             return self._attempt(work)
+        # The index may only have been wiped or replaced behind the cache object's back.
+        self._cache = None
+        try:
+            return self._attempt(work)
+        except sqlite3.DatabaseError as error:
+            if not _is_damage(error):
+                raise
+        # A corrupt index is started afresh; the store and the ledger refill it from what they still hold.
+        self._database.unlink(missing_ok=True)
+        return self._attempt(work)
 
     @contextlib.contextmanager
     def _as_storage_error(self) -> Iterator[None]:
@@ -158,7 +177,7 @@ class FolderBackend:
         with _unreadable_as_damage():
             cache = _Index(
                 self._database.parent,
-                timeout=_LOCK_TIMEOUT_SECONDS,
+                timeout=0,
                 disk=_BytesOnly,
                 disk_min_file_size=2**31,
                 eviction_policy="none",
@@ -195,6 +214,48 @@ def _unreadable_as_damage() -> Iterator[None]:
 class _Index(diskcache.Cache):  # type: ignore[misc]
     def drop_tag_index(self) -> None:
         """There is none. diskcache drops it on every opening, and fails if another writer holds the lock just then."""
+
+    @property
+    def _sql(self) -> Callable[..., sqlite3.Cursor]:
+        """diskcache runs every statement through this. Left to itself, it waits a minute for a lock while opening."""
+        if getattr(self._local, "con", None) is None:
+            self._connect()
+        return functools.partial(_execute_once_unlocked, self._con)
+
+    def _connect(self) -> None:
+        """A new connection reads its pragmas from the index, and would go without them if it met a lock."""
+        self._timeout, started = _seconds_for_a_lock(), time.monotonic()
+        self._con.execute("PRAGMA busy_timeout = 0")
+        if time.monotonic() - started >= self._timeout:
+            stop_waiting()
+        self._timeout = 0
+
+
+def _execute_once_unlocked(connection: sqlite3.Connection, *statement: Any) -> sqlite3.Cursor:
+    if cursor := _execute_unless_locked(connection, statement):
+        return cursor
+    seconds, started = _seconds_for_a_lock(), time.monotonic()
+    while cursor is None and time.monotonic() - started < seconds:
+        time.sleep(_LOCK_POLL_SECONDS)
+        cursor = _execute_unless_locked(connection, statement)
+    count_wait(time.monotonic() - started)
+    if cursor is None:
+        raise diskcache.Timeout
+    return cursor
+
+
+def _execute_unless_locked(connection: sqlite3.Connection, statement: tuple[Any, ...]) -> sqlite3.Cursor | None:
+    try:
+        return connection.execute(*statement)
+    except sqlite3.OperationalError as error:
+        if "database is locked" not in str(error):
+            raise
+    return None
+
+
+def _seconds_for_a_lock() -> float:
+    seconds = seconds_left()
+    return _LOCK_TIMEOUT_SECONDS if seconds is None else seconds
 
 
 class _BytesOnly(diskcache.Disk):  # type: ignore[misc]
@@ -256,3 +317,42 @@ class _FolderShelf:
     def delete_files(self, names: Collection[str]) -> None:
         for name in names:
             (self._folder / name).unlink(missing_ok=True)
+
+
+class _UnwritableShelf(_FolderShelf):
+    """Any write raises the `error` that kept the index from being opened for writing."""
+
+    def __init__(self, records: "_Records", folder: Path, error: Exception) -> None:
+        super().__init__(records, folder)
+        self._error = error
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise self._error
+
+    set = write_file = delete_files = _refuse
+
+
+class _Records:
+    """An index that is read through SQLite alone. What is set is kept only in memory."""
+
+    def __init__(self, index: sqlite3.Connection | None) -> None:
+        self._index = index
+        self._set: dict[str, bytes] = {}
+
+    @classmethod
+    @contextlib.contextmanager
+    def of(cls, database: Path) -> Iterator["_Records"]:
+        address = f"{database.absolute().as_uri()}?mode=ro"
+        with contextlib.closing(sqlite3.connect(address, timeout=0, uri=True)) as index:
+            yield cls(index)
+
+    def get(self, key: str) -> bytes | None:
+        if key in self._set or self._index is None:
+            return self._set.get(key)
+        row = _execute_once_unlocked(
+            self._index, "SELECT value FROM Cache WHERE key = ? AND raw = 1", (key,)
+        ).fetchone()
+        return row[0] if row and isinstance(row[0], bytes) else None
+
+    def set(self, key: str, value: bytes) -> None:
+        self._set[key] = value
