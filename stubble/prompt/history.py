@@ -31,7 +31,7 @@ class History:
         self.sources = Sources()
 
     def __del__(self) -> None:
-        _forget_memos(self.messages)
+        self._forget_memos(since=0)
 
     @property
     def last_input(self) -> HistoryMessage | None:
@@ -110,7 +110,7 @@ class History:
 
     def _truncate(self, length: int) -> None:
         if (removed := len(self.messages) - length) > 0:
-            _forget_memos(self.messages[length:])
+            self._forget_memos(since=length)
             del self.messages[length:], self._snapshots[length:]
             self.revision += 1
             self.trails, self.replies, self.by_content, self.last_compaction = {"": 0}, {}, {}, 0
@@ -118,6 +118,13 @@ class History:
             for message in self.messages:
                 self._index(message)
             self.sources.truncate(self.messages, removed)
+
+    def _forget_memos(self, since: int) -> None:
+        """A memo points back at its owner. Only a full garbage collection would free the two, and those are rare."""
+        for message in self.messages[since:]:
+            message.memo = None
+            for result in message.results:
+                result.memo = None
 
     def _index(self, message: HistoryMessage) -> None:
         self.size_in_bytes += message.parsed.size_in_bytes
@@ -176,14 +183,6 @@ class History:
                     call, ordinal = _call_by_id(self.messages, block.call_id, asked)
                 key, units = digest(message.trail, content, str(ordinal)), parsed.text_units[index]
                 message.results.append(ToolResult(key, content, position, index, message.exchange, block, call, units))
-
-
-def _forget_memos(messages: Sequence[HistoryMessage]) -> None:
-    """A memo points back at its owner. Only a full garbage collection would free the two, and those are rare."""
-    for message in messages:
-        message.memo = None
-        for result in message.results:
-            result.memo = None
 
 
 def _following(last: HistoryMessage, parsed: ParsedMessage) -> HistoryMessage:
