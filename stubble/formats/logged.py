@@ -53,7 +53,7 @@ class LoggedCall:
 def _described(name: str, tool: Json) -> Json:
     """Only what the model reads. The other fields of a hosted tool may hold a key."""
     definition = tool.get("function") or tool.get("toolSpec") or tool
-    schema = next((definition[field] for field in _SCHEMA_FIELDS if definition.get(field)), {})
+    schema: Json = next((definition[field] for field in _SCHEMA_FIELDS if definition.get(field)), {})
     if "toolSpec" in tool:
         schema = schema.get("json", {})
     if members := definition.get("tools"):  # This is a namespace of functions.

@@ -9,6 +9,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -94,7 +95,8 @@ def _names(digests: Iterable[str]) -> Iterator[str]:
 
 def recorded_calls(shelf: Shelf, name: str) -> list[LoggedCall]:
     """Raises `KeyError` if an entry that a later one builds on is damaged."""
-    entries, parts, calls = Entries(), {}, list[LoggedCall]()
+    entries, calls = Entries(), list[LoggedCall]()
+    parts: dict[str, Any] = {}
     for entry in entries.read_on(shelf):
         parts |= {digest: json.loads(text) for digest, text in entry.parts.items()}
         if entry.response is None:
