@@ -32,8 +32,8 @@ class _Synced(NamedTuple):
 class Ledger:
     """What cannot be stored yet stays in memory, and goes in with the next sync that works."""
 
-    def __init__(self, store: Store, conversation_id: str = "", prefix: str = "") -> None:
-        self._conversation_id, self._prefix = conversation_id, prefix
+    def __init__(self, store: Store, conversation_id: str = "", prefix: str = "", parent_key: str = "") -> None:
+        self._conversation_id, self._prefix, self._parent_key = conversation_id, prefix, parent_key
         self._unsaved_calls: deque[CallRecord] = deque(maxlen=_UNSAVED_CALLS_KEPT)
         self.state = State(predates_search=False)
         self.events: list[Event] = []
@@ -118,6 +118,8 @@ class Ledger:
             shelf.set("calls", b"%d" % (first + len(self._unsaved_calls)))
         if self._conversation_id and not same_store and shelf.get("id") is None:
             shelf.set("id", to_bytes(self._conversation_id))
+        if self._parent_key and not same_store and shelf.get("parent") is None:  # Erasing the parent finds it by this.
+            shelf.set("parent", self._parent_key.encode())
         state, data = None, None if self._state_changed else shelf.get(f"{self._prefix}state")
         if data is None:
             if theirs and shelf.get(f"{self._prefix}state") is None:  # Only an earlier release's hook stored none.
