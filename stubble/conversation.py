@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -20,9 +20,11 @@ from stubble.errors import ConfigError
 from stubble.formats import FormatName, format_named
 from stubble.formats.neutral import Envelope, Usage
 from stubble.formats.tool_output import text_of
+from stubble.ledger.erasure import erase, erase_backend
 from stubble.ledger.feedback import usage_of
 from stubble.ledger.ledger import SHADOW, Ledger
 from stubble.ledger.records import Event
+from stubble.ledger.tombstones import GuardedBackend, Tombstones
 from stubble.pipeline.fresh_start import first_message, take_over
 from stubble.pipeline.modes import Modes, is_held_out, untouched
 from stubble.pipeline.pipeline import Pipeline, Request, scratch_store
@@ -41,7 +43,7 @@ from stubble.steps.offload import may_need_offloading, offload_from_hook, offloa
 from stubble.steps.remarks import add_remarks
 from stubble.steps.repeats import mask_orphaned_pointers, point_at_repeats
 from stubble.steps.way_back import if_readable, keep_transcript
-from stubble.stores import store_of
+from stubble.stores import backend_of, is_in_store, store_of
 from stubble.summarizers import Summaries, Summarizer, summarizing
 from stubble.threads import fork_safe_lock, in_thread
 
@@ -85,16 +87,27 @@ class Conversation:
         self._lock = fork_safe_lock()
         self._summaries = Summaries(summarizer, self._lock) if summarizer else None
 
-        store = store_of(self.config, conversation_id, backend)
-        parent_store = store_of(self.config, parent) if parent else None
-        replacer = Replacer(with_catalog_tools_excluded(self.config, catalog), store, counter(self.config.tokenizer))
+        self._backend = backend or backend_of(self.config, conversation_id)
+        self._open(describers={})
+
+    def _open(self, describers: dict[str, Describe]) -> None:
+        """Make everything that holds the conversation's content in memory. Making it again forgets that."""
+        parent_backend = backend_of(self.config, self._parent) if self._parent else None
+        self._tombstones = Tombstones(self._backend, parent_backend)
+        store = store_of(self.config, self.id, GuardedBackend(self._backend, self._tombstones))
+        parent_store, parent_key = None, ""
+        if self._parent and parent_backend:
+            parent_store = store_of(self.config, self._parent, GuardedBackend(parent_backend, self._tombstones))
+            parent_key = conversation_key(self._parent)
+        config = with_catalog_tools_excluded(self.config, self.catalog)
+        replacer = Replacer(config, store, counter(self.config.tokenizer), describers=describers)
         cache_key = f"stubble-{conversation_key(self.id)}"
-        ledger, shadow_ledger = Ledger(store, self.id), Ledger(store, self.id, SHADOW)
+        ledger, shadow_ledger = (Ledger(store, self.id, prefix, parent_key) for prefix in ("", SHADOW))
         self._live = Pipeline(ledger, Originals(store, ledger, parent_store), replacer, cache_key)
         shadow = Pipeline(shadow_ledger, Originals(scratch_store(store), shadow_ledger), replacer, cache_key)
         self._modes = Modes(self._live, shadow, awaiting=shadow if self.mode == "shadow" else self._live)
         self._reader = Reader(self._live.originals, self.config)
-        self._injector = Injector(self._live, catalog, self._lock, self._read)
+        self._injector = Injector(self._live, self.catalog, self._lock, self._read)
 
     def prepare(
         self, request: Mapping[str, Any], format: FormatName = "anthropic", *, envelope: Envelope | None = None
@@ -142,17 +155,18 @@ class Conversation:
         """The one path that every request takes."""
         if self.mode != "on":  # The request is read here and sent as well, and an iterator can be read only once.
             body = {name: list(value) if isinstance(value, Iterator) else value for name, value in body.items()}
-        with self._preparing, self._lock:
+        with self._preparing, self._in_use():
             request = Request(body, format, self._clock(), envelope, self._summaries, dry_run)
             with watching(self.id, self.mode, request) as watch:
                 request = self._live.with_own_tool(request)
                 request = self._injector.added_to(request, may_edit=self.mode == "on", chooses=bool(steps))
                 if self.mode != "on":
                     return watch.finished(self._modes.pass_through(request, steps, self.mode))
-                draft = self._live.begin(request)
+                live = self._live  # An erasure may put another in its place while a step waits for a summary.
+                draft = live.begin(request)
                 for step in steps:
                     step(draft)
-                return watch.finished(self._live.finish(draft))
+                return watch.finished(live.finish(draft))
 
     def dry_run(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         """What `prepare` would send, for counting its tokens. It stores nothing, and trims in place of summarising."""
@@ -178,7 +192,7 @@ class Conversation:
 
     def fresh_start(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> dict[str, Any]:
         """The first message of a new conversation that carries on from this request. No model is called."""
-        with self._preparing, self._lock:
+        with self._preparing, self._in_use():
             given = Request(request, format, self._clock(), dry_run=True)
             prompt = self._live.begin(self._injector.added_to(given, may_edit=True, chooses=False)).prompt
             return first_message(prompt, self._live.replacer.for_prompt(prompt), self.id)
@@ -189,8 +203,12 @@ class Conversation:
 
     def adopt(self, earlier: "Conversation") -> None:
         """Go on from what the catalog gave `earlier`. This is for integrations whose ids change in the first turns."""
-        if earlier.id != self.id:
-            self._injector.adopt(earlier._injector)
+        if earlier.id == self.id:
+            return
+        for each in (earlier, self):
+            with each._lock:
+                each._forget_if_erased()
+        self._injector.adopt(earlier._injector)
 
     def observe(self, response: Any, prepared: Prepared | None = None) -> None:
         """Learn from a response, as an SDK object or a dict. Name its request if another was prepared since."""
@@ -199,7 +217,9 @@ class Conversation:
         usage = response if isinstance(response, Usage) else usage_of(response)
         if not usage:
             return
-        with self._lock:
+        with self._in_use():
+            if self._stays_erased():
+                return
             pipeline = self._modes.awaiting
             record = pipeline.observe(usage, prepared, self._clock(), held_out=self._held_out, parent=self._parent)
         if record:
@@ -214,7 +234,9 @@ class Conversation:
             return False
         # An SDK's error gives the provider's message as its text, and keeps any other fields in its body.
         text = f"{error} {getattr(error, 'body', '')}"
-        with self._lock:
+        with self._in_use():
+            if self._stays_erased():
+                return False
             return self._live.observe_error(text, status or getattr(error, "status_code", None))
 
     def on_tool_result(self, tool: str, arguments: Any, output: Any) -> str:
@@ -222,7 +244,7 @@ class Conversation:
         result, replacer = Result(tool, arguments, text_of(output)), self._live.replacer
         if self.mode == "on" and may_need_offloading(replacer, result):
             try:
-                with self._lock, self._live.synced() as ledger:
+                with self._in_use(), self._live.synced() as ledger:
                     if event := offload_from_hook(replacer, ledger.state, result, self._clock()):
                         ledger.add([event])
                         return event.replacements[0].shown
@@ -238,7 +260,7 @@ class Conversation:
     def retrieval_tool(self, format: FormatName = "anthropic") -> dict[str, Any]:
         """The definition of `read_output`. Send it from the first request on: adding a tool later is an edit."""
         definition = tool_definition()
-        with self._lock, suppress(StorageError):
+        with self._in_use(), suppress(StorageError):
             if self._live.predates_search():
                 definition = former_definition()
         return format_named(format).tool(definition)
@@ -253,7 +275,7 @@ class Conversation:
 
     def read_page(self, arguments: Any) -> tuple[str, tuple[str, ...]]:
         """`read_output` as its text, and any images as data URLs."""
-        with self._lock:
+        with self._in_use():
             return self._read(arguments)
 
     def _read(self, arguments: Any) -> Page:
@@ -281,7 +303,7 @@ class Conversation:
 
     def original(self, ref: str) -> str:
         """The whole output, exactly. Images follow the text, each as a data URL on a line of its own."""
-        with self._lock:
+        with self._in_use():
             output = self._live.originals.get(ref)
         if not output.whole:
             raise OutputEvicted(f"Only the ends of {output.origin} were kept: it was larger than max_bytes.")
@@ -289,14 +311,43 @@ class Conversation:
 
     def log(self) -> list[Event]:
         """Every decision so far: what was replaced, when, why, and what the model saw in its place."""
-        with self._lock:
+        with self._in_use():
             return [event for event in self._modes.events() if event.is_worth_logging]
 
     def savings(self) -> Savings:
         """What the observed calls cost, beside an estimate of their cost without stubble. Print it for a summary."""
-        with self._lock:
+        with self._in_use():
             calls = self._live.ledger.calls()
         return sum(savings_by_call(calls, self.config.models), Savings())
+
+    def erase(self) -> bool:
+        """Remove all that is stored of this conversation and of its sub-agents. False if there was nothing.
+
+        Workers that have it in memory forget it. A later request under the same id begins a new conversation.
+        """
+        try:
+            if is_in_store(self._backend, self.config):
+                return erase(self.config, self.id) > 0
+            return erase_backend(self._backend)
+        finally:
+            with self._lock:
+                self._open(self._live.replacer.describers)
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        with self._lock:
+            self._forget_if_erased()
+            yield
+
+    def _forget_if_erased(self) -> None:
+        with suppress(StorageError):  # No transaction will pass either, and that gets a warning.
+            while self._tombstones.has_new():
+                self._open(self._live.replacer.describers)
+
+    def _stays_erased(self) -> bool:
+        """The response to a request from before the erasure must not begin the conversation again."""
+        has_no_request = self._modes.awaiting.ledger.state.sent is None
+        return bool(self._tombstones.seen) and has_no_request and not self._live.ledger.is_stored()
 
     def _is_own_summary(self) -> bool:
         """A summariser may send its request the way that the agent sends every other."""

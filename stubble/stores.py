@@ -1,12 +1,22 @@
 """Finding a conversation's store, by its id or by a reference that it holds."""
 
-from collections.abc import Mapping
+import os
+import tempfile
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from offload import Backend, Directory, FolderBackend, OutputEvicted, StorageError, Store, UnknownReference
-from offload.backends.directory import SECONDS_PER_DAY, default_path, existing_folder, folder_name, project_folder
+from offload.backends import Shared
+from offload.backends.directory import (
+    SECONDS_PER_DAY,
+    conversation_key,
+    default_path,
+    existing_folder,
+    folder_name,
+    project_folder,
+)
 from offload.backends.read_only import ReadOnlyFolder
 from offload.references import cite, parse_reference
 from stubble.config import Config
@@ -74,11 +84,50 @@ def backend_to_read(config: Config, conversation_id: str) -> Backend:
 
 def backends_to_read(config: Config) -> Mapping[str, Backend]:
     """`backend_to_read` for all that the store holds, by the hash of each id."""
+    return dict(every_backend(config))
+
+
+def every_backend(config: Config) -> list[tuple[str, Shared]]:
+    """A hash can come twice, if two directories or two projects each have a folder for that id."""
     if not config.redis_url:
-        return {folder.name.removeprefix("c-"): ReadOnlyFolder(each, folder) for each, folder in all_folders(config)}
+        return [(folder.name.removeprefix("c-"), ReadOnlyFolder(each, folder)) for each, folder in all_folders(config)]
     with needs_extra("redis"):
         from offload.backends.redis import backends_in
-    return backends_in(config.redis_url, max_age_seconds=directory_of(config).max_age_seconds)
+    return list(backends_in(config.redis_url, max_age_seconds=directory_of(config).max_age_seconds).items())
+
+
+def is_in_store(backend: Backend, config: Config) -> bool:
+    """Whether it lies where the settings say, and is not one of the caller's own."""
+    if config.redis_url:
+        return getattr(backend, "url", None) == config.redis_url
+    parents = backend.folder.absolute().parents[:2] if backend.folder else ()
+    return any(directory.path.absolute() in parents for directory in directories_of(config))
+
+
+def new_page(config: Config, key: str) -> Path:
+    """A temporary file for `stubble view`. One in the conversation's own folder would put off its expiry."""
+    descriptor, name = tempfile.mkstemp(prefix=f"{_page_prefix(config)}{key}-", suffix=".html")
+    os.close(descriptor)
+    return Path(name)
+
+
+def remove_pages(config: Config, keys: Collection[str] = ()) -> None:
+    """The pages of these conversations, and of any that the store no longer holds."""
+    prefix = _page_prefix(config)
+    pages = list(Path(tempfile.gettempdir()).glob(f"{prefix}*.html"))
+    if not pages:
+        return
+    kept = backends_to_read(config).keys() - set(keys)
+    for page in pages:
+        if page.name.removeprefix(prefix).partition("-")[0] not in kept:
+            with suppress(FileNotFoundError, PermissionError):  # The temporary folder has other users' files too.
+                page.unlink()
+
+
+def _page_prefix(config: Config) -> str:
+    # Anyone can list these names, so they are not made from the URL of a Redis, which may hold a password.
+    store = "redis" if config.redis_url else os.path.realpath(config.directory)
+    return f"stubble-view-{conversation_key(store)[:8]}-"
 
 
 def owner_of(ref: str, config: Config, kind: type[FolderBackend] = FolderBackend) -> FolderBackend:

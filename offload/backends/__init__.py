@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 T = TypeVar("T")
 
@@ -39,3 +39,22 @@ class Backend(Protocol):
 
     def transact(self, work: Callable[[Shelf], T]) -> T:
         """Run `work` as if alone. It may run more than once. Trouble is raised as `StorageError`."""
+
+
+@runtime_checkable
+class Erasable(Backend, Protocol):
+    """A worker refills a store that was lost. A tombstone tells it that this one was removed on purpose."""
+
+    def erase(self) -> bool:
+        """`remove`, and leave a tombstone in the same instant. No worker can then see it and still read the rest."""
+
+    def tombstone(self) -> str:
+        """A value that is new with each erasure, or "" if there was none."""
+
+
+@runtime_checkable
+class Shared(Erasable, Protocol):
+    """One of the many that a directory or a server holds."""
+
+    def scrub(self, is_unwanted: Callable[[str, bytes], bool]) -> None:
+        """Delete records by their key and value, and leave no copy of them."""

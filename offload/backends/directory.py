@@ -23,7 +23,10 @@ DEFAULT_MAX_TOTAL_BYTES = 2_000_000_000
 DEFAULT_MAX_AGE_DAYS = 7
 SECONDS_PER_DAY = 24 * 3600
 DEFAULT_MAX_AGE_SECONDS = DEFAULT_MAX_AGE_DAYS * SECONDS_PER_DAY
+# This is not a setting, because the process that erases and the workers must agree on it.
+TOMBSTONE_SECONDS = 30 * SECONDS_PER_DAY
 
+_TOMBSTONES = ".erased"
 _KEY_CHARS = 20
 _FOLDER_NAME = re.compile(rf"c-[0-9a-f]{{{_KEY_CHARS}}}")
 _PROJECT_NAME = re.compile(rf"p-[0-9a-f]{{{_KEY_CHARS}}}")
@@ -110,6 +113,7 @@ class Directory:
             with contextlib.suppress(OSError):  # Only an empty one can be removed.
                 if project.stat().st_mtime < oldest_allowed:
                     project.rmdir()
+        _remove_old_tombstones(self)
         return Swept(len(removed), sum(removed))
 
     def _refuse_if_unsafe(self) -> None:
@@ -144,6 +148,18 @@ def existing_folder(directory: Directory, name: str) -> Path | None:
             if (parent / name).is_dir():
                 return parent / name
     return None
+
+
+def tombstone_of(directory: Directory, folder: Path) -> Path:
+    """An empty folder, whose time is that of the conversation's last erasure."""
+    return directory.path / _TOMBSTONES / folder.name
+
+
+def _remove_old_tombstones(directory: Directory) -> None:
+    for path in (directory.path / _TOMBSTONES).glob("c-*"):
+        with contextlib.suppress(FileNotFoundError):  # Another process may be sweeping too.
+            if _FOLDER_NAME.fullmatch(path.name) and time.time() - path.stat().st_mtime > TOMBSTONE_SECONDS:
+                shutil.rmtree(path, ignore_errors=True)
 
 
 def _project_folders(directory: Directory) -> list[Path]:

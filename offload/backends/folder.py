@@ -6,6 +6,7 @@ import re
 import shutil
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import diskcache
 
 from offload.backends import Shelf, T
-from offload.backends.directory import Directory, open_private
+from offload.backends.directory import Directory, open_private, tombstone_of
 from offload.errors import StorageError
 
 _LOCK_TIMEOUT_SECONDS = 30
@@ -21,6 +22,7 @@ _LOCK_TIMEOUT_SECONDS = 30
 _OPEN_PER_THREAD = 0 if os.name == "nt" else 3
 _JOURNAL_BYTES_KEPT = 2**17
 _PARTIAL_FILE = ".partial"
+_TRIES_TO_REMOVE = 10
 _DAMAGED_SCHEMA = re.compile("no such|no column|syntax error|unrecognized token|not decode|unsupported file format")
 
 
@@ -85,8 +87,41 @@ class FolderBackend:
             found = self.folder.is_dir() and not self.folder.is_symlink()
             if found:
                 self._directory.create()  # Refuses a default directory that is not safe.
-                shutil.rmtree(self.folder)
+                _remove_folder(self.folder)
             return found
+
+    def erase(self) -> bool:
+        with self._as_storage_error():
+            if not self._directory.path.is_dir():
+                return False
+            self._directory.create()
+            tombstone = tombstone_of(self._directory, self.folder)
+            tombstone.parent.mkdir(mode=0o700, exist_ok=True)
+            found = self.folder.is_dir() and not self.folder.is_symlink()
+            if found:  # The folder itself becomes the tombstone, since only a renaming does both at once.
+                _remove_folder(tombstone)
+                with contextlib.suppress(FileNotFoundError):  # Another process has just erased it.
+                    self.folder.rename(tombstone)
+            tombstone.mkdir(mode=0o700, exist_ok=True)
+            _empty_folder(tombstone)
+            now = time.time_ns()
+            os.utime(tombstone, ns=(now, now))  # The file system's clock may not have moved since the last erasure.
+            return found
+
+    def tombstone(self) -> str:
+        with self._as_storage_error(), contextlib.suppress(FileNotFoundError):
+            return str(tombstone_of(self._directory, self.folder).stat().st_mtime_ns)
+        return ""
+
+    def scrub(self, is_unwanted: Callable[[str, bytes], bool]) -> None:
+        with self._as_storage_error():
+            if self.folder.is_symlink() or not self._database.exists():
+                return
+            try:
+                _scrub(self._database, is_unwanted)
+            except sqlite3.DatabaseError as error:
+                if not _is_damage(error):  # Trying again would not mend damage, so only other trouble is raised.
+                    raise
 
     def stamp(self) -> bytes | None:
         try:
@@ -167,6 +202,7 @@ class FolderBackend:
                 sqlite_journal_mode="persist",
                 sqlite_journal_size_limit=_JOURNAL_BYTES_KEPT,
                 sqlite_mmap_size=0,
+                sqlite_secure_delete=1,  # A record that was replaced must not linger where `scrub` cannot see it.
                 # The journal survives a killed process. Temporary data need not survive a power cut.
                 sqlite_synchronous=0,
             )
@@ -176,6 +212,36 @@ class FolderBackend:
             with contextlib.suppress(FileNotFoundError):
                 path.chmod(0o600)
         return cache
+
+
+def _remove_folder(folder: Path) -> None:
+    """A worker may add or evict a file meanwhile, which makes a try fail."""
+    for _ in range(_TRIES_TO_REMOVE):
+        shutil.rmtree(folder, ignore_errors=True)
+        if not folder.exists():
+            return
+    shutil.rmtree(folder)
+
+
+def _empty_folder(folder: Path) -> None:
+    for path in folder.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            _remove_folder(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _scrub(database: Path, is_unwanted: Callable[[str, bytes], bool]) -> None:
+    # Not through diskcache, which writes whenever it opens an index, and so would keep it from ever expiring.
+    with contextlib.closing(sqlite3.connect(database, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None)) as index:
+        # The journal that writers keep has old copies of pages. Leaving their mode makes SQLite delete it.
+        index.executescript("PRAGMA journal_mode = persist; PRAGMA journal_mode = delete; PRAGMA synchronous = 0")
+        rows = index.execute("SELECT key, value FROM Cache WHERE typeof(key) = 'text' AND typeof(value) = 'blob'")
+        if keys := [(key,) for key, value in rows if is_unwanted(key, value)]:
+            index.execute("BEGIN IMMEDIATE")
+            index.executemany("DELETE FROM Cache WHERE key = ?", keys)
+            index.execute("COMMIT")
+            index.execute("VACUUM")  # Free pages may hold what an earlier release wrote.
 
 
 def _is_damage(error: sqlite3.DatabaseError) -> bool:

@@ -1,5 +1,6 @@
 """A backend that lasts as long as its process, for simulations."""
 
+import os
 import threading
 from collections.abc import Callable, Collection
 
@@ -13,6 +14,7 @@ class MemoryBackend:
         self._records: dict[str, bytes] = {}
         self._files: dict[str, bytes] = {}
         self._lock = threading.Lock()
+        self._tombstone = ""
 
     def exists(self) -> bool:
         return bool(self._records)
@@ -20,6 +22,14 @@ class MemoryBackend:
     def remove(self) -> bool:
         found, self._records, self._files = self.exists(), {}, {}
         return found
+
+    def erase(self) -> bool:
+        with self._lock:
+            self._tombstone = os.urandom(16).hex()
+            return self.remove()
+
+    def tombstone(self) -> str:
+        return self._tombstone
 
     def stamp(self) -> bytes | None:
         return None

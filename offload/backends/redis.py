@@ -1,5 +1,6 @@
 """A backend that several machines share. A conversation is one Redis hash, so that it expires as a whole."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -10,7 +11,7 @@ from typing import Any
 import redis
 
 from offload.backends import Shelf, T
-from offload.backends.directory import conversation_key
+from offload.backends.directory import TOMBSTONE_SECONDS, conversation_key
 from offload.errors import StorageError
 
 _KEY = re.compile(rb"stubble:([0-9a-f]{20})")
@@ -25,7 +26,7 @@ class RedisBackend:
     folder = None
 
     def __init__(self, url: str, conversation_id: str, *, max_age_seconds: float) -> None:
-        self._url = url
+        self.url = url
         self._key = f"stubble:{conversation_key(conversation_id)}"
         self._max_age_ms = max(1, round(max_age_seconds * 1000))
 
@@ -36,6 +37,24 @@ class RedisBackend:
     def remove(self) -> bool:
         with self._connected() as client:
             return bool(client.delete(self._key))
+
+    def erase(self) -> bool:
+        with self._connected() as client, client.pipeline() as transaction:
+            transaction.delete(self._key)
+            transaction.set(f"{self._key}:erased", os.urandom(16).hex(), ex=TOMBSTONE_SECONDS)
+            deleted, _ = transaction.execute()
+        return bool(deleted)
+
+    def tombstone(self) -> str:
+        with self._connected() as client:
+            value: bytes = client.get(f"{self._key}:erased") or b""
+        return value.decode()
+
+    def scrub(self, is_unwanted: Callable[[str, bytes], bool]) -> None:
+        with self._connected() as client:
+            records = client.hscan_iter(self._key, count=1000)
+            if keys := [key for key, value in records if is_unwanted(key.decode(), value)]:
+                client.hdel(self._key, *keys)
 
     def stamp(self) -> bytes | None:
         return None
@@ -58,12 +77,12 @@ class RedisBackend:
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
-        if time.monotonic() < _resting_until.get(self._url, 0):
+        if time.monotonic() < _resting_until.get(self.url, 0):
             raise StorageError("Cannot use the Redis store: it timed out a moment ago.")
         try:
-            yield _client(self._url)
+            yield _client(self.url)
         except redis.TimeoutError as error:
-            _resting_until[self._url] = time.monotonic() + _REST_SECONDS
+            _resting_until[self.url] = time.monotonic() + _REST_SECONDS
             raise StorageError(f"Cannot use the Redis store: {error}") from error
         except redis.RedisError as error:
             raise StorageError(f"Cannot use the Redis store: {error}") from error

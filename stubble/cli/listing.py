@@ -20,7 +20,7 @@ _PROJECT_CHARS, _WORDS_CHARS = 24, 50
 def list_conversations(as_json: AsJson = False, directory: StoreDirectory = None) -> None:
     """List the stored conversations, newest first.
 
-    The start of an id is enough for any other command.
+    The start of an id is enough for the commands that look at a conversation.
     """
     from stubble.ledger.stored import stored_conversations
 

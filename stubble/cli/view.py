@@ -25,25 +25,21 @@ def view(
 
     It charts each call with stubble and without, shows each edit, and searches what left the prompt.
     """
+    from stubble.stores import new_page
     from stubble.view.page import page_of
 
     config = config_for(directory)
-    path = save_page(page_of(named_or_latest(conversation, config), config), output)
+    found = named_or_latest(conversation, config)
+    path = save_page(page_of(found, config), output or new_page(config, found.key))
     print(path)
     if not no_open:
         open_in_browser(path)
 
 
-def save_page(page: str, path: Path | None) -> Path:
+def save_page(page: str, path: Path) -> Path:
     """Only its owner can read it, since it quotes tools' output."""
-    import tempfile
-
     from offload.backends.directory import open_private
 
-    if path is None:  # A file in the conversation's own folder would put off its expiry.
-        descriptor, name = tempfile.mkstemp(prefix="stubble-view-", suffix=".html")
-        os.close(descriptor)
-        path = Path(name)
     if path.is_file():  # Opening a file that exists does not change its mode.
         path.chmod(0o600)
     with open(path, "w", encoding="utf-8", opener=open_private) as file:

@@ -1,7 +1,7 @@
 """The conversations in a store, for the commands that look at them. Looking does not renew a conversation's age."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count, takewhile
 from typing import NamedTuple, TypeVar
@@ -71,7 +71,7 @@ def stored_conversations(config: Config) -> Iterator[StoredConversation]:
     """One that cannot be read is left out with a warning, so that it does not hide the others."""
     for key, backend in backends_to_read(config).items():
         try:
-            if _read(backend, _is_conversation):
+            if _read(backend, is_conversation):
                 stored_id = _read(backend, lambda shelf: shelf.get("id"))
                 yield StoredConversation(key, from_bytes(stored_id) if stored_id else None, backend)
         except (NewerFormat, StorageError) as error:
@@ -87,7 +87,7 @@ def find_conversation(typed: str, config: Config) -> StoredConversation:
     """By its id, by its folder's name, or by a start of its `name` that no other conversation shares."""
     if found := match_conversation(typed, config):
         return found
-    raise _not_found(quote(typed), config)
+    raise not_found(quote(typed), config)
 
 
 def latest_conversation(config: Config) -> StoredConversation:
@@ -99,7 +99,7 @@ def latest_conversation(config: Config) -> StoredConversation:
         for about, conversation in abouts:
             if about.project == project and not about.is_sub_agent:
                 return conversation
-    raise _not_found(f"of the project {quote(here, 200)}", config)
+    raise not_found(f"of the project {quote(here, 200)}", config)
 
 
 def match_conversation(typed: str, config: Config) -> StoredConversation | None:
@@ -110,14 +110,18 @@ def match_conversation(typed: str, config: Config) -> StoredConversation | None:
     everything = stored_conversations(config) if typed else ()
     matches = [each for each in everything if each.name.startswith(typed) or each.folder_name == typed]
     if len(matches) > 1:
-        names = sorted(quote(each.name, 200) for each in matches)
-        more = [f"and {len(names) - _CANDIDATES_SHOWN} more"] if len(names) > _CANDIDATES_SHOWN else []
-        heading = f"{quote(typed)} is the start of {len(names)} ids. Give more of the one that you mean:"
-        raise StubbleError("\n  ".join([heading, *names[:_CANDIDATES_SHOWN], *more]))
+        heading = f"{quote(typed)} is the start of {len(matches)} ids. Give more of the one that you mean:"
+        raise StubbleError(listed(heading, matches))
     return next(iter(matches), None)
 
 
-def _not_found(which: str, config: Config) -> StubbleError:
+def listed(heading: str, conversations: Iterable[StoredConversation]) -> str:
+    names = sorted(quote(each.name, 200) for each in conversations)
+    more = [f"and {len(names) - _CANDIDATES_SHOWN} more"] if len(names) > _CANDIDATES_SHOWN else []
+    return "\n  ".join([heading, *names[:_CANDIDATES_SHOWN], *more])
+
+
+def not_found(which: str, config: Config) -> StubbleError:
     place = "the Redis store" if config.redis_url else config.directory
     return StubbleError(f"There is no conversation {which} in {place}. `stubble list` shows those there are.")
 
@@ -126,7 +130,7 @@ def _read(backend: Backend, work: Callable[[Shelf], T]) -> T:
     return Store(backend).transact(lambda shelf, epoch: work(shelf))
 
 
-def _is_conversation(shelf: Shelf) -> bool:
+def is_conversation(shelf: Shelf) -> bool:
     """The SDK integrations keep their links in stores of the same kind, which hold no ledger and no outputs."""
     return any(map(shelf.get, ("state", f"{SHADOW}state", "event:0"))) or bool(shelf.file_names())
 

@@ -8,15 +8,18 @@ pinned here, since a new id would start a new ledger.
 import logging
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache, partial
 
 from offload import StorageError, Store
+from offload.backends import Shared
 from offload.text import from_bytes, to_bytes
 from stubble.config import Config
 from stubble.formats.plain import digest
 from stubble.ledger.ledger import Ledger
+from stubble.ledger.tombstones import stays_erased
 from stubble.pipeline.pipeline import ledger_in
-from stubble.stores import directory_of, store_of
+from stubble.stores import backend_of, directory_of, store_of
 from stubble.threads import fork_safe_lock
 
 logger = logging.getLogger("stubble")
@@ -37,19 +40,19 @@ class Links:
         self._lock = fork_safe_lock()
 
     def add(self, response_id: str, conversation_id: str) -> None:
-        self._set(digest(response_id), conversation_id)
+        self._link(digest(response_id), conversation_id)
 
     def conversation_id(self, response_id: str) -> str:
         """A response that stubble has not seen starts a conversation of its own."""
         key = digest(response_id)
-        return self._get(key) or key
+        return self._linked(key) or key
 
     def pin(self, conversation_id: str) -> None:
-        self._set(digest("pin", conversation_id), conversation_id)
+        self._link(digest("pin", conversation_id), conversation_id)
 
     def is_pinned(self, conversation_id: str) -> bool:
         """Asking renews the pin, so that it lasts as long as the conversation is in use."""
-        if not self._get(digest("pin", conversation_id)):
+        if not self._linked(digest("pin", conversation_id)):
             return False
         self.pin(conversation_id)
         return True
@@ -66,6 +69,27 @@ class Links:
     def had_notice(self, opening: str) -> bool:
         """Whether the last conversation to open this way was given the notice, under whatever id it had then."""
         return self._get(digest("notice", opening)) == str(True)
+
+    def _link(self, key: str, conversation_id: str) -> None:
+        """The response to a request may arrive after its conversation was erased."""
+        if self._stays_erased(conversation_id):
+            return
+        self._set(key, conversation_id)
+        if self._stays_erased(conversation_id):  # That happened just now, and may have missed this link.
+            backend = self._store(key).backend
+            assert isinstance(backend, Shared)
+            with suppress(StorageError):
+                backend.scrub(lambda stored_key, value: stored_key == key)
+
+    def _linked(self, key: str) -> str | None:
+        """This process may remember a link that another has erased."""
+        conversation_id = self._get(key)
+        if conversation_id and self._stays_erased(conversation_id):
+            return None
+        return conversation_id
+
+    def _stays_erased(self, conversation_id: str) -> bool:
+        return stays_erased(backend_of(self._config, conversation_id))
 
     def _set(self, key: str, conversation_id: str) -> None:
         with self._lock:
