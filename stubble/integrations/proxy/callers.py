@@ -3,12 +3,17 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from urllib.parse import unquote
 
+from stubble.config import Config
 from stubble.formats.plain import Json
 from stubble.formats.streams import json_objects
 from stubble.integrations.intercept.interceptor import NAME_HEADER
+from stubble.ledger.ledger import Ledger
+from stubble.stores import store_of
 
 _KEY_HEADERS = ("x-api-key", "x-goog-api-key", "api-key")
 _OWNER_CHARS = 16
@@ -66,6 +71,26 @@ def owner_of(headers: Mapping[str, str], query: Mapping[str, str], body: Json) -
     if not any(keys):
         return ""
     return hashlib.sha256(json.dumps(keys).encode()).hexdigest()[:_OWNER_CHARS] + "/"
+
+
+def has_an_owner(conversation_id: str) -> bool:
+    return bool(re.match(f"[0-9a-f]{{{_OWNER_CHARS}}}/", conversation_id))
+
+
+def whole_id(name: str, owner: str, config: Config) -> str:
+    """The id that a caller's name stands for. The name may be a reply's header, which is a whole id, percent-encoded."""
+    as_named, as_sent_back = owner + name, unquote(name)
+    if as_sent_back == as_named or not as_sent_back.startswith(owner):
+        return as_named
+    if _is_stored(as_named, config):  # It began under an earlier release, or its name only looks encoded.
+        return as_named
+    if owner or _is_stored(as_sent_back, config):
+        return as_sent_back
+    return as_named
+
+
+def _is_stored(conversation_id: str, config: Config) -> bool:
+    return Ledger(store_of(config, conversation_id)).is_stored()
 
 
 def _bearer(headers: Mapping[str, str], body: Json) -> object:
