@@ -22,7 +22,7 @@ from stubble.integrations.intercept.interceptor import InterceptedTrip
 from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused
-from stubble.integrations.proxy.callers import Caller, caller_of, owner_of
+from stubble.integrations.proxy.callers import Caller, caller_of, owner_of, whole_id
 from stubble.integrations.proxy.compaction import CompactsAt, ModelInUse
 from stubble.integrations.proxy.compression import Decoder
 from stubble.integrations.proxy.projects import project_in
@@ -136,7 +136,8 @@ class ModelCall:
         if caller.conversation is None:
             conversation = open_conversation(identify(body, self._route.format, self._links, uuid.uuid4().hex, owner))
             return InterceptedTrip(self._pool, conversation, body, self._route.format, self._links, envelope)
-        conversation = open_conversation(owner + caller.conversation, parent=caller.parent and owner + caller.parent)
+        conversation_id = whole_id(caller.conversation, owner, self._pool.config)
+        conversation = open_conversation(conversation_id, parent=caller.parent and owner + caller.parent)
         return InterceptedTrip(self._pool, conversation, body, self._route.format, None, envelope)
 
     def _where_client_compacts(self, envelope: Envelope, headers: Mapping[str, str]) -> int | None:
