@@ -42,6 +42,9 @@ def proxy(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A host name by which clients reach the proxy.")
     ] = None,
+    shared_ids: Annotated[
+        bool, typer.Option("--shared-ids", help="Let any API key reach any conversation, so that ids outlast a key.")
+    ] = False,
 ) -> None:
     """Serve stubble as a proxy in front of a provider's API.
 
@@ -55,9 +58,9 @@ def proxy(
     pool = proxy_pool(proxy_config(budget, directory, shadow), budget, shadow, _log_edits)
     allowed_hosts = [host, *(allow_host or ())]
     if upstream is None:
-        app = Proxy(pool, own_provider, allowed_hosts=allowed_hosts)
+        app = Proxy(pool, own_provider, allowed_hosts=allowed_hosts, shared_ids=shared_ids)
     else:
-        app = Proxy(pool, Upstream(upstream).choose, allowed_hosts=allowed_hosts)
+        app = Proxy(pool, Upstream(upstream).choose, allowed_hosts=allowed_hosts, shared_ids=shared_ids)
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler])

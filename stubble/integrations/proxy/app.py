@@ -38,7 +38,7 @@ _CONNECT_SECONDS = 30
 
 
 class Proxy:
-    """With `single_user`, conversations are not kept apart by API key, so they keep the ids that the client gave.
+    """With `single_user` or `shared_ids`, conversations are not kept apart by API key, and keep the client's ids.
 
     `compacts_at` tells where the client compacts, if all requests come from one whose settings are known.
     `project` is the root folder of the project that they are all about. Without it, a single user's tell their own.
@@ -53,9 +53,11 @@ class Proxy:
         allowed_hosts: Collection[str] = (),
         compacts_at: CompactsAt | None = None,
         project: str = "",
+        shared_ids: bool = False,
     ) -> None:
         self._pool, self._upstream, self._single_user = pool, upstream, single_user
         self._compacts_at, self._project = compacts_at, project
+        self._shared_ids = shared_ids or single_user
         self._allowed_hosts = [host.lower() for host in allowed_hosts]
         self._links = Links(pool.config, pool.clock)
         self._status_lines = StatusLines()
@@ -100,7 +102,13 @@ class Proxy:
         url, call = self._target(request), None
         if route := route_of(request.method, request.scope["path"]):
             call = ModelCall(
-                self._pool, self._links, route, self._compacts_at, single_user=self._single_user, project=self._project
+                self._pool,
+                self._links,
+                route,
+                self._compacts_at,
+                single_user=self._single_user,
+                project=self._project,
+                shared_ids=self._shared_ids,
             )
             await in_thread(call.begin, request.headers, request.query_params, content)
         try:

@@ -53,11 +53,20 @@ class ModelCall:
     """`rewrite` is what to send now. None stands for the client's own bytes, which go out whenever stubble fails."""
 
     def __init__(
-        self, pool: Pool, links: Links, route: Route, compacts_at: CompactsAt | None, *, single_user: bool, project: str
+        self,
+        pool: Pool,
+        links: Links,
+        route: Route,
+        compacts_at: CompactsAt | None,
+        *,
+        single_user: bool,
+        project: str,
+        shared_ids: bool = False,
     ) -> None:
         self.rewrite: Rewrite | None = None
         self._pool, self._links, self._route, self._single_user = pool, links, route, single_user
         self._compacts_at, self._project = compacts_at, project
+        self._shared_ids = shared_ids
         self._trip: InterceptedTrip | None = None
         self._purpose: Purpose = route.purpose
         self._body: Body
@@ -122,7 +131,7 @@ class ModelCall:
             if not _has_reply(envelope, self._route.format):
                 return None
             self._purpose = "compaction" if caller.may_compact else "aside"
-        owner = "" if self._single_user else owner_of(headers, query, body)
+        owner = "" if self._single_user or self._shared_ids else owner_of(headers, query, body)
         self._opening = owner + opening_of(envelope, self._route.format)
         if self._single_user and not self._project:
             self._project = project_in(headers, body)
