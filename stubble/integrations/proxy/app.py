@@ -21,6 +21,7 @@ from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused, admit, read_body
 from stubble.integrations.proxy.compaction import CompactsAt
+from stubble.integrations.proxy.erasing import erase_conversation
 from stubble.integrations.proxy.model_call import ModelCall
 from stubble.integrations.proxy.own_routes import own_response
 from stubble.integrations.proxy.routes import ChooseUpstream, route_of
@@ -73,6 +74,9 @@ class Proxy:
         try:
             admit(request, self._allowed_hosts)
             if response := own_response(request):
+                return await response(scope, receive, send)
+            if (request.method, scope["path"]) == ("DELETE", "/stubble/conversation"):
+                response = await in_thread(erase_conversation, request, self._pool, shared_ids=self._shared_ids)
                 return await response(scope, receive, send)
             content = await read_body(request)
         except Refused as refused:
