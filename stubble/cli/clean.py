@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from stubble.ledger.stored import StoredConversation
 
 _FOLDER_NAME = re.compile("c-([0-9a-f]{20})")
-# A UUID, or the hash that stands for an id which was not stored. So much of one is no other conversation's id.
-_RANDOM_NAME = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|c-[0-9a-f]{20}")
-_SHORTEST_START = 8
+_UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# These names are random, so this much of one is hardly the whole id of another conversation.
+_UUID_START_CHARS, _FOLDER_START_CHARS = 8, 6
 
 
 def clean(
@@ -90,7 +90,9 @@ def _is_similar(name: str, typed: str) -> bool:
 
 def _is_meant(found: "StoredConversation", typed: str) -> bool:
     """A job that is retried names a conversation that is gone, and `user-1` must not then stand for `user-12`."""
-    if _RANDOM_NAME.fullmatch(found.name) and len(typed) >= _SHORTEST_START:
+    if _UUID.fullmatch(found.name) and len(typed) >= _UUID_START_CHARS:
+        return True
+    if found.id is None and len(typed) >= _FOLDER_START_CHARS:
         return True
     if not sys.stdin.isatty():
         return False

@@ -90,7 +90,7 @@ def test_the_start_of_an_id_is_enough_unless_it_is_shared(config, stubble):
     for command in (["log"], ["savings"], ["clean"], ["show", refs["ticket-1"], "--conversation"]):
         with pytest.raises(StubbleError, match=r"3 ids.*\n  'ticket-1'\n  'ticket-12'\n  'ticket-2'"):
             stubble(*command, "tick")
-    assert stubble("clean", "rev") == "Removed 1 conversation.\n"
+    assert stubble("clean", "--prefix", "rev") == "Removed 1 conversation.\n"
     assert sorted(listed(stubble)) == sorted(refs)
 
 
@@ -165,7 +165,7 @@ def test_the_commands_search_redis(config, stubble, redis_url, monkeypatch):
     assert "in-redis-1" in listed(stubble)
     assert str(savings) in stubble("savings", "in-redis")
     assert stubble("log", "in-redis", "--call", "1").startswith("Call 1 of 3")
-    assert stubble("clean", "in-redis") == "Removed 1 conversation.\n"
+    assert stubble("clean", "--prefix", "in-redis") == "Removed 1 conversation.\n"
     assert not store_of(config, "in-redis-1").backend.exists()
 
 

@@ -179,6 +179,8 @@ def test_the_commands_reach_redis_by_id(config, stubble, redis_url, monkeypatch)
         (["log", "nobody"], {}, "There is no conversation 'nobody'"),
         (["clean", "nobody"], {}, "There is no conversation 'nobody'"),
         (["clean", "one", "--all"], {}, "cannot be given with"),
+        (["clean", "one", "--prefix", "o"], {}, "cannot be given with"),
+        (["clean", "--prefix", ""], {}, "it is empty"),
         (["clean"], {"STUBBLE_MAX_FILES": "many"}, "STUBBLE_MAX_FILES"),
     ],
 )

@@ -78,7 +78,7 @@ def has_an_owner(conversation_id: str) -> bool:
 
 
 def whole_id(name: str, owner: str, config: Config) -> str:
-    """The id that a caller's name stands for. The name may be a reply's header, which is a whole id, percent-encoded."""
+    """The id that a caller's name stands for. That may be a reply's header, which is a whole id, percent-encoded."""
     as_named, as_sent_back = owner + name, unquote(name)
     if as_sent_back == as_named or not as_sent_back.startswith(owner):
         return as_named
