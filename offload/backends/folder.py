@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shutil
 import sqlite3
 import threading
 import time
@@ -15,6 +14,7 @@ import diskcache
 
 from offload.backends import Shelf, T
 from offload.backends.directory import Directory, open_private, tombstone_of
+from offload.backends.removal import between_transactions, delete_records, empty_folder, remove_folder
 from offload.errors import StorageError
 
 _LOCK_TIMEOUT_SECONDS = 30
@@ -22,7 +22,6 @@ _LOCK_TIMEOUT_SECONDS = 30
 _OPEN_PER_THREAD = 0 if os.name == "nt" else 3
 _JOURNAL_BYTES_KEPT = 2**17
 _PARTIAL_FILE = ".partial"
-_TRIES_TO_REMOVE = 10
 _DAMAGED_SCHEMA = re.compile("no such|no column|syntax error|unrecognized token|not decode|unsupported file format")
 
 
@@ -87,7 +86,7 @@ class FolderBackend:
             found = self.folder.is_dir() and not self.folder.is_symlink()
             if found:
                 self._directory.create()  # Refuses a default directory that is not safe.
-                _remove_folder(self.folder)
+                remove_folder(self.folder)
             return found
 
     def erase(self) -> bool:
@@ -99,11 +98,12 @@ class FolderBackend:
             tombstone.parent.mkdir(mode=0o700, exist_ok=True)
             found = self.folder.is_dir() and not self.folder.is_symlink()
             if found:  # The folder itself becomes the tombstone, since only a renaming does both at once.
-                _remove_folder(tombstone)
-                with contextlib.suppress(FileNotFoundError):  # Another process has just erased it.
+                remove_folder(tombstone)
+                # The folder is missing if another process has just erased it.
+                with between_transactions(self._database), contextlib.suppress(FileNotFoundError):
                     self.folder.rename(tombstone)
             tombstone.mkdir(mode=0o700, exist_ok=True)
-            _empty_folder(tombstone)
+            empty_folder(tombstone)
             now = time.time_ns()
             os.utime(tombstone, ns=(now, now))  # The file system's clock may not have moved since the last erasure.
             return found
@@ -118,7 +118,7 @@ class FolderBackend:
             if self.folder.is_symlink() or not self._database.exists():
                 return
             try:
-                _scrub(self._database, is_unwanted)
+                delete_records(self._database, is_unwanted, _LOCK_TIMEOUT_SECONDS)
             except sqlite3.DatabaseError as error:
                 if not _is_damage(error):  # Trying again would not mend damage, so only other trouble is raised.
                     raise
@@ -212,36 +212,6 @@ class FolderBackend:
             with contextlib.suppress(FileNotFoundError):
                 path.chmod(0o600)
         return cache
-
-
-def _remove_folder(folder: Path) -> None:
-    """A worker may add or evict a file meanwhile, which makes a try fail."""
-    for _ in range(_TRIES_TO_REMOVE):
-        shutil.rmtree(folder, ignore_errors=True)
-        if not folder.exists():
-            return
-    shutil.rmtree(folder)
-
-
-def _empty_folder(folder: Path) -> None:
-    for path in folder.iterdir():
-        if path.is_dir() and not path.is_symlink():
-            _remove_folder(path)
-        else:
-            path.unlink(missing_ok=True)
-
-
-def _scrub(database: Path, is_unwanted: Callable[[str, bytes], bool]) -> None:
-    # Not through diskcache, which writes whenever it opens an index, and so would keep it from ever expiring.
-    with contextlib.closing(sqlite3.connect(database, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None)) as index:
-        # The journal that writers keep has old copies of pages. Leaving their mode makes SQLite delete it.
-        index.executescript("PRAGMA journal_mode = persist; PRAGMA journal_mode = delete; PRAGMA synchronous = 0")
-        rows = index.execute("SELECT key, value FROM Cache WHERE typeof(key) = 'text' AND typeof(value) = 'blob'")
-        if keys := [(key,) for key, value in rows if is_unwanted(key, value)]:
-            index.execute("BEGIN IMMEDIATE")
-            index.executemany("DELETE FROM Cache WHERE key = ?", keys)
-            index.execute("COMMIT")
-            index.execute("VACUUM")  # Free pages may hold what an earlier release wrote.
 
 
 def _is_damage(error: sqlite3.DatabaseError) -> bool:

@@ -50,6 +50,8 @@ class GuardedBackend:
         return self._backend.folder
 
     def exists(self) -> bool:
+        if self._tombstones.seen:
+            return _has_begun_again(self._backend)
         return self._backend.exists()
 
     def remove(self) -> bool:
@@ -80,5 +82,11 @@ class GuardedBackend:
 def stays_erased(backend: Backend) -> bool:
     """Whether the conversation was erased, and no request has begun it again."""
     with suppress(StorageError):
-        return isinstance(backend, Erasable) and bool(backend.tombstone()) and not backend.exists()
+        return isinstance(backend, Erasable) and bool(backend.tombstone()) and not _has_begun_again(backend)
     return False
+
+
+def _has_begun_again(backend: Backend) -> bool:
+    if backend.folder:  # A transaction that is refused makes the folder for a moment, but never its stamp.
+        return backend.stamp() is not None
+    return backend.exists()
