@@ -71,7 +71,10 @@ def _settings_in(path: str) -> "dict[str, Any] | None":
         return None
     settings = _read(path)
     if settings and isinstance(directory := settings.get("directory"), str):
-        settings["directory"] = os.path.join(os.path.dirname(path), os.path.expanduser(directory))
+        folder = os.path.dirname(path)
+        if not os.path.isdir(os.path.join(folder, directory)):  # An earlier release took "$HOME" for a folder's name.
+            directory = os.path.expandvars(directory)
+        settings["directory"] = os.path.join(folder, os.path.expanduser(directory))
     return settings
 
 
@@ -94,6 +97,8 @@ def _read(path: str) -> "dict[str, Any] | None":
         cause = str(error).replace("(at end of document)", f"(at line {last_line}, where the file ends)")
         if cause.startswith(("Invalid value", "Expected newline")):
             cause += '. A value that is not a plain number needs quotes, as in budget = "200k"'
+        if cause.startswith(("Invalid hex value", "Unescaped")):
+            cause += r". A path with backslashes needs single quotes, as in directory = 'C:\Users\me'"
         raise ValueError(f"Cannot read {path}: {cause}") from None
     except (OSError, RecursionError) as error:
         raise ValueError(f"Cannot read {path}: {error}") from None

@@ -239,6 +239,20 @@ def test_an_unquoted_size_is_named_with_its_line_and_the_remedy(file):
     assert "needs quotes" in complaint()
 
 
+@pytest.mark.parametrize("path", [r"C:\Users\me", r"D:\stubble"])
+def test_a_windows_path_in_double_quotes_gets_the_remedy(file, path):
+    file.write_text(f'directory = "{path}"\n')
+    assert "needs single quotes" in complaint()
+
+
+def test_a_variable_in_the_directory_is_expanded_unless_a_store_has_that_very_name(file, tmp_path, monkeypatch):
+    monkeypatch.setenv("SCRATCH", str(tmp_path / "scratch"))
+    file.write_text('directory = "$SCRATCH/out"\n')
+    assert Config().directory == tmp_path / "scratch" / "out"
+    (file.parent / "$SCRATCH" / "out").mkdir(parents=True)
+    assert Config().directory == file.parent / "$SCRATCH" / "out"
+
+
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [
