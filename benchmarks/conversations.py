@@ -18,7 +18,7 @@ import httpx2
 from anthropic import Anthropic
 from anthropic.types import MessageParam
 
-from stubble import Config
+from stubble import Config, Conversation
 from stubble.integrations.anthropic import StubbleMiddleware
 
 SAMPLES = 5
@@ -67,9 +67,15 @@ def serve(stubble: StubbleMiddleware, count: int) -> Iterator[Sample]:
 def main(count: int = 10_000) -> None:
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as directory:
-        for done, resident, objects, files in serve(StubbleMiddleware(Config(directory=Path(directory))), count):
+        config = Config(directory=Path(directory))
+        for done, resident, objects, files in serve(StubbleMiddleware(config), count):
             print(f"{done:>7,} conversations: {resident / 1e6:.0f} MB, {objects:,} objects, {files} open files")
-        print(f"{(time.perf_counter() - started) / count * 1000:.0f} ms a conversation")
+        served = time.perf_counter()
+        print(f"{(served - started) / count * 1000:.0f} ms a conversation")
+        stores = len(list(config.directory.glob("c-*")))
+        Conversation("erased", config).erase()
+        seconds = time.perf_counter() - served
+        print(f"One erasure among {stores:,} stores: {seconds:.2f} s, or {seconds / (served - started):.1%} of the run")
 
 
 if __name__ == "__main__":
