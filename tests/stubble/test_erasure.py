@@ -45,7 +45,7 @@ def at_work(conversation_id, config, output=ANNS_OUTPUT, **options):
 
 
 def test_nothing_is_left_of_a_long_conversation_and_all_of_its_neighbour(store, stubble):
-    loop = Loop(store.replace(budget=12_000), has_tool=bool(store.redis_url))
+    loop = Loop(store.replace(budget=12_000, record=True), has_tool=bool(store.redis_url))
     loop.conversation = Conversation(ANN, loop.config, clock=loop.clock)
     loop.read(9000, "salary")
     loop.read_until_edit()

@@ -64,6 +64,8 @@ class ModelCall:
         shared_ids: bool = False,
     ) -> None:
         self.rewrite: Rewrite | None = None
+        # Why the request is not sent as prepared, for the metrics: stubble had an "error", or the provider "refused".
+        self.fallback: str | None = None
         self._pool, self._links, self._route, self._single_user = pool, links, route, single_user
         self._compacts_at, self._project = compacts_at, project
         self._shared_ids = shared_ids
@@ -105,6 +107,7 @@ class ModelCall:
         if refused is None or is_too_long:
             return False
         self.rewrite, self._is_prepared, self._refused_with = None, False, status
+        self.fallback = "refused"
         return True
 
     def accepted(self, headers: Mapping[str, str]) -> "Listener | None":
@@ -203,6 +206,7 @@ class ModelCall:
         except Refused:
             raise
         except Exception as error:
+            self.fallback = "error"
             self._warn(f"A request was sent unchanged. {_cause(error)}")
             logger.debug("The traceback:", exc_info=True)
 
