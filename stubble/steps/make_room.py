@@ -19,11 +19,6 @@ _NAMES = {"call": "tool arguments", "result": "tool results", "thinking": "think
 
 def make_room(draft: Draft) -> None:
     if draft.prompt.envelope.server_history:  # The old messages are out of reach.
-        if draft.prompt.config.budget and draft.prompt.room.tokens > draft.prompt.config.budget:
-            draft.warn_once(
-                "The prompt is over the budget, and stubble cannot shorten a history that the provider holds. "
-                "Send the whole history with each request, or have the provider compact it."
-            )
         return
     if draft.prompt.room.fits() or server_makes_room(draft.prompt):
         return
