@@ -369,8 +369,10 @@ class Conversation:
 
 def fallback_of(conversation: Conversation, request: Request, refused: Prepared | None = None) -> Prepared:
     """The best valid request with no new decision, for a host that fails open. `refused` was sent for it before."""
-    live, modes = conversation._live, conversation._modes
-    with conversation._preparing, conversation._lock:
+    with conversation._preparing, conversation._in_use():
+        live, modes = conversation._live, conversation._modes
+        if conversation._stays_erased():  # It was erased while this request was under way.
+            request = replace(request, dry_run=True)
         if refused:
             live.withdraw(refused)
         request = conversation._injector.added_to(live.with_own_tool(request), may_edit=False, chooses=False)

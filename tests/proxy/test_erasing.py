@@ -81,12 +81,15 @@ def test_one_replica_erases_what_another_holds(start, store):
     assert holding(store, "log0 line") == []
 
 
-def test_a_reply_that_arrives_afterwards_leaves_nothing(start, store):
+@pytest.mark.parametrize("status", [200, 400])
+def test_a_reply_that_arrives_afterwards_leaves_nothing(start, store, status):
     def erase_and_reply(handler):
+        if ids:  # This is the request that goes in place of the refused one.
+            return handler.reply()
         (conversation,) = stored_conversations(store)
         ids.append(conversation.id)
         delete(client, conversation.id)
-        handler.reply()
+        return handler.reply(status)
 
     ids = []
     with upstream(erase_and_reply) as server:
