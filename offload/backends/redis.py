@@ -6,18 +6,22 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import redis
 
 from offload.backends import Shelf, T
 from offload.backends.directory import TOMBSTONE_SECONDS, conversation_key
+from offload.backends.patience import count_wait, seconds_left
 from offload.errors import StorageError
 
 _KEY = re.compile(rb"stubble:([0-9a-f]{20})")
 _FILE = "file:"
-_TIMEOUT_SECONDS = 5
-# A server that stalls is left alone for a while, or each of a request's transactions would wait out the timeout.
+_TIMEOUT_SECONDS = 3
+_POLL_SECONDS = 0.02
+_NUMBERED = re.compile(r"(.*(?:event|call):)(\d+)")
+_READ_AHEAD = 100
+# A server that stalls is left alone for a while, or every request would wait out the timeout.
 _REST_SECONDS = 20
 _resting_until: dict[str, float] = {}
 
@@ -101,6 +105,19 @@ def backends_in(url: str, *, max_age_seconds: float) -> dict[str, RedisBackend]:
         return {match[1].decode(): backend(match[0]) for match in matches if match}
 
 
+class _CountingWaits:
+    """Mixed into a connection. A server that answers each command slowly never times out, so the waits are added up."""
+
+    def read_response(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        # Only a look that finds no answer counts. By the clock, a busy process would blame the server for its delay.
+        while seconds_left() is not None and not self.can_read(timeout=_POLL_SECONDS):
+            count_wait(_POLL_SECONDS)
+            if seconds_left() == 0:
+                self.disconnect()
+                raise redis.TimeoutError("it has kept this request waiting too long.")
+        return super().read_response(*arguments, **keywords)  # type: ignore[misc]
+
+
 @cache
 def _client(url: str) -> Any:
     """One connection pool serves all of a process's conversations."""
@@ -111,6 +128,8 @@ def _client(url: str) -> Any:
         raise StorageError("Cannot use the Redis store: its URL is malformed.") from None
     # The URL may be shared with an application that wants text, but outputs are stored and read as exact bytes.
     client.connection_pool.connection_kwargs.update(decode_responses=False, encoding="utf-8")
+    pool = client.connection_pool  # The URL has chosen the class: plain, TLS or a Unix socket.
+    pool.connection_class = type(pool.connection_class.__name__, (_CountingWaits, pool.connection_class), {})
     return client
 
 
@@ -122,9 +141,19 @@ class _HashShelf:
         self._key = key
         self.written: dict[str, bytes] = {}
         self.deleted: list[str] = []
+        self._read_ahead: dict[str, bytes | None] = {}
 
     def get(self, key: str) -> bytes | None:
-        return self.written[key] if key in self.written else self._pipeline.hget(self._key, key)
+        if key in self.written:
+            return self.written[key]
+        if key in self._read_ahead:
+            return self._read_ahead[key]
+        if not (numbered := _NUMBERED.fullmatch(key)):
+            return cast(bytes | None, self._pipeline.hget(self._key, key))
+        # These are read in order. With a round trip for each, a long ledger could never be read in time.
+        keys = [key, *(f"{numbered[1]}{int(numbered[2]) + step}" for step in range(1, _READ_AHEAD))]
+        self._read_ahead = dict(zip(keys, self._pipeline.hmget(self._key, keys), strict=True))
+        return self._read_ahead[key]
 
     def set(self, key: str, value: bytes) -> None:
         self.written[key] = value
