@@ -290,8 +290,10 @@ class Conversation:
         return self.read_page(arguments)[0]
 
     def read_output_content(self, arguments: Any, format: FormatName = "anthropic") -> Any:
-        """`read_output` as the content of a result, with the output's images if the call asks for it from the start."""
-        return format_named(format).result_content(*self.read_page(arguments))
+        """`read_output` as the content of a result, with the images or the pages of a PDF that the call asks for."""
+        wire = format_named(format)
+        with self._lock:
+            return wire.result_content(*self._read(arguments, wire.results_hold_media))
 
     @limited_waiting()
     def read_page(self, arguments: Any) -> tuple[str, tuple[str, ...]]:
@@ -309,9 +311,11 @@ class Conversation:
         context: int | None = None,
         offset: int | None = None,
         query: str | None = None,
+        pages: tuple[int, int | None] | str | None = None,
+        source: bool = False,
     ) -> str:
         """`read_output`, for programs."""
-        part = {"lines": lines, "context": context, "offset": offset, "query": query}
+        part = {"lines": lines, "context": context, "offset": offset, "query": query, "pages": pages, "source": source}
         return self.read_output({"ref": ref, "search": search, "grep": grep, **part})
 
     def original(self, ref: str) -> str:
@@ -386,10 +390,10 @@ def memory_of(conversation: Conversation) -> int:
     return memory_held([conversation._live, conversation._modes.shadow], conversation._injector.history)
 
 
-def _read(pipeline: Pipeline, reader: Reader, arguments: Any) -> Page:
+def _read(pipeline: Pipeline, reader: Reader, arguments: Any, takes_documents: bool = False) -> Page:
     try:
         query, last = Query.parse(arguments), pipeline.last
         pipeline.sync_if_stored()
-        return reader.read(query, last.room if last else None)
+        return reader.read(query, last.room if last else None, takes_documents=takes_documents)
     except StubbleError as error:
         return Page(f"[{error}]")
