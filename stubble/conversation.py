@@ -289,10 +289,11 @@ class Conversation:
         """Answer the model's call to the retrieval tool. A bad call gets an answer that says what to change."""
         return self.read_page(arguments)[0]
 
+    @limited_waiting()
     def read_output_content(self, arguments: Any, format: FormatName = "anthropic") -> Any:
         """`read_output` as the content of a result, with the images or the pages of a PDF that the call asks for."""
         wire = format_named(format)
-        with self._lock:
+        with self._in_use():
             return wire.result_content(*self._read(arguments, wire.results_hold_media))
 
     @limited_waiting()

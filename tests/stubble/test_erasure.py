@@ -76,6 +76,7 @@ def test_nothing_is_left_of_a_long_conversation_and_all_of_its_neighbour(store, 
             lambda worker, ref: worker.observe_error("prompt is too long: 9 tokens > 8 maximum"), id="an error"
         ),
         pytest.param(lambda worker, ref: worker.retrieve(ref), id="a read-back"),
+        pytest.param(lambda worker, ref: worker.read_output_content({"ref": ref}), id="a read-back as content"),
         pytest.param(lambda worker, ref: worker.retrieve(search="words"), id="a search"),
         pytest.param(lambda worker, ref: (worker.log(), worker.savings()), id="the log"),
         pytest.param(lambda worker, ref: Links(worker.config, time.time).add("msg_1", worker.id), id="a link"),
