@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import re
-import shutil
 import sqlite3
 import threading
 import time
@@ -15,8 +14,9 @@ from typing import Any, NoReturn
 import diskcache
 
 from offload.backends import Shelf, T
-from offload.backends.directory import Directory, open_private
+from offload.backends.directory import Directory, open_private, tombstone_of
 from offload.backends.patience import count_wait, seconds_left, stop_waiting
+from offload.backends.removal import between_transactions, delete_records, empty_folder, remove_folder
 from offload.errors import StorageError
 
 # A command may wait this long. A request waits only for as long as its patience lasts.
@@ -91,8 +91,42 @@ class FolderBackend:
             found = self.folder.is_dir() and not self.folder.is_symlink()
             if found:
                 self._directory.create()  # Refuses a default directory that is not safe.
-                shutil.rmtree(self.folder)
+                remove_folder(self.folder)
             return found
+
+    def erase(self) -> bool:
+        with self._as_storage_error():
+            if not self._directory.path.is_dir():
+                return False
+            self._directory.create()
+            tombstone = tombstone_of(self._directory, self.folder)
+            tombstone.parent.mkdir(mode=0o700, exist_ok=True)
+            found = self.folder.is_dir() and not self.folder.is_symlink()
+            if found:  # The folder itself becomes the tombstone, since only a renaming does both at once.
+                remove_folder(tombstone)
+                # The folder is missing if another process has just erased it.
+                with between_transactions(self._database), contextlib.suppress(FileNotFoundError):
+                    self.folder.rename(tombstone)
+            tombstone.mkdir(mode=0o700, exist_ok=True)
+            empty_folder(tombstone)
+            now = time.time_ns()
+            os.utime(tombstone, ns=(now, now))  # The file system's clock may not have moved since the last erasure.
+            return found
+
+    def tombstone(self) -> str:
+        with self._as_storage_error(), contextlib.suppress(FileNotFoundError):
+            return str(tombstone_of(self._directory, self.folder).stat().st_mtime_ns)
+        return ""
+
+    def scrub(self, is_unwanted: Callable[[str, bytes], bool]) -> None:
+        with self._as_storage_error():
+            if self.folder.is_symlink() or not self._database.exists():
+                return
+            try:
+                delete_records(self._database, is_unwanted, _LOCK_TIMEOUT_SECONDS)
+            except sqlite3.DatabaseError as error:
+                if not _is_damage(error):  # Trying again would not mend damage, so only other trouble is raised.
+                    raise
 
     def stamp(self) -> bytes | None:
         try:
@@ -186,6 +220,7 @@ class FolderBackend:
                 sqlite_journal_mode="persist",
                 sqlite_journal_size_limit=_JOURNAL_BYTES_KEPT,
                 sqlite_mmap_size=0,
+                sqlite_secure_delete=1,  # A record that was replaced must not linger where `scrub` cannot see it.
                 # The journal survives a killed process. Temporary data need not survive a power cut.
                 sqlite_synchronous=0,
             )

@@ -40,6 +40,9 @@ def proxy(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A host name by which clients reach the proxy.")
     ] = None,
+    shared_ids: Annotated[
+        bool, typer.Option("--shared-ids", help="Let any API key reach any conversation, so that ids outlast a key.")
+    ] = False,
     drain_seconds: Annotated[
         int, typer.Option(metavar="N", min=0, help="How long replies may go on once the proxy is told to stop.")
     ] = 600,
@@ -61,9 +64,9 @@ def proxy(
     pool = proxy_pool(proxy_config(budget, directory, shadow), budget, shadow, _log_edits)
     allowed_hosts = [host, *(allow_host or ())]
     if upstream is None:
-        app = Proxy(pool, own_provider, allowed_hosts=allowed_hosts)
+        app = Proxy(pool, own_provider, allowed_hosts=allowed_hosts, shared_ids=shared_ids)
     else:
-        app = Proxy(pool, Upstream(upstream).choose, allowed_hosts=allowed_hosts)
+        app = Proxy(pool, Upstream(upstream).choose, allowed_hosts=allowed_hosts, shared_ids=shared_ids)
 
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -24,6 +24,7 @@ from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused, admit, read_body
 from stubble.integrations.proxy.compaction import CompactsAt
+from stubble.integrations.proxy.erasing import erase_conversation
 from stubble.integrations.proxy.headers import end_to_end, joined
 from stubble.integrations.proxy.model_call import ErrorReply, ModelCall
 from stubble.integrations.proxy.own_routes import own_response
@@ -41,7 +42,7 @@ _NO_UPSTREAM = (
 
 
 class Proxy:
-    """With `single_user`, conversations are not kept apart by API key, so they keep the ids that the client gave.
+    """With `single_user` or `shared_ids`, conversations are not kept apart by API key, and keep the client's ids.
 
     `compacts_at` tells where the client compacts, if all requests come from one whose settings are known.
     `project` is the root folder of the project that they are all about. Without it, a single user's tell their own.
@@ -57,10 +58,12 @@ class Proxy:
         allowed_hosts: Collection[str] = (),
         compacts_at: CompactsAt | None = None,
         project: str = "",
+        shared_ids: bool = False,
         network: Mapping[str, str] = {},
     ) -> None:
         self._pool, self._upstream, self._single_user = pool, upstream, single_user
         self._compacts_at, self._project = compacts_at, project
+        self._shared_ids = shared_ids or single_user
         self._allowed_hosts = [host.lower() for host in allowed_hosts]
         self._links = Links(pool.config, pool.clock)
         self._status_lines = StatusLines()
@@ -103,6 +106,9 @@ class Proxy:
             admit(request, self._allowed_hosts)
             if response := own_response(request, self.metrics):
                 return await response(scope, receive, send)
+            if (request.method, scope["path"]) == ("DELETE", "/stubble/conversation"):
+                response = await in_thread(erase_conversation, request, self._pool, shared_ids=self._shared_ids)
+                return await response(scope, receive, send)
             content = await read_body(request)
         except Refused as refused:
             return await refused.response()(scope, receive, send)
@@ -131,7 +137,13 @@ class Proxy:
         url, call = self._target(request), None
         if route := route_of(request.method, request.scope["path"]):
             call = ModelCall(
-                self._pool, self._links, route, self._compacts_at, single_user=self._single_user, project=self._project
+                self._pool,
+                self._links,
+                route,
+                self._compacts_at,
+                single_user=self._single_user,
+                project=self._project,
+                shared_ids=self._shared_ids,
             )
             with self.metrics.added_latency.time():
                 await in_thread(call.begin, request.headers, request.query_params, content)

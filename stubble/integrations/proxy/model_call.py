@@ -23,7 +23,7 @@ from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused
 from stubble.integrations.proxy.body import Body
-from stubble.integrations.proxy.callers import Caller, caller_of, owner_of
+from stubble.integrations.proxy.callers import Caller, caller_of, owner_of, whole_id
 from stubble.integrations.proxy.compaction import CompactsAt, ModelInUse
 from stubble.integrations.proxy.compression import Decoder
 from stubble.integrations.proxy.listener import Listener
@@ -76,13 +76,22 @@ class ModelCall:
     """
 
     def __init__(
-        self, pool: Pool, links: Links, route: Route, compacts_at: CompactsAt | None, *, single_user: bool, project: str
+        self,
+        pool: Pool,
+        links: Links,
+        route: Route,
+        compacts_at: CompactsAt | None,
+        *,
+        single_user: bool,
+        project: str,
+        shared_ids: bool = False,
     ) -> None:
         self.rewrite: Rewrite | None = None
         # Why the request is not sent as prepared, for the metrics: stubble had an "error", or the provider "refused".
         self.fallback: str | None = None
         self._pool, self._links, self._route, self._single_user = pool, links, route, single_user
         self._compacts_at, self._project = compacts_at, project
+        self._shared_ids = shared_ids
         self._trip: InterceptedTrip | None = None
         self._purpose: Purpose = route.purpose
         self._body: Body
@@ -151,7 +160,7 @@ class ModelCall:
             if not _has_reply(envelope, self._route.format):
                 return None
             self._purpose = "compaction" if caller.may_compact else "aside"
-        owner = "" if self._single_user else owner_of(headers, query, body)
+        owner = "" if self._single_user or self._shared_ids else owner_of(headers, query, body)
         self._opening = owner + opening_of(envelope, self._route.format)
         if self._single_user and not self._project:
             self._project = project_in(headers, body)
@@ -166,7 +175,8 @@ class ModelCall:
         if caller.conversation is None:
             conversation = open_conversation(identify(body, self._route.format, self._links, uuid.uuid4().hex, owner))
             return InterceptedTrip(self._pool, conversation, body, self._route.format, self._links, envelope)
-        conversation = open_conversation(owner + caller.conversation, parent=caller.parent and owner + caller.parent)
+        conversation_id = whole_id(caller.conversation, owner, self._pool.config)
+        conversation = open_conversation(conversation_id, parent=caller.parent and owner + caller.parent)
         return InterceptedTrip(self._pool, conversation, body, self._route.format, None, envelope)
 
     def _where_client_compacts(self, envelope: Envelope, headers: Mapping[str, str]) -> int | None:
