@@ -52,12 +52,14 @@ def demo(plot: Plot = None, output: Output = None) -> None:
 
 
 def _offer_page(stubble: "Stubble", output: Path | None) -> None:
+    from stubble.stores import new_page
+
     if output:
         print(f"\nWrote {save_page(_page(stubble), output)}.")
     elif not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):  # Nobody is there to answer a question.
         print("\nTo see each edit on a page, as `stubble view` shows it: stubble demo --output demo.html")
     elif typer.confirm("\nOpen a page that shows each edit, as `stubble view` does?", default=True):
-        path = save_page(_page(stubble), None)
+        path = save_page(_page(stubble), new_page(stubble.conversation.config, "demo"))
         print(path)
         open_in_browser(path)
 
