@@ -4,18 +4,14 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 from masking import Describe, Result
-from offload import Backend, OutputEvicted, Query, StorageError, StubbleError, tool_definition
-from offload.backends.directory import conversation_key
+from offload import Backend, OutputEvicted, StorageError, tool_definition
 from offload.backends.patience import limited_waiting
 from offload.former_tool import former_definition
 from offload.text import serialisable
 from stubble.catalog.catalog import Catalog
-from stubble.catalog.injector import Injector, with_catalog_tools_excluded
 from stubble.config import Config
 from stubble.draft import Step
 from stubble.errors import ConfigError
@@ -24,19 +20,12 @@ from stubble.formats.neutral import Envelope, Usage
 from stubble.formats.tool_output import text_of
 from stubble.ledger.erasure import erase, erase_backend
 from stubble.ledger.feedback import usage_of
-from stubble.ledger.ledger import SHADOW, Ledger
 from stubble.ledger.records import Event
-from stubble.ledger.tombstones import GuardedBackend, Tombstones
+from stubble.loaded import Loaded
 from stubble.pipeline.fresh_start import first_message, take_over
-from stubble.pipeline.memory import memory_held
-from stubble.pipeline.modes import Modes, is_held_out, untouched
-from stubble.pipeline.pipeline import Pipeline, Request, scratch_store
-from stubble.pipeline.recorder import TrafficRecorder
+from stubble.pipeline.modes import is_held_out, untouched
+from stubble.pipeline.pipeline import Request
 from stubble.pipeline.watch import watch_response, watching
-from stubble.prompt.measure import counter
-from stubble.replacing.originals import Originals
-from stubble.replacing.reader import Page, Reader
-from stubble.replacing.replacer import Replacer
 from stubble.report import Prepared
 from stubble.savings import Savings, savings_by_call
 from stubble.steps.cut import check_history_is_here, compact_now
@@ -47,7 +36,7 @@ from stubble.steps.offload import may_need_offloading, offload_from_hook, offloa
 from stubble.steps.remarks import add_remarks
 from stubble.steps.repeats import mask_orphaned_pointers, point_at_repeats
 from stubble.steps.way_back import if_readable, keep_transcript
-from stubble.stores import backend_of, is_in_store, store_of
+from stubble.stores import backend_of, is_in_store
 from stubble.summarizers import Summaries, Summarizer, summarizing
 from stubble.threads import fork_safe_lock, in_thread
 
@@ -92,29 +81,7 @@ class Conversation:
         self._summaries = Summaries(summarizer, self._lock) if summarizer else None
 
         self._backend = backend or backend_of(self.config, conversation_id)
-        self._open(describers={})
-
-    def _open(self, describers: dict[str, Describe]) -> None:
-        """Make everything that holds the conversation's content in memory. Making it again forgets that."""
-        parent_backend = backend_of(self.config, self._parent) if self._parent else None
-        self._tombstones = Tombstones(self._backend, parent_backend)
-        store = store_of(self.config, self.id, GuardedBackend(self._backend, self._tombstones))
-        parent_store, parent_key = None, ""
-        if self._parent and parent_backend:
-            parent_store = store_of(self.config, self._parent, GuardedBackend(parent_backend, self._tombstones))
-            parent_key = conversation_key(self._parent)
-        config = with_catalog_tools_excluded(self.config, self.catalog)
-        replacer = Replacer(config, store, counter(self.config.tokenizer), describers=describers)
-        cache_key = f"stubble-{conversation_key(self.id)}"
-        ledger, shadow_ledger = (Ledger(store, self.id, prefix, parent_key) for prefix in ("", SHADOW))
-        self._live = Pipeline(ledger, Originals(store, ledger, parent_store), replacer, cache_key)
-        shadow = Pipeline(shadow_ledger, Originals(scratch_store(store), shadow_ledger), replacer, cache_key)
-        self._recorder = TrafficRecorder(self._live.originals)
-        self._modes = Modes(self._live, shadow, awaiting=shadow if self.mode == "shadow" else self._live)
-        self._reader = Reader(self._live.originals, self.config)
-        # A method would make a reference cycle, and a dropped conversation would wait for the garbage collector.
-        self._read = partial(_read, self._live, self._reader)
-        self._injector = Injector(self._live, self.catalog, self._lock, self._read)
+        self._loaded = self._load(describers={})
 
     def prepare(
         self, request: Mapping[str, Any], format: FormatName = "anthropic", *, envelope: Envelope | None = None
@@ -150,7 +117,6 @@ class Conversation:
         mask_orphaned_pointers,
     )
 
-    @limited_waiting()
     def _run(
         self,
         steps: Sequence[Step],
@@ -163,23 +129,19 @@ class Conversation:
         """The one path that every request takes."""
         if self.mode != "on":  # The request is read here and sent as well, and an iterator can be read only once.
             body = {name: list(value) if isinstance(value, Iterator) else value for name, value in body.items()}
-        with self._preparing, self._in_use():
+        with self._preparing, self._serving() as loaded:
             request = Request(body, format, self._clock(), envelope, self._summaries, dry_run)
             with watching(self.id, self.mode, request) as watch:
-                request = self._live.with_own_tool(request)
-                request = self._injector.added_to(request, may_edit=self.mode == "on", chooses=bool(steps))
-                self._record(request)
+                request = loaded.live.with_own_tool(request)
+                request = loaded.injector.added_to(request, may_edit=self.mode == "on", chooses=bool(steps))
+                if self.config.record and self.mode != "off" and not dry_run:
+                    loaded.recorder.add_request(request)
                 if self.mode != "on":
-                    return watch.finished(self._modes.pass_through(request, steps, self.mode))
-                live = self._live  # An erasure may put another in its place while a step waits for a summary.
-                draft = live.begin(request)
+                    return watch.finished(loaded.modes.pass_through(request, steps, self.mode))
+                draft = loaded.live.begin(request)
                 for step in steps:
                     step(draft)
-                return watch.finished(live.finish(draft))
-
-    def _record(self, request: Request) -> None:
-        if self.config.record and self.mode != "off" and not request.dry_run:
-            self._recorder.add_request(request)
+                return watch.finished(loaded.live.finish(draft))
 
     def dry_run(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         """What `prepare` would send, for counting its tokens. It stores nothing, and trims in place of summarising."""
@@ -203,29 +165,29 @@ class Conversation:
     async def acompact(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> Prepared:
         return await in_thread(self.compact, request, format)
 
-    @limited_waiting()
     def fresh_start(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> dict[str, Any]:
         """The first message of a new conversation that carries on from this request. No model is called."""
-        with self._preparing, self._in_use():
+        with self._preparing, self._serving() as loaded:
             given = Request(request, format, self._clock(), dry_run=True)
-            prompt = self._live.begin(self._injector.added_to(given, may_edit=True, chooses=False)).prompt
-            return first_message(prompt, self._live.replacer.for_prompt(prompt), self.id)
+            prompt = loaded.live.begin(loaded.injector.added_to(given, may_edit=True, chooses=False)).prompt
+            return first_message(prompt, loaded.live.replacer.for_prompt(prompt), self.id)
 
     def ordinary_calls(self, response: Response) -> Response:
         """The response, or any part of it, with each call through `call_tool` written as a call to the tool itself."""
-        return self._injector.ordinary_calls(response)
+        return self._loaded.injector.ordinary_calls(response)
 
-    @limited_waiting()
     def adopt(self, earlier: "Conversation") -> None:
         """Go on from what the catalog gave `earlier`. This is for integrations whose ids change in the first turns."""
         if earlier.id == self.id:
             return
-        for each in (earlier, self):
-            with each._lock:
-                each._forget_if_erased()
-        self._injector.adopt(earlier._injector)
+        with limited_waiting():
+            # Two that adopted each other would wait for ever if either held both locks.
+            with earlier._in_use() as loaded:
+                theirs = loaded.injector
+            with self._in_use() as loaded:
+                ours = loaded.injector
+            ours.adopt(theirs)
 
-    @limited_waiting()
     def observe(self, response: Any, prepared: Prepared | None = None) -> None:
         """Learn from a response, as an SDK object or a dict. Name its request if another was prepared since."""
         if self.mode == "off" or self._is_own_summary():
@@ -233,16 +195,15 @@ class Conversation:
         usage = response if isinstance(response, Usage) else usage_of(response)
         if not usage:
             return
-        with self._in_use():
-            if self._stays_erased():
+        with self._serving() as loaded:
+            if loaded.stays_erased():
                 return
-            self._recorder.add_response(response, prepared, with_usage=self.mode == "shadow")
-            pipeline = self._modes.awaiting
+            loaded.recorder.add_response(response, prepared, with_usage=self.mode == "shadow")
+            pipeline = loaded.modes.awaiting
             record = pipeline.observe(usage, prepared, self._clock(), held_out=self._held_out, parent=self._parent)
         if record:
             watch_response(self.mode, record)
 
-    @limited_waiting()
     def observe_error(self, error: object, *, status: int | None = None) -> bool:
         """Learn from a provider's error, such as "prompt too long". True if preparing the request again mends it.
 
@@ -252,19 +213,18 @@ class Conversation:
             return False
         # An SDK's error gives the provider's message as its text, and keeps any other fields in its body.
         text = f"{error} {getattr(error, 'body', '')}"
-        with self._in_use():
-            if self._stays_erased():
+        with self._serving() as loaded:
+            if loaded.stays_erased():
                 return False
-            return self._live.observe_error(text, status or getattr(error, "status_code", None))
+            return loaded.live.observe_error(text, status or getattr(error, "status_code", None))
 
-    @limited_waiting()
     def on_tool_result(self, tool: str, arguments: Any, output: Any) -> str:
         """The text to show for a tool's output: a string, bytes, a JSON value or a `CompletedProcess`."""
-        result, replacer = Result(tool, arguments, text_of(output)), self._live.replacer
-        if self.mode == "on" and may_need_offloading(replacer, result):
+        result = Result(tool, arguments, text_of(output))
+        if self.mode == "on" and may_need_offloading(self._loaded.live.replacer, result):
             try:
-                with self._in_use(), self._live.synced() as ledger:
-                    if event := offload_from_hook(replacer, ledger.state, result, self._clock()):
+                with self._serving() as loaded, loaded.live.synced() as ledger:
+                    if event := offload_from_hook(loaded.live.replacer, ledger.state, result, self._clock()):
                         ledger.add([event])
                         return event.replacements[0].shown
             except StorageError as error:
@@ -273,15 +233,13 @@ class Conversation:
 
     def register_stub(self, tool: str, describe: Describe) -> None:
         """Give the fields that head the stubs and previews of a tool. `tool` is a name or a pattern."""
-        describers = {**self._live.replacer.describers, tool: describe}
-        self._live.replacer = self._modes.shadow.replacer = replace(self._live.replacer, describers=describers)
+        self._loaded.register_stub(tool, describe)
 
-    @limited_waiting()
     def retrieval_tool(self, format: FormatName = "anthropic") -> dict[str, Any]:
         """The definition of `read_output`. Send it from the first request on: adding a tool later is an edit."""
         definition = tool_definition()
-        with self._in_use(), suppress(StorageError):
-            if self._live.predates_search():
+        with self._serving() as loaded, suppress(StorageError):
+            if loaded.live.predates_search():
                 definition = former_definition()
         return format_named(format).tool(definition)
 
@@ -289,18 +247,16 @@ class Conversation:
         """Answer the model's call to the retrieval tool. A bad call gets an answer that says what to change."""
         return self.read_page(arguments)[0]
 
-    @limited_waiting()
     def read_output_content(self, arguments: Any, format: FormatName = "anthropic") -> Any:
         """`read_output` as the content of a result, with the images or the pages of a PDF that the call asks for."""
         wire = format_named(format)
-        with self._in_use():
-            return wire.result_content(*self._read(arguments, wire.results_hold_media))
+        with self._serving() as loaded:
+            return wire.result_content(*loaded.live.read_back(arguments, takes_documents=wire.results_hold_media))
 
-    @limited_waiting()
     def read_page(self, arguments: Any) -> tuple[str, tuple[str, ...]]:
         """`read_output` as its text, and any images as data URLs."""
-        with self._in_use():
-            return self._read(arguments)
+        with self._serving() as loaded:
+            return loaded.live.read_back(arguments)
 
     def retrieve(
         self,
@@ -321,21 +277,21 @@ class Conversation:
 
     def original(self, ref: str) -> str:
         """The whole output, exactly. Images follow the text, each as a data URL on a line of its own."""
-        with self._in_use():
-            output = self._live.originals.get(ref)
+        with self._in_use() as loaded:
+            output = loaded.live.originals.get(ref)
         if not output.whole:
             raise OutputEvicted(f"Only the ends of {output.origin} were kept: it was larger than max_bytes.")
         return output.content
 
     def log(self) -> list[Event]:
         """Every decision so far: what was replaced, when, why, and what the model saw in its place."""
-        with self._in_use():
-            return [event for event in self._modes.events() if event.is_worth_logging]
+        with self._in_use() as loaded:
+            return [event for event in loaded.modes.events() if event.is_worth_logging]
 
     def savings(self) -> Savings:
         """What the observed calls cost, beside an estimate of their cost without stubble. Print it for a summary."""
-        with self._in_use():
-            calls = self._live.ledger.calls()
+        with self._in_use() as loaded:
+            calls = loaded.live.ledger.calls()
         return sum(savings_by_call(calls, self.config.models), Savings())
 
     def erase(self) -> bool:
@@ -349,23 +305,41 @@ class Conversation:
             return erase_backend(self._backend)
         finally:
             with self._lock:
-                self._open(self._live.replacer.describers)
+                self._forget()
+
+    def __sizeof__(self) -> int:
+        """A pool asks this of every conversation, so it takes no lock and never waits for a request."""
+        return self._loaded.size_in_bytes()
 
     @contextmanager
-    def _in_use(self) -> Iterator[None]:
+    def _serving(self) -> Iterator[Loaded]:
+        """`_in_use` for work that an agent is waiting on, which a slow store may delay only by a few seconds."""
+        with limited_waiting(), self._in_use() as loaded:
+            yield loaded
+
+    @contextmanager
+    def _in_use(self) -> Iterator[Loaded]:
+        """Takes the lock, and forgets the conversation first if any worker has erased it."""
         with self._lock:
-            self._forget_if_erased()
-            yield
+            with suppress(StorageError):  # No transaction will pass either, and that gets a warning.
+                while self._loaded.tombstones.has_new():
+                    self._forget()
+            yield self._loaded
 
-    def _forget_if_erased(self) -> None:
-        with suppress(StorageError):  # No transaction will pass either, and that gets a warning.
-            while self._tombstones.has_new():
-                self._open(self._live.replacer.describers)
+    def _forget(self) -> None:
+        self._loaded = self._load(self._loaded.live.replacer.describers)
 
-    def _stays_erased(self) -> bool:
-        """The response to a request from before the erasure must not begin the conversation again."""
-        has_no_request = self._modes.awaiting.ledger.state.sent is None
-        return bool(self._tombstones.seen) and has_no_request and not self._live.ledger.is_stored()
+    def _load(self, describers: dict[str, Describe]) -> Loaded:
+        return Loaded(
+            self.id,
+            self.config,
+            self._backend,
+            parent=self._parent,
+            catalog=self.catalog,
+            describers=describers,
+            in_shadow=self.mode == "shadow",
+            lock=self._lock,
+        )
 
     def _is_own_summary(self) -> bool:
         """A summariser may send its request the way that the agent sends every other."""
@@ -373,28 +347,9 @@ class Conversation:
 
 
 def fallback_of(conversation: Conversation, request: Request, refused: Prepared | None = None) -> Prepared:
-    """The best valid request with no new decision, for a host that fails open. `refused` was sent for it before."""
-    with conversation._preparing, conversation._in_use():
-        live, modes = conversation._live, conversation._modes
-        if conversation._stays_erased():  # It was erased while this request was under way.
-            request = replace(request, dry_run=True)
-        if refused:
-            live.withdraw(refused)
-        request = conversation._injector.added_to(live.with_own_tool(request), may_edit=False, chooses=False)
-        if conversation.mode != "on":
-            return modes.pass_through(request, (), "off")
-        return modes.fall_back(request, was_refused=refused is not None)
+    """The best valid request with no new decision, for a host that fails open. `refused` was sent for it before.
 
-
-def memory_of(conversation: Conversation) -> int:
-    """An estimate of the bytes that it holds. It takes no lock, so it never waits for a request."""
-    return memory_held([conversation._live, conversation._modes.shadow], conversation._injector.history)
-
-
-def _read(pipeline: Pipeline, reader: Reader, arguments: Any, takes_documents: bool = False) -> Page:
-    try:
-        query, last = Query.parse(arguments), pipeline.last
-        pipeline.sync_if_stored()
-        return reader.read(query, last.room if last else None, takes_documents=takes_documents)
-    except StubbleError as error:
-        return Page(f"[{error}]")
+    It is not a method, since every method is promised to users and this is only for stubble's own integrations.
+    """
+    with conversation._preparing, conversation._serving() as loaded:
+        return loaded.fall_back(request, refused, conversation.mode)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from offload import MemoryBackend, StorageError, Store
+from offload import MemoryBackend, Query, StorageError, Store, StubbleError
 from offload.former_tool import with_former_tool
 from stubble.draft import Draft
 from stubble.formats import format_named
@@ -24,6 +24,7 @@ from stubble.prompt.measure import Meter
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.room import limits
 from stubble.replacing.originals import Originals
+from stubble.replacing.reader import Page, Reader
 from stubble.replacing.replacer import Replacer
 from stubble.report import Prepared
 from stubble.summarizers import Summaries
@@ -126,6 +127,15 @@ class Pipeline:
             ledger.add(state=state)
         return state is not None
 
+    def read_back(self, arguments: Any, *, takes_documents: bool = False) -> Page:
+        """Answer a call to the retrieval tool. What goes wrong is told to the model, which can then try another."""
+        try:
+            query, room = Query.parse(arguments), self.last.room if self.last else None
+            self.sync_if_stored()
+            return self._reader.read(query, room, takes_documents=takes_documents)
+        except StubbleError as error:
+            return Page(f"[{error}]")
+
     def withdraw(self, refused: Prepared) -> None:
         """Take back what was decided for a request that the provider refused, in case that was the cause.
 
@@ -182,6 +192,10 @@ class Pipeline:
         former = {name: new for name, old in given.items() if (new := with_former_tool(old)) != old}
         envelope = request.envelope and replace(request.envelope, tools=with_former_tool(dict(request.envelope.tools)))
         return replace(request, body={**request.body, **former}, envelope=envelope)
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self.originals, self.replacer.config)
 
     def _read(self, request: Request) -> tuple[Prompt, list[str]]:
         """The prompt, and a warning if the ledger could not be read."""

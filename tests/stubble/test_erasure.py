@@ -20,7 +20,7 @@ from stubble.stores import all_folders, backend_of, directory_of
 from tests.cli.command import STUBBLE
 from tests.cli.test_store_commands import age, offload, stubble  # noqa: F401
 from tests.erasing import holding, store  # noqa: F401
-from tests.loop import Loop, lines_of
+from tests.loop import Loop, lines_of, refs_in
 from tests.proxy.wire import MESSAGE, messages_request
 from tests.stubble.store_samples import STORES
 
@@ -101,6 +101,14 @@ def test_the_id_can_be_used_again_and_erased_again(store):
         assert holding(store, "salary") == []
         later = Conversation(ANN, store)
         assert (later.original(*prepared.report.offloaded), later.savings().on.calls) == (BOBS_OUTPUT, 1)
+
+
+def test_a_tool_hook_offloads_the_first_result_after_an_erasure(store):
+    worker, _ = at_work(ANN, store)
+    Conversation(ANN, store).erase()
+    (ref,) = refs_in(worker.on_tool_result("Bash", {"command": "forecast"}, BOBS_OUTPUT))
+    assert worker.original(ref) == BOBS_OUTPUT
+    assert holding(store, "salary") == []
 
 
 def test_a_call_that_is_under_way_stores_nothing_more(store):

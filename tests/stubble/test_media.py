@@ -171,6 +171,6 @@ def test_the_line_numbers_in_a_preview_of_an_earlier_version_still_hold(config):
     [event] = conversation.log()
     stored = event.replacements[0].model_dump(exclude={"is_laid_out"})
     earlier = event.model_copy(update={"replacements": (type(event.replacements[0])(**stored),)})
-    with conversation._live.synced() as ledger:
+    with conversation._loaded.live.synced() as ledger:
         ledger.add([earlier])
     assert conversation.retrieve(ref, lines="2").endswith('2: <h2 class="stop">Stop 0</h2>')
