@@ -1,6 +1,7 @@
 """The conversations that one integration serves."""
 
 import logging
+import sys
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -10,7 +11,7 @@ from masking import Describe
 from stubble.catalog.catalog import Catalog
 from stubble.config import Config
 from stubble.config.live import LiveConfig
-from stubble.conversation import Conversation, memory_of
+from stubble.conversation import Conversation
 from stubble.formats.plain import Json
 from stubble.report import Report
 from stubble.stores import backend_of
@@ -91,10 +92,10 @@ class Pool(PoolArguments):
         with self._lock:
             while len(self._kept) > max(self.size, 0):
                 self._kept.popitem(last=False)
-            held = sum(map(memory_of, self._kept.values()))
+            held = sum(map(sys.getsizeof, self._kept.values()))
             # The latest stays however large it is, or each of its requests would be read from the start.
             while held > self.config.max_memory_bytes and len(self._kept) > 1:
-                held -= memory_of(self._kept.popitem(last=False)[1])
+                held -= sys.getsizeof(self._kept.popitem(last=False)[1])
 
     def _config_of(self, project: str) -> Config:
         return self.config
