@@ -75,6 +75,11 @@ def _extracted_texts(digest: str) -> dict[int, str]:
     return {}
 
 
+def forget_extracted_texts() -> None:
+    """For an erasure. They are not kept by conversation, so all of them go."""
+    _extracted_texts.cache_clear()
+
+
 class Embedded(NamedTuple):
     """A PDF whose base64 lies from `start` to `end` in a text."""
 

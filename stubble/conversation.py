@@ -10,6 +10,7 @@ from masking import Describe, Result
 from offload import Backend, OutputEvicted, StorageError, tool_definition
 from offload.backends.patience import limited_waiting
 from offload.former_tool import former_definition
+from offload.pdf import forget_extracted_texts
 from offload.text import serialisable
 from stubble.catalog.catalog import Catalog
 from stubble.config import Config
@@ -328,6 +329,7 @@ class Conversation:
 
     def _forget(self) -> None:
         self._loaded = self._load(self._loaded.live.replacer.describers)
+        forget_extracted_texts()
 
     def _load(self, describers: dict[str, Describe]) -> Loaded:
         return Loaded(
@@ -353,3 +355,9 @@ def fallback_of(conversation: Conversation, request: Request, refused: Prepared 
     """
     with conversation._preparing, conversation._serving() as loaded:
         return loaded.fall_back(request, refused, conversation.mode)
+
+
+def forget_if_erased(conversation: Conversation) -> None:
+    """Every call does this first. A host that keeps idle conversations in memory does it for them."""
+    with conversation._serving():
+        pass

@@ -1,6 +1,6 @@
 """A request and a response in terms that belong to no provider."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -92,7 +92,7 @@ class Envelope:
     no conversation, so the request may be the first under its id and yet not the first of its conversation.
     `had_notice` says that a request with the same first message was given stubble's notice.
     `project` is the root folder of the client's project, if the proxy knows it. With `single_user` the proxy serves
-    one person's coding client.
+    one person's coding client. `may_read` says whether the caller may copy from the conversation with a given id.
     """
 
     model: str
@@ -114,6 +114,7 @@ class Envelope:
     id_is_derived: bool = False
     project: str = ""
     single_user: bool = False
+    may_read: Callable[[str], bool] | None = None
 
     @property
     def deferred_tools(self) -> set[str]:

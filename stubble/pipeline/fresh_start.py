@@ -50,8 +50,11 @@ def take_over(draft: Draft) -> None:
     opening = next(_users_texts(prompt), "")
     if header := FRESH_START_HEADER.match(opening):
         with suppress(ValueError), draft.storing():
-            # A pack that filled the store would be evicted by the next write.
-            outputs = list(_cited(opening, store_of(prompt.config, json.loads(header[1])), store.max_bytes // 2))
+            earlier, may_read = json.loads(header[1]), prompt.envelope.may_read
+            outputs = []
+            if may_read is None or may_read(earlier):  # Anyone can write such a message, with anyone's id.
+                # A pack that filled the store would be evicted by the next write.
+                outputs = list(_cited(opening, store_of(prompt.config, earlier), store.max_bytes // 2))
             store.put_pack(outputs)
             if not outputs:
                 draft.warn("The conversation that this one continues is not in the store, so nothing was copied.")
