@@ -62,11 +62,8 @@ def proxy(
     logger.setLevel(logging.INFO)
 
     pool = proxy_pool(proxy_config(budget, directory, shadow), budget, shadow, _log_edits)
-    allowed_hosts = [host, *(allow_host or ())]
-    if upstream is None:
-        app = Proxy(pool, own_provider, allowed_hosts=allowed_hosts, shared_ids=shared_ids)
-    else:
-        app = Proxy(pool, Upstream(upstream).choose, allowed_hosts=allowed_hosts, shared_ids=shared_ids)
+    choose = own_provider if upstream is None else Upstream(upstream).choose
+    app = Proxy(pool, choose, allowed_hosts=[host, *(allow_host or ())], shared_ids=shared_ids)
 
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -71,19 +71,13 @@ def run_client(
         with child.started([program, *launch.arguments], launch.environment) as client:
             # The ports are open already, so the client can start while these slow imports run.
             from stubble.integrations.proxy.app import Proxy
+            from stubble.integrations.proxy.conversations import KnownClient
             from stubble.integrations.proxy.server import serving
 
             pool = proxy_pool(config, budget, shadow, summary.add)
+            known = KnownClient(project, launch.compacts_at, launch.network)
             proxies = {
-                port: Proxy(
-                    pool,
-                    upstream,
-                    single_user=True,
-                    compacts_at=launch.compacts_at,
-                    project=project,
-                    network=launch.network,
-                )
-                for port, upstream in launch.ports.items()
+                port: Proxy(pool, upstream, single_user=True, client=known) for port, upstream in launch.ports.items()
             }
             with serving(proxies):
                 exit_code = child.wait(client)

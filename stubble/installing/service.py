@@ -25,6 +25,7 @@ from stubble.installing.standby import Standby
 from stubble.integrations.pool import ReloadingPool
 from stubble.integrations.proxy.app import Proxy
 from stubble.integrations.proxy.compaction import ModelInUse
+from stubble.integrations.proxy.conversations import KnownClient
 from stubble.integrations.proxy.installed import Installation, folder_of, installed, record_of
 from stubble.integrations.proxy.server import serving
 
@@ -71,8 +72,8 @@ def _proxy(installation: Installation) -> Proxy:
                 return rule(model)
         return None
 
-    upstream = upstream_of(installation)
-    return Proxy(ReloadingPool(settings, by_project=True), upstream, single_user=True, compacts_at=compacts_at)
+    pool, known = ReloadingPool(settings, by_project=True), KnownClient(compacts_at=compacts_at)
+    return Proxy(pool, upstream_of(installation), single_user=True, client=known)
 
 
 @lru_cache(1)

@@ -11,7 +11,7 @@ from masking import Describe
 from stubble.catalog.catalog import Catalog
 from stubble.config import Config
 from stubble.config.live import LiveConfig
-from stubble.conversation import Conversation
+from stubble.conversation import Conversation, forget_if_erased
 from stubble.formats.plain import Json
 from stubble.report import Report
 from stubble.stores import backend_of
@@ -78,6 +78,13 @@ class Pool(PoolArguments):
         """There is an object for each `parent` and `compacts_at` that this id was asked for with."""
         with self._lock:
             return [each for each in self._kept.values() if each.id == conversation_id]
+
+    def forget_erased(self) -> None:
+        """Have each conversation that was erased, by any process, drop its content and its search index now."""
+        with self._lock:
+            conversations = list(self._kept.values())
+        for conversation in conversations:
+            forget_if_erased(conversation)
 
     def report(self, conversation_id: str, report: Report) -> None:
         """An integration calls this after each `prepare`. A callback that raises must not cost the agent its call."""

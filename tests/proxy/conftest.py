@@ -5,6 +5,7 @@ import pytest
 
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.app import Proxy
+from stubble.integrations.proxy.conversations import KnownClient
 from stubble.integrations.proxy.routes import Upstream
 from stubble.integrations.proxy.server import serving
 from stubble.integrations.proxy.sockets import listen, origin_of
@@ -25,14 +26,8 @@ def start(config, clock):
                 choose = Upstream(origin).choose
             pool = Pool(config.replace(**settings), on_report=on_report, clock=clock)
             listener = stack.enter_context(listen())
-            proxy = Proxy(
-                pool,
-                choose,
-                allowed_hosts=allowed_hosts,
-                compacts_at=clients_rule,
-                single_user=single_user,
-                network=dict(network),
-            )
+            client = KnownClient(compacts_at=clients_rule, network=dict(network))
+            proxy = Proxy(pool, choose, allowed_hosts=allowed_hosts, single_user=single_user, client=client)
             stack.enter_context(serving({listener: proxy}))
             return stack.enter_context(httpx2.Client(base_url=origin_of(listener), trust_env=False, timeout=30))
 

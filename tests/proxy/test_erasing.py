@@ -1,22 +1,31 @@
 """Ids that last, and erasing a conversation through the proxy."""
 
+import json
+import weakref
+
 import httpx2
 import pytest
 
+from offload import recall
 from stubble import Conversation
 from stubble.integrations.pool import Pool
+from stubble.integrations.proxy import app
 from stubble.integrations.proxy.app import Proxy
 from stubble.integrations.proxy.routes import Upstream
 from stubble.integrations.proxy.server import serving
 from stubble.integrations.proxy.sockets import listen, origin_of
 from stubble.ledger.stored import stored_conversations
+from stubble.notes import fresh_start_note
 from tests.erasing import holding, store  # noqa: F401
-from tests.proxy.wire import messages_request, upstream
+from tests.installing.home import until
+from tests.loop import refs_in
+from tests.proxy.wire import BASH, messages_request, upstream
 from tests.redis_server import redis_url  # noqa: F401
 
 # ruff: noqa: F811
 
 HEADER = "stubble-conversation"
+TOOLS = [BASH, {"name": "read_output", "input_schema": {"type": "object"}}]
 
 
 def headers(name, key="key-1"):
@@ -32,8 +41,16 @@ def delete(client, name, key="key-1"):
     return client.delete("/stubble/conversation", headers=headers(name, key)).status_code
 
 
+def reading(arguments, opening="Fix the build."):
+    """A request that leaves a call to `read_output` for the proxy to answer."""
+    call = {"type": "tool_use", "id": "read", "name": "read_output", "input": arguments}
+    result = {"type": "tool_result", "tool_use_id": "read", "content": ""}
+    turns = [("user", opening), ("assistant", [call]), ("user", [result])]
+    return messages_request(0, tools=TOOLS, messages=[{"role": role, "content": each} for role, each in turns])
+
+
 @pytest.mark.parametrize("key", ["key-1", None])
-@pytest.mark.parametrize("name", ["ticket-1", "ann@example.com", "50%25 off", "a%20b", None])
+@pytest.mark.parametrize("name", ["ticket-1", "0123456789abcdef/a b", "ann@example.com", "50%25 off", "a%20b", None])
 def test_the_header_of_a_reply_continues_its_conversation(start, config, name, key):
     with upstream() as server:
         client = start(server.origin)
@@ -47,10 +64,77 @@ def test_another_key_cannot_use_that_header(start):
         client = start(server.origin)
         given = post(client, "ticket-1")
         assert (delete(client, given, "key-2"), delete(client, "ticket-1", "key-2")) == (404, 404)
-        assert (delete(client, given, None), delete(client, None)) == (403, 400)
+        assert (delete(client, given, None), delete(client, None)) == (404, 400)
         assert post(client, given, "key-2") != given
         assert delete(client, given) == 204
     assert {each.method for each in server.received} == {"POST"}
+
+
+@pytest.mark.parametrize("key", ["key-1", "key-2", None])
+@pytest.mark.parametrize("way", ["header", "thread", "sub-agent", "parent", "fresh start"])
+def test_only_its_owner_can_read_a_conversation_by_naming_it(start, way, key):
+    with upstream() as server:
+        client = start(server.origin)
+        given = post(client, "ticket-1", body=messages_request(tools=TOOLS))
+        (ref,) = refs_in(server.received[-1].body)
+        # A client's own ids never hold the hash of its key.
+        name = "ticket-1" if key == "key-1" else given
+        session, _, agent = name.partition("/")
+        naming = {
+            "header": {HEADER: given},
+            "thread": {"thread-id": name},
+            "sub-agent": {"x-claude-code-session-id": session, "x-claude-code-agent-id": agent},
+            "parent": {"thread-id": "child", "x-codex-parent-thread-id": name},
+            "fresh start": {HEADER: "ticket-2"},
+        }[way]
+        body = reading({"ref": ref}, fresh_start_note(given, f"ref={ref}", "") if way == "fresh start" else "Go on.")
+        for messages in (body["messages"][:1], body["messages"]):
+            client.post("/v1/messages", json=body | {"messages": messages}, headers=headers(None, key) | naming)
+    assert ("log0 line" in json.dumps(server.received[-1].body)) == (key == "key-1")
+
+
+@pytest.mark.parametrize("field", ["previous_response_id", "conversation"])
+def test_a_caller_with_no_key_cannot_continue_a_history_that_the_provider_holds_for_another(start, field):
+    with upstream(lambda handler: handler.reply(body={"id": "resp_1", "object": "response", "output": []})) as server:
+        client, body = start(server.origin), {"model": "gpt-5.5", "input": "Hello."}
+        given = client.post("/v1/responses", json=body, headers=headers(None)).headers[HEADER]
+        body[field] = given if field == "conversation" else "resp_1"
+        assert client.post("/v1/responses", json=body).headers[HEADER].startswith("no-key/")
+
+
+def test_a_login_whose_account_is_not_known_cannot_erase(start):
+    with upstream() as server:
+        client, login = start(server.origin), {"authorization": "Bearer sk-ant-oat01-one", HEADER: "ticket-1"}
+        client.post("/v1/messages", json=messages_request(), headers=login)
+        login["authorization"] = "Bearer sk-ant-oat01-other"
+        assert client.delete("/stubble/conversation", headers=login).status_code == 403
+
+
+def test_the_header_of_a_reply_continues_its_conversation_while_the_store_is_down(start, config):
+    config.directory.write_text("not a folder")
+    with upstream() as server:
+        client = start(server.origin)
+        given = post(client, "ann@example.com", None)
+        assert post(client, given, None) == given
+
+
+def test_an_idle_proxy_drops_the_search_index_of_what_another_process_has_erased(start, store, monkeypatch):
+    indexes = weakref.WeakSet()
+
+    class Watched(recall.LineIndex):
+        def __init__(self):
+            super().__init__()
+            indexes.add(self)
+
+    monkeypatch.setattr(recall, "LineIndex", Watched)
+    monkeypatch.setattr(app, "_LOOK_FOR_ERASURES_SECONDS", 0.02)
+    with upstream() as server:
+        client = start(server.origin, redis_url=store.redis_url)
+        given = post(client, "ticket-1", body=messages_request(tools=TOOLS))
+        post(client, given, body=reading({"search": "log0"}))
+    assert indexes
+    Conversation(given, store).erase()
+    until(lambda: not indexes)
 
 
 def test_a_conversation_that_a_release_began_under_a_doubled_id_goes_on(start, config):

@@ -24,6 +24,7 @@ from stubble.threads import fork_safe_lock
 
 logger = logging.getLogger("stubble")
 
+STORE_PREFIX = "stubble-links-"
 _KEPT_IN_MEMORY = 4096
 # One store for each first digit of a key, so that workers seldom wait for each other.
 _SHARDS = 16
@@ -123,4 +124,4 @@ class Links:
 
     def _store(self, key: str, periods_ago: int = 0) -> Store:
         period = int(self._clock() // self._period_seconds) - periods_ago
-        return self._store_named(f"stubble-links-{period}-{key[0]}")
+        return self._store_named(f"{STORE_PREFIX}{period}-{key[0]}")

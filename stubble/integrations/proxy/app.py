@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from urllib.parse import quote
@@ -13,6 +13,7 @@ with needs_extra("proxy"):
     import anyio
     import httpx2
     from starlette.requests import ClientDisconnect, Request
+    from starlette.responses import Response
     from starlette.types import Message, Receive, Scope, Send
 
     from stubble.integrations.proxy.compression import readable_encodings
@@ -20,11 +21,9 @@ with needs_extra("proxy"):
     from stubble.integrations.proxy.network import Network
 
 from stubble.integrations.intercept.interceptor import NAME_HEADER, REFUSAL_STATUSES
-from stubble.integrations.intercept.links import Links
 from stubble.integrations.pool import Pool
 from stubble.integrations.proxy.admission import Refused, admit, read_body
-from stubble.integrations.proxy.compaction import CompactsAt
-from stubble.integrations.proxy.erasing import erase_conversation
+from stubble.integrations.proxy.conversations import Conversations, KnownClient
 from stubble.integrations.proxy.headers import end_to_end, joined
 from stubble.integrations.proxy.model_call import ErrorReply, ModelCall
 from stubble.integrations.proxy.own_routes import own_response
@@ -35,6 +34,7 @@ from stubble.threads import in_thread
 logger = logging.getLogger("stubble")
 
 _CONNECT_SECONDS = 30
+_LOOK_FOR_ERASURES_SECONDS = 10.0
 _NO_UPSTREAM = (
     "This request does not show which provider it is for, or is for Azure, Vertex AI or Bedrock. "
     "Start the proxy with --upstream."
@@ -42,12 +42,7 @@ _NO_UPSTREAM = (
 
 
 class Proxy:
-    """With `single_user` or `shared_ids`, conversations are not kept apart by API key, and keep the client's ids.
-
-    `compacts_at` tells where the client compacts, if all requests come from one whose settings are known.
-    `project` is the root folder of the project that they are all about. Without it, a single user's tell their own.
-    `network` holds the variables for proxies and certificates that the client has in its settings.
-    """
+    """With `single_user` or `shared_ids`, conversations are not kept apart by API key, and keep the client's ids."""
 
     def __init__(
         self,
@@ -56,23 +51,20 @@ class Proxy:
         *,
         single_user: bool = False,
         allowed_hosts: Collection[str] = (),
-        compacts_at: CompactsAt | None = None,
-        project: str = "",
         shared_ids: bool = False,
-        network: Mapping[str, str] = {},
+        client: KnownClient | None = None,
     ) -> None:
-        self._pool, self._upstream, self._single_user = pool, upstream, single_user
-        self._compacts_at, self._project = compacts_at, project
-        self._shared_ids = shared_ids or single_user
+        client = client or KnownClient()
+        self._pool, self._upstream = pool, upstream
+        self._conversations = Conversations(pool, client, single_user=single_user, shared_ids=shared_ids)
         self._allowed_hosts = [host.lower() for host in allowed_hosts]
-        self._links = Links(pool.config, pool.clock)
         self._status_lines = StatusLines()
         self.metrics = Metrics()
         self._unmanaged_apis: set[str] = set()
         self._http = httpx2.AsyncClient(
             # A model may think for many minutes. It is for the client to give up, which closes the call.
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            transport=Network(network),
+            transport=Network(client.network),
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         )
 
@@ -107,8 +99,8 @@ class Proxy:
             if response := own_response(request, self.metrics):
                 return await response(scope, receive, send)
             if (request.method, scope["path"]) == ("DELETE", "/stubble/conversation"):
-                response = await in_thread(erase_conversation, request, self._pool, shared_ids=self._shared_ids)
-                return await response(scope, receive, send)
+                await in_thread(self._conversations.erase, request.headers, request.query_params)
+                return await Response(status_code=204)(scope, receive, send)
             content = await read_body(request)
         except Refused as refused:
             return await refused.response()(scope, receive, send)
@@ -129,6 +121,12 @@ class Proxy:
             tasks.cancel_scope.cancel()
         return None
 
+    async def watch_for_erasures(self) -> None:
+        """Runs until it is cancelled. No request may ever come for a conversation that another process has erased."""
+        while True:
+            await asyncio.sleep(_LOOK_FOR_ERASURES_SECONDS)
+            await in_thread(self._pool.forget_erased)
+
     async def aclose(self) -> None:
         await self._http.aclose()
         await in_thread(self._status_lines.close)
@@ -136,15 +134,7 @@ class Proxy:
     async def _relay(self, request: Request, content: bytes, send: Send) -> None:
         url, call = self._target(request), None
         if route := route_of(request.method, request.scope["path"]):
-            call = ModelCall(
-                self._pool,
-                self._links,
-                route,
-                self._compacts_at,
-                single_user=self._single_user,
-                project=self._project,
-                shared_ids=self._shared_ids,
-            )
+            call = ModelCall(self._conversations, route)
             with self.metrics.added_latency.time():
                 await in_thread(call.begin, request.headers, request.query_params, content)
         else:

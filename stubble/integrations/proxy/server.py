@@ -36,7 +36,10 @@ def serving(proxies: Mapping[socket.socket, Proxy], *, grace_seconds: int = 0) -
         await by_port[scope["server"][1]](scope, receive, send)
 
     async def serve() -> None:
+        watches = [asyncio.create_task(proxy.watch_for_erasures()) for proxy in proxies.values()]
         await server.serve(list(proxies))
+        for watch in watches:
+            watch.cancel()
         # A reply that was cut off has still to record what it cost.
         await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
         for proxy in proxies.values():
