@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from offload import MemoryBackend, Query, StorageError, Store, StubbleError
 from offload.former_tool import with_former_tool
@@ -30,6 +30,10 @@ from stubble.report import Prepared
 from stubble.summarizers import Summaries
 
 _FIELDS_WITH_TOOLS = ("tools", "toolConfig", "config")
+_STORED_LATER = (
+    "The provider has no room for this request, and the store is out of reach. "
+    "What is taken out is kept in memory until it can be stored."
+)
 
 
 @dataclass(frozen=True)
@@ -54,11 +58,19 @@ class Request:
         return read_envelope(self.body, format_named(self.format), self.envelope)
 
 
+class _Unanswered(NamedTuple):
+    """A request's latest `call`, what all of its tries have decided, and the prompt `before` the first of them."""
+
+    call: CallRecord | None
+    events: list[Event]
+    before: Prompt
+
+
 @dataclass
 class Pipeline:
     """It works on one ledger, and keeps the `last` prompt so that the next call parses only what is new.
 
-    `unanswered` is the latest draft to be committed, with the record of its call, until a response is observed.
+    `unanswered` is the latest request to be committed, until a response is observed.
     """
 
     ledger: Ledger
@@ -66,7 +78,7 @@ class Pipeline:
     replacer: Replacer
     cache_key: str
     last: Prompt | None = None
-    unanswered: tuple[Draft, CallRecord | None] | None = None
+    unanswered: _Unanswered | None = None
 
     def begin(self, request: Request) -> Draft:
         """The request with the decisions of earlier calls applied, ready for the steps."""
@@ -78,6 +90,10 @@ class Pipeline:
             draft.replacer = replace(replacer, store=scratch_store(replacer.store))
         else:
             draft.summaries = request.summaries
+            if warnings and _cannot_wait_for_store(prompt, replacer):
+                self.originals.waiting = self.originals.waiting or scratch_store(replacer.store)
+                draft.replacer = replace(replacer, store=self.originals.waiting)
+                draft.warn(_STORED_LATER)
         check_for_trouble(draft, self.last)
         if request.events:
             draft.events += request.events
@@ -97,7 +113,7 @@ class Pipeline:
         # A response may have been observed while this call waited for a summary, so only what it changed is taken.
         changed = {name: value for name, value in state if value is not getattr(draft.stored_state, name)}
         self.ledger.add(draft.events, self.ledger.state.model_copy(update=changed).with_input(draft.summary_usage))
-        self.last, self.unanswered, report = draft.prompt, (draft, prepared.call), prepared.report
+        self.last, self.unanswered, report = draft.prompt, self._with_earlier_tries(draft, prepared), prepared.report
         if trouble := [warning for warning in self.originals.sync() if warning not in report.warnings]:
             return replace(prepared, report=replace(report, warnings=(*report.warnings, *trouble)))
         return prepared
@@ -143,20 +159,21 @@ class Pipeline:
         """
         if self.unanswered is None:
             return
-        draft, call = self.unanswered
-        room = draft.opening.room
-        if call is not refused.call or not provider_has_room(draft.opening, room.units, room.size_in_bytes):
+        call, events, before = self.unanswered
+        unedited = replace(before, state=self.ledger.state)  # A try may have shown the provider's limit since.
+        if call is not refused.call or not provider_has_room(unedited, before.room.units, before.room.size_in_bytes):
             return
+        self.unanswered = None
         with self.synced() as ledger:
             sent = ledger.state.sent
             if not sent or sent.call != call:  # Another request may rest on them by now.
                 return
             # What a catalog or the retrieval tool added stays, since the host counts on it.
-            if keys := tuple(event.key for event in draft.events if event.kind not in ("inject", "provider")):
+            if keys := tuple(event.key for event in events if event.kind not in ("inject", "provider")):
                 reason = "refused the request, so its new decisions were withdrawn"
-                ledger.add([Event(at=draft.prompt.now, kind="provider", reason=reason, withdraws=keys)])
-            before = {name: getattr(draft.opening.state, name) for name in ("sent", "edited", "stripping")}
-            ledger.add(state=ledger.state.model_copy(update=before))
+                ledger.add([Event(at=sent.at, kind="provider", reason=reason, withdraws=keys)])
+            as_before = {name: getattr(before.state, name) for name in ("sent", "edited", "stripping")}
+            ledger.add(state=ledger.state.model_copy(update=as_before))
 
     @contextmanager
     def synced(self) -> Iterator[Ledger]:
@@ -196,6 +213,15 @@ class Pipeline:
     @cached_property
     def _reader(self) -> Reader:
         return Reader(self.originals, self.replacer.config)
+
+    def _with_earlier_tries(self, draft: Draft, prepared: Prepared) -> _Unanswered:
+        """After a passing error the caller tries again, and only then may the provider refuse what was decided."""
+        earlier, opening = self.unanswered, draft.opening
+        sent = opening.state.sent
+        is_retry = sent and opening.messages_sent == opening.view.finished == len(sent.messages)
+        if earlier and sent and sent.call == earlier.call and is_retry:
+            return _Unanswered(prepared.call, [*earlier.events, *draft.events], earlier.before)
+        return _Unanswered(prepared.call, draft.events, opening)
 
     def _read(self, request: Request) -> tuple[Prompt, list[str]]:
         """The prompt, and a warning if the ledger could not be read."""
@@ -251,6 +277,13 @@ def provider_has_room(prompt: Prompt, units: float, size_in_bytes: int) -> bool:
     learned = prompt.state.learned_limits
     bounds = limits(unlimited, prompt.facts, prompt.envelope, in_loop=True, learned=learned)
     return prompt.room.at_most(units) <= bounds.hard and size_in_bytes <= prompt.room.limits.request_bytes
+
+
+def _cannot_wait_for_store(prompt: Prompt, replacer: Replacer) -> bool:
+    """Whether the provider has shown that it refuses this much, and the model can read back without the store."""
+    if not prompt.state.learned_limits or not replacer.tool:
+        return False
+    return not provider_has_room(prompt, prompt.room.units, prompt.room.size_in_bytes)
 
 
 def ledger_in(store: Store) -> Ledger:

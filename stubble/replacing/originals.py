@@ -25,6 +25,7 @@ class Originals:
     """`history` is the caller's, as the last request had it. `parent` is the store of the agent that started this.
 
     `is_new_fork` says that the parent's decisions have been taken over, and its files have yet to be.
+    `waiting` holds in memory the outputs that had to leave the prompt while the store was out of reach.
     """
 
     store: Store
@@ -32,6 +33,7 @@ class Originals:
     parent: Store | None = None
     history: History | None = None
     is_new_fork: bool = False
+    waiting: Store | None = None
     transcript: Transcript = field(init=False)
 
     def __post_init__(self) -> None:
@@ -42,6 +44,9 @@ class Originals:
         try:
             if self.ledger.sync():
                 self.restore()
+            if self.waiting:
+                self.store.copy_from(self.waiting)
+                self.waiting = None
             if self.is_new_fork and self.parent:
                 self.is_new_fork = False
                 self.transcript.copy_from(self.parent)
@@ -60,9 +65,9 @@ class Originals:
         except NewerFormat:
             raise
         except (OutputEvicted, StorageError, UnknownReference) as error:
-            if self.parent:
+            for other in filter(None, (self.waiting, self.parent)):
                 with suppress(OutputEvicted, StorageError, UnknownReference):
-                    return self.parent.get(ref)
+                    return other.get(ref)
             if found := self._find(ref):
                 self.restore([ref])
                 return found
