@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from offload import FolderBackend, StorageError
 from stubble import Conversation
 from stubble.notes import FILES_NOTICE
 from tests.fakes import Call, FakeAnthropic, Reply, serve
@@ -133,6 +134,41 @@ def test_a_conversation_goes_on_past_a_decision_that_is_refused_every_time(start
         for results in (1, 2, 3):
             assert proxy.post("/v1/messages", json=messages_request(results), headers=SESSION).is_success
     assert [len(refs_in(each.body)) for each in server.received] == [1, 2, 1, 2, 1]
+
+
+def test_a_decision_is_withdrawn_even_if_its_first_try_met_a_passing_error(start, anthropic_api):
+    agent = Agent(anthropic_api, start(anthropic_api))
+    agent.offload("first")
+    agent.turn(lines_of(12_000, "second"))
+    anthropic_api.fail_next(529)
+    assert agent.post().status_code == 529
+    anthropic_api.fail_next(400)
+    agent.turn()
+    assert anthropic_api.requests[-1].results[-1] == lines_of(12_000, "second")
+    agent.turn()
+    agent.assert_that_the_prompt_only_grew()
+
+
+def test_a_proxy_that_starts_while_the_store_is_down_fits_a_history_that_is_too_long(start, config, monkeypatch):
+    def fail(*arguments):
+        raise StorageError("It is down.")
+
+    with serve(FakeAnthropic(window=30_000)) as fake:
+        agent = Agent(fake, start(fake), tools=[BASH, READ_OUTPUT])
+        for label in ("one", "two", "three"):
+            agent.offload(label)
+        agent.turn(lines_of(40_000, "four"))
+        with monkeypatch.context() as patch:
+            patch.setattr(FolderBackend, "transact", fail)
+            agent.proxy = start(fake)
+            agent.turn()
+            ref = refs_in(fake.requests[-1].body)[-1]
+            agent.turn("", Call("read_output", {"ref": ref, "lines": "300-301"}))
+            agent.turn()
+            assert "four line 300 " in fake.requests[-1].results[-1]
+        agent.turn()
+        assert len(fake.rejections) == 1
+    assert Conversation("session", config).original(ref) == lines_of(40_000, "four")
 
 
 @pytest.mark.parametrize("is_window_known", [False, True])
