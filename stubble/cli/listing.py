@@ -62,7 +62,7 @@ def _cells(row: dict[str, Any]) -> tuple[str, ...]:
     if row["unpriced_models"]:
         spent = "no price"
     elif row["calls"]:
-        spent = in_dollars(row["spent_usd"])
+        spent = in_dollars(row["spent_usd"] + row["output_usd"])
         saved = in_dollars(row["saved_usd"])
         if row["mode"] == "shadow":  # The star points to the note under the table.
             saved = f"*{in_dollars(row['would_save_usd'])}"

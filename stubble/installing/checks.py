@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import urllib.request
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -163,8 +164,19 @@ def _store(installation: Installation) -> Iterator[Finding]:
     store = Path(installation.store)
     if plan_store() != (installation.store, None):
         yield _install_again(installation, f"The proxy's store is {store}, but {user_file()} no longer names it.")
+    else:
+        yield from _other_store(store)
     try:
         with tempfile.TemporaryFile(dir=next(folder for folder in (store, *store.parents) if folder.exists())):
             yield Finding("ok", f"The store {store} can be written.")
     except OSError as error:
         yield Finding("FAULT", f"The store {store} cannot be written ({error.strerror}). Mend it, or set `directory`.")
+
+
+def _other_store(store: Path) -> Iterator[Finding]:
+    """The installed proxy keeps to its store, but the commands follow a project's settings and the shell's."""
+    with suppress(StubbleError):  # `check_settings` reports that.
+        config = Config()
+        if config.redis_url or config.directory.resolve() != store.resolve():
+            advice = "Remove `directory` and `redis_url` from the project's settings, and their variables."
+            yield Finding("note", f"Here `stubble status`, `list` and `view` look in another store. {advice}")

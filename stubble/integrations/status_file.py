@@ -7,7 +7,7 @@ import json
 import os
 import sys
 
-from stubble.integrations.claude_code.gate import given_settings
+from stubble.integrations.claude_code.gate import given_settings, mode_in
 from stubble.projects import is_installed_store, project_root
 
 TYPE_CHECKING = False
@@ -63,9 +63,13 @@ def _line_for(given: "dict[str, Any]", directory: str | None) -> str:
         # The agent may have gone elsewhere with `cd`, and the settings must not change with that.
         case {"workspace": {"project_dir": str(folder)}} | {"cwd": str(folder)} if os.path.isdir(folder):
             os.chdir(folder)
-    statuses = map(read_status, _newest_first(directory or _configured_directory()))
+    settings = given_settings()
+    directory = directory or os.path.expanduser(str(settings.get("directory") or _default_directory()))
+    statuses = map(read_status, _newest_first(directory))
     if session := given.get("session_id"):
         own = next((each for each in statuses if each.get("session") == session), {})
+        if not own and mode_in(settings) == "off":  # In this mode a new conversation gets no folder to hold a line.
+            return "stubble: off"
         return own.get("line", "stubble: no request of this conversation has come through yet")
     project, unplaced = project_root(), ""
     for status in statuses:
@@ -74,10 +78,6 @@ def _line_for(given: "dict[str, Any]", directory: str | None) -> str:
         if not unplaced and status.get("project") == "":  # `stubble proxy` does not know its clients' projects.
             unplaced = status.get("line", "")
     return unplaced or "stubble: no conversation in this project yet. Start one with `stubble run CLIENT`."
-
-
-def _configured_directory() -> str:
-    return os.path.expanduser(str(given_settings().get("directory") or _default_directory()))
 
 
 def _default_directory() -> str:

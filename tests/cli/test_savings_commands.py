@@ -1,6 +1,7 @@
 """`stubble savings`, `list` and `log --call`, and the start of an id in every command."""
 
 import json
+import re
 import shutil
 import sys
 import time
@@ -80,6 +81,8 @@ def test_list_is_newest_first_and_leaves_out_the_links_and_what_is_damaged(confi
     assert "is left out" in caplog.text
     heading, *rows = stubble("list").splitlines()
     assert [row[heading.index("ID") :].split()[0] for row in rows] == ["newest", "middle", "oldest"]
+    bill = re.search(r"Spent +(\S+)", stubble("savings", "newest"))[1]
+    assert rows[0].split()[4] == bill
 
 
 def test_the_start_of_an_id_is_enough_unless_it_is_shared(config, stubble):

@@ -78,6 +78,8 @@ def test_doctor_says_how_to_mend_each_link(home, provider):
     healthy = home.stubble("doctor")
     assert healthy.returncode == 0, healthy.stdout
     assert "Remote Control" in healthy.stdout
+    assert "another store" not in healthy.stdout
+    assert "another store" in home.stubble("doctor", STUBBLE_DIRECTORY="elsewhere").stdout
 
     home.kill_all()
     home.claude_file.write_text("{}")

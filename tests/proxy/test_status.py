@@ -92,3 +92,8 @@ def test_bad_input_or_settings_still_give_a_line(tmp_path, given):
     done = run_stubble("status", input=given, cwd=tmp_path)
     assert done.returncode == 0
     assert done.stdout.startswith("stubble: warning: Cannot read")
+
+
+def test_a_conversation_that_began_with_stubble_off_is_told_so(status, tmp_path):
+    (tmp_path / "stubble.toml").write_text('mode = "off"')
+    assert status(session_id="one") == "stubble: off\n"

@@ -35,7 +35,7 @@ def may_need_replacing(event: "dict[str, Any]") -> bool:
     most_tokens = threshold(tool, settings)
     if size <= most_tokens:
         return False
-    if _choice(settings, "mode", "on") in ("off", "shadow"):
+    if mode_in(settings) in ("off", "shadow"):
         return False
     if _choice(settings, "tokenizer", "estimate") != "estimate":
         return True  # Only the full hook can count with another tokenizer.
@@ -65,6 +65,10 @@ def threshold(tool: str, settings: "dict[str, Any]") -> int:
         return max(parse_size(str(size)) for size in sizes)
     except ValueError:
         return 0
+
+
+def mode_in(settings: "dict[str, Any]") -> str:
+    return _choice(settings, "mode", "on")
 
 
 def _choice(settings: "dict[str, Any]", name: str, default: str) -> str:
