@@ -196,7 +196,6 @@ def test_the_invariants_hold_through_a_recap(format, options, steps, keep_files)
 def test_a_request_that_preserved_thinking_keeps_from_shrinking_is_not_sent_over_the_budget():
     drawn = {"thinks": True, "feed_back": True, "thinking": "preserve", "keep": 1}
     steps = [
-        [("Bash", 860)],
         [("other", 5000), ("other", 1400)],
         [("Bash", 1400), ("other", 300), ("Grep", 300), ("Grep", 5)],
         *("restart", "turn", [("Agent", 5)], "restart", "turn"),
@@ -204,9 +203,11 @@ def test_a_request_that_preserved_thinking_keeps_from_shrinking_is_not_sent_over
         [("Grep", 1400), ("Write", 900), ("Bash", 300), ("Bash", 900)],
         *([("Read", 5000)], "essay", [("Bash", 300)]),
     ]
-    with new_loop("anthropic", drawn) as loop:
-        for _ in play(loop, steps):
-            assert loop.fake.requests[-1].tokens <= loop.config.budget
+    # Only a narrow range of sizes shows it, and that range moves with every change of wording.
+    for first_size in range(600, 1000, 20):
+        with new_loop("anthropic", drawn) as loop:
+            for _ in play(loop, [[("Bash", first_size)], *steps]):
+                assert loop.fake.requests[-1].tokens <= loop.config.budget
 
 
 summarizers = st.none() | st.builds(Summarizer)

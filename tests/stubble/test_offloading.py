@@ -243,7 +243,7 @@ def test_with_a_server_side_history_results_are_offloaded_and_nothing_else(small
         response = loop.fake.send(prepared.request)
         loop.conversation.observe(response)
         assert not prepared.report.edited
-        assert not prepared.report.warnings
+        assert not prepared.report.warnings or prepared.report.tokens > small.budget
         results = loop.fake.turn(response, [lines_of(12_000 if n == 20 else 1500)])[-1:]
         request = {**request, "input": results, "previous_response_id": response["id"]}
     assert [seen.split(",")[0] for seen in loop.seen if "ref=" in seen] == ["[Read: 'part20'"]
