@@ -62,7 +62,8 @@ def _on_read_back(draft: Draft, result: ToolResult) -> list[str]:
         if not cited.parent.exists() and (elsewhere := find_folder(draft.prompt.config, cited.parent.name)):
             cited = elsewhere[1] / name
         if cited.exists():
-            lines += [edited_warning(known[ref].edited) for ref in refs if known[ref].edited]
+            # The file of a decision that was withdrawn is still there, but nothing is known of it.
+            lines += [edited_warning(known[ref].edited) for ref in refs if ref in known and known[ref].edited]
         elif not draft.is_dry_run:
             lines.append(_on_missing_file(draft, cited, folder / name, refs))
     return list(dict.fromkeys(lines))

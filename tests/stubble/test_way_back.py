@@ -9,6 +9,8 @@ import pytest
 
 from masking.kinds import opens_files
 from stubble import Conversation
+from stubble.conversation import fallback_of
+from stubble.pipeline.pipeline import Request
 from tests.fakes import Call
 from tests.loop import Loop, lines_of, refs_in
 from tests.steering import Steered, texts_in
@@ -248,6 +250,20 @@ def test_a_model_that_opens_an_evicted_file_is_told_what_became_of_it(config, fe
     evicted = cited_files(loop)[0]
     assert told in loop.read_missing(evicted)
     assert evicted.exists() == (not feed_back)
+
+
+def test_a_model_may_open_the_file_of_an_offload_that_was_withdrawn(config):
+    def refused_and_sent_again(request, format):
+        refused = loop.conversation.prepare(request, format)
+        return fallback_of(loop.conversation, Request(request, format, loop.clock()), refused)
+
+    loop = WithFiles(config)
+    loop.use("Bash", {"command": "cat"}, lines_of(12_000, "huge"))
+    loop.ask(loop.reply([Call("Bash", {"command": "ls"})]), ["Listed."], prepare=refused_and_sent_again)
+    [file] = [each for each in loop.folder.glob("*.txt") if each.name != "transcript.txt"]
+    loop.use("Bash", {"command": f"head -1 {file}"}, "The first line.")
+    loop.ask()
+    assert loop.seen[-1] == "The first line."
 
 
 def test_a_fork_has_its_own_copy_of_a_file_that_its_parent_has_lost(config):
