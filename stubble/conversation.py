@@ -167,7 +167,8 @@ class Conversation:
 
     def fresh_start(self, request: Mapping[str, Any], format: FormatName = "anthropic") -> dict[str, Any]:
         """The first message of a new conversation that carries on from this request. No model is called."""
-        with self._preparing, self._serving() as loaded:
+        # Syncing stores the id and the parent's, by which an erasure finds the text that is stored here.
+        with self._preparing, self._serving() as loaded, loaded.live.synced():
             given = Request(request, format, self._clock(), dry_run=True)
             prompt = loaded.live.begin(loaded.injector.added_to(given, may_edit=True, chooses=False)).prompt
             return first_message(prompt, loaded.live.replacer.for_prompt(prompt), self.id)

@@ -178,6 +178,14 @@ def test_forks_go_with_their_parent_and_not_the_parent_with_a_fork(store):
     assert holding(store, ANN, "salary") == []
 
 
+def test_what_a_fork_stored_for_a_fresh_start_goes_with_its_parent(store):
+    parent, _ = at_work(ANN, store, BOBS_OUTPUT)
+    Conversation("fork", store, parent=ANN).fresh_start(request_with(ANNS_OUTPUT, parent))
+    assert holding(store, "salary")
+    parent.erase()
+    assert holding(store, "salary") == []
+
+
 def test_a_folder_in_a_project_goes_too(config):
     at_work(ANN, config, backend=backend_of(config, ANN, "/shop"))
     assert Conversation(ANN, config).erase()
