@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+TWELVE_HOURS = 12 * 3600
+
 
 class Terms(BaseModel, frozen=True):
     """What a response says of its price, in the provider's words. `model` is set if a fallback model answered."""
@@ -50,10 +52,3 @@ class ModelFacts(BaseModel, frozen=True, extra="forbid"):
     def takes_long_ttl(self) -> bool:
         """Nova refuses a marker that asks for an hour."""
         return self.family != "nova"
-
-    def with_limits(self, window: int | None = None, max_input: int | None = None) -> "ModelFacts":
-        """As the provider's refusals have corrected them."""
-        known = self.known or window is not None
-        return self.model_copy(
-            update={"window": window or self.window, "max_input": max_input or self.max_input, "known": known}
-        )

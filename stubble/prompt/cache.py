@@ -6,6 +6,7 @@ from cachestake import Ttl
 from masking import Cache
 from offload.text import quote
 from stubble.ledger.records import Sent
+from stubble.models.facts import TWELVE_HOURS
 from stubble.prompt.measure import Head
 from stubble.prompt.prompt import Prompt
 
@@ -50,6 +51,8 @@ def cache_of(prompt: Prompt) -> Cache:
     write_price = facts.cache_write
     if facts.cache_write_1h and ttl_of(prompt) == "1h":
         write_price = facts.cache_write_1h
+    elif facts.cache_write_12h and prompt.envelope.cache_seconds == TWELVE_HOURS:
+        write_price = facts.cache_write_12h
     expired = sent is not None and prompt.now - sent.at > sent.lifetime
     if expired or not prompt.messages_cached:
         return Cache(facts.cache_read, write_price, cold=True, expired=expired)

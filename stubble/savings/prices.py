@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 from stubble.ledger.calls import CallRecord
 from stubble.models import ModelFacts
-
-_TWELVE_HOURS = 12 * 3600
+from stubble.models.facts import TWELVE_HOURS
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def cost_of_prefixes(facts: ModelFacts, tokens: int, read: int, cached: int, kep
 
 
 def asks_for_12h(call: CallRecord) -> bool:
-    return call.cache_seconds == _TWELVE_HOURS
+    return call.cache_seconds == TWELVE_HOURS
 
 
 def kept_for_12h(call: CallRecord, tokens: int) -> int:

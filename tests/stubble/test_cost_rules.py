@@ -85,6 +85,17 @@ def test_a_batch_waits_while_caching_the_rest_again_costs_more_than_it_saves(con
     assert len(loop.reports) == call
 
 
+@pytest.mark.parametrize(("ttl", "call"), [("30m", 18), ("12h", 30)])
+def test_a_batch_waits_longer_where_the_rewrite_is_kept_for_twelve_hours(config, ttl, call):
+    config = config.replace(budget=80_000, spare=0, bands={"agent": 1})
+    loop = Loop(config, "openai-responses", prompt_cache_options={"ttl": ttl})
+    while not loop.edits:
+        n = len(loop.reports)
+        reply = loop.reply([Call("Read", {"file_path": f"{n}.py"})], lines_of(1200, f"said{n}"))
+        loop.ask(reply, [lines_of(1500, f"file{n}")])
+    assert len(loop.reports) == call
+
+
 def test_the_last_marker_goes_ahead_of_a_reminder_that_the_host_takes_off_again(config):
     host = Host(config, reminder="message")
     for _ in range(4):
