@@ -12,6 +12,8 @@ from masking import Item
 from masking.stubs import SHORT_FAILURE_CHARS
 from offload import Output, Stored
 from offload.text import serialisable
+from offload.tool_name import is_retrieval_tool
+from stubble.formats.neutral import Replaced
 from stubble.formats.plain import digest, dumps
 from stubble.ledger.records import Replacement
 from stubble.prompt.edited import Edited, edited_field
@@ -42,6 +44,7 @@ class StubPlan:
     ending: str = ""
     kept: str = ""
     output: Output | None = None
+    of: Replaced = "text and images"
 
     def item(self, start: float, scale: float, *, may_change: bool) -> Item:
         """The savings in tokens. A result that must not change saves nothing."""
@@ -74,7 +77,7 @@ class StubPlan:
         names: NameKeeper | None = None,
     ) -> Replacement | None:
         """`stored` says where each output of the batch went. Returns None if this one is not among them."""
-        result, current = self.result, self.current
+        result = self.result
         place = self._place(stored, replacer.store.backend.folder)
         if place is None:
             return None
@@ -83,7 +86,7 @@ class StubPlan:
             shown += f"\n{line}"
         return Replacement(
             key=result.key,
-            of="text, images and attachments" if current and "attachments" in current.of else "text and images",
+            of=self.of,
             content=result.content,
             shown=shown + self.kept,
             refs=(place.ref,),
@@ -168,6 +171,8 @@ def plan_stub(prompt: Prompt, replacer: "Replacer", result: ToolResult, current:
     sizes, shown = plan.sizes, current.shown if current else value.text
     if _may_be_masked(result, current):
         _plan_stub_of_result(plan, prompt, replacer, citation)
+    if current and "attachments" in current.of:  # They left with its preview, and must not come back.
+        plan.of = "text, images and attachments"
     if result.call:
         sizes.call = digest(value.tool, dumps(value.arguments))
     sizes.content, sizes.retrieved = digest(shown, *result.block.images), replacer.reads_back(value)
@@ -190,6 +195,9 @@ def _plan_stub_of_result(plan: StubPlan, prompt: Prompt, replacer: "Replacer", c
     if current:
         text, units = current.shown, replacer.count(current.shown)
     units += IMAGE_UNITS * len(images)
+    if not current and _has_copied_pages(prompt, result):
+        plan.of, text = "text, images and attachments", result.with_attachments.text
+        units = prompt.history.messages[result.position].parsed.block_units[result.index]
     if units < _SMALLEST_SAVING_UNITS and not current:  # Not even an empty stub would be worth it.
         return
     if current:
@@ -219,6 +227,13 @@ def _plan_stub_of_result(plan: StubPlan, prompt: Prompt, replacer: "Replacer", c
         sizes.fragments_saving = max(0, whole - bare)
     else:  # It would go straight to a stub without fragments.
         sizes.fragments_saving = _worthwhile(units - bare)
+
+
+def _has_copied_pages(prompt: Prompt, result: ToolResult) -> bool:
+    """Other documents stay, since a reply may cite them. The pages of a PDF that was read back are only a copy."""
+    if prompt.envelope.from_framework:  # A framework writes the request itself, and keeps the attachments.
+        return False
+    return bool(result.block.attachments) and is_retrieval_tool(result.value.tool)
 
 
 def _worthwhile(saving: float) -> float:

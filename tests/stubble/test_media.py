@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 
 import pytest
 
@@ -101,6 +102,19 @@ def test_an_offloaded_pdf_reads_back_by_page(config, wire):
     else:
         assert pdfs_in(content) == [["Clause 41 of the lease", "Clause 42 of the lease"]]
     assert conversation.read_page({"ref": ref})[1] == ()  # Its callers take each URL for an image.
+
+
+@pytest.mark.parametrize("wire", [format for format in FORMATS if format != "openai-chat"])
+def test_masking_takes_pages_that_were_read_back_and_leaves_a_tools_own_document(config, wire):
+    loop = Loop(config.replace(budget=40_000, spare=0), wire)
+    for tool, pages in (("download", 1), ("read_output", 4)):
+        loop.use(tool, {"pages": f"1-{pages}"}, "The pages.")
+        holder, key = results_in(wire, loop.history)[-1]
+        holder["parts" if wire == "gemini" else key] = [document_part(wire, pdf_of(pages))]
+    [edit] = loop.read_until_edit().edits
+    assert (edit.kind, pdfs_in(loop.prepared.request)) == ("mask", [["Clause 1 of the lease"]])
+    shutil.rmtree(config.directory)  # So the pages must be found again in the history.
+    assert "Clause 4 of the lease" in loop.conversation.retrieve(edit.refs[0], pages="4")
 
 
 def test_following_each_answer_gives_every_page_of_several_pdfs_once(config):
