@@ -94,8 +94,14 @@ def units_after_deepest_cut(prompt: Prompt) -> float:
     return span.units_left if span else prompt.room.units
 
 
-def reply_starts(prompt: Prompt) -> list[int]:
-    return [end for end in _ends(prompt, _Exchanges(prompt)) if prompt.messages[end].role == "assistant"]
+def span_for_the_server(prompt: Prompt) -> Span | None:
+    """The provider's summary stands for all that is ahead of a reply, so no message there is kept."""
+    replies = [end for end in _ends(prompt, _Exchanges(prompt)) if prompt.messages[end].role == "assistant"]
+    ends = [end for end in replies if end > prompt.view.start + 1]
+    if not ends:
+        return None
+    end = _first_with_tail(prompt, ends, prompt.room.for_tail()) or ends[-1]
+    return Span(end, units_left=prompt.room.head_units + _tail_units(prompt, end) + NOTE_UNITS)
 
 
 def cut_of(prompt: Prompt, span: Span) -> Cut:
@@ -227,18 +233,22 @@ def _ends(prompt: Prompt, exchanges: _Exchanges) -> list[int]:
 
 def _best_end(prompt: Prompt, ends: Sequence[int], by_choice: bool) -> int:
     """The earliest that leaves a short tail. The last `keep` results stay too, unless they crowd a forced cut."""
-    room, view = prompt.room, prompt.view
     results = [index for index, message in enumerate(prompt.messages) for _ in message.results]
     first_kept = min(results[max(0, len(results) - policy_of(prompt).keep) :], default=len(prompt.messages))
-
-    def tail(end: int) -> float:
-        return room.scale * (view.units - view.ends[end - 1])
-
-    short = next((end for end in ends if tail(end) <= room.for_tail()), ends[-1])
+    short = _first_with_tail(prompt, ends, prompt.room.for_tail()) or ends[-1]
     sparing = max((end for end in ends if end < first_kept), default=short)
     if not by_choice:
-        sparing = max(sparing, next((end for end in ends if tail(end) <= room.for_longest_tail()), short))
+        sparing = max(sparing, _first_with_tail(prompt, ends, prompt.room.for_longest_tail()) or short)
     return min(sparing, short)
+
+
+def _first_with_tail(prompt: Prompt, ends: Sequence[int], tokens: float) -> int | None:
+    """The first of the ends after which the messages take no more than so many tokens."""
+    return next((end for end in ends if prompt.room.scale * _tail_units(prompt, end) <= tokens), None)
+
+
+def _tail_units(prompt: Prompt, end: int) -> int:
+    return prompt.view.units - prompt.view.ends[end - 1]
 
 
 def _own_messages_that_stay(prompt: Prompt, span: Span) -> Iterator[Insert]:

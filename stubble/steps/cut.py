@@ -9,11 +9,12 @@ from offload.references import defuse_unknown
 from offload.text import clip, printable
 from stubble.draft import Draft
 from stubble.errors import InvalidRequest
+from stubble.formats.anthropic_context import ServerContext
 from stubble.formats.neutral import Role
-from stubble.formats.plain import plain
+from stubble.formats.plain import Json, plain
 from stubble.ledger.records import DecisionKind, Insert
 from stubble.notes import without_stub_marks
-from stubble.prompt.cuts import NOTE_UNITS, Span, choose_span, cut_of, reply_starts, with_note
+from stubble.prompt.cuts import Span, choose_span, cut_of, span_for_the_server, with_note
 from stubble.prompt.fillers import fillers
 from stubble.prompt.prompt import Prompt
 from stubble.prompt.write import assemble, with_notice
@@ -94,12 +95,9 @@ def _compact_on_the_server(draft: Draft, create: Callable[..., object], reason: 
     prompt, room, server = draft.prompt, draft.prompt.room, draft.prompt.format.server_context
     if not server or "compaction" in prompt.envelope.server_edits:
         raise ValueError("compaction on demand needs an Anthropic request that has no compaction edit")
-    starts = [start for start in reply_starts(prompt) if start > prompt.view.start + 1]
-    if not starts:
+    span = span_for_the_server(prompt)
+    if not span:
         return
-    tails = {start: prompt.view.units - prompt.view.ends[start - 1] for start in starts}
-    end = next((start for start in starts if room.scale * tails[start] <= room.for_tail()), starts[-1])
-    span = Span(end, units_left=room.head_units + tails[end] + NOTE_UNITS)
     archive = _archive(draft, span)
     older = place_markers(prompt, assemble(prompt, edited=bool(draft.edits), upto=span.end)).request
     older = with_notice(prompt, older, draft.notice)
@@ -107,31 +105,31 @@ def _compact_on_the_server(draft: Draft, create: Callable[..., object], reason: 
     if usage := prompt.format.usage(response):
         draft.summary_usage = usage
         reason += f"; the summary took {usage.billed_tokens:,} input and {usage.output_tokens:,} output tokens"
-    # The note goes at the end: anywhere earlier, it would invalidate the thinking that the signed block keeps.
     archive = _with_recap(draft, archive, recap_of(prompt, draft.replacer, span, room.for_summary() / room.scale))
-    note, kept = archive.note(), prompt.messages[span.end :]
-    after_user = max(message.position + bool(message.original) for message in prompt.messages if message.role == "user")
-    inserts = [
-        Insert(position=0, message=server.compaction_message(response)),
-        *(
-            Insert(position=message.position, message=message.parsed.snapshot)
-            for message in kept
-            if not message.original
-        ),
-        Insert(position=after_user, message=prompt.format.text_message("user", note)),
-    ]
-    messages = [message.parsed.snapshot for message in prompt.messages]
+    note = archive.note()
+    inserts = _around_signed_summary(prompt, server, span, server.compaction_message(response), note)
+    cut = archive.cut.model_copy(update={"note": note, "inserts": inserts, "signed": True})
+    draft.record("compact", reason, cut=cut)
+    mask_orphaned_pointers(draft)
+
+
+def _around_signed_summary(
+    prompt: Prompt, server: ServerContext, span: Span, summary: Json, note: str
+) -> tuple[Insert, ...]:
+    """The summary, stubble's earlier messages in the tail, the note, and any state that the summary would lose."""
+    tail = prompt.messages[span.end :]
+    inserts = [Insert(position=0, message=summary)]
+    inserts += [Insert(position=each.position, message=each.parsed.snapshot) for each in tail if not each.original]
+    # The note goes at the end: anywhere earlier, it would invalidate the thinking that the signed block keeps.
+    after_user = max(each.position + bool(each.original) for each in prompt.messages if each.role == "user")
+    inserts.append(Insert(position=after_user, message=prompt.format.text_message("user", note)))
+    messages = [each.parsed.snapshot for each in prompt.messages]
     if lapsed := server.lapsed_state(messages[prompt.view.start : span.end], messages[span.end :]):
-        following: Role = next(
-            (message.role for message in kept if message.original and message.position >= after_user), "assistant"
-        )
+        later = (each.role for each in tail if each.original and each.position >= after_user)
+        following: Role = next(later, "assistant")
         inserts.append(Insert(position=after_user, message=lapsed))
         inserts += fillers(prompt.format, "system", following, after_user)
-    ordered = tuple(sorted(inserts, key=lambda insert: insert.position))
-    draft.record(
-        "compact", reason, cut=archive.cut.model_copy(update={"note": note, "inserts": ordered, "signed": True})
-    )
-    mask_orphaned_pointers(draft)
+    return tuple(sorted(inserts, key=lambda insert: insert.position))
 
 
 def _archive(draft: Draft, span: Span) -> Archive:
