@@ -3,6 +3,7 @@
 `python -m tests.stubble.store_samples` writes the samples that the current format version lacks. It never changes one
 that exists. Each sample is a folder with the `store` itself and an `expected.json`, which holds the last `request`,
 what was `sent` for it and `at` what time, the `kinds` of event in the log, and the `originals` by reference.
+From version 3 on it also has the `details`, and the `tombstones`, which are empty folders that git cannot hold.
 
 The `resume` methods open the samples of every version, so they must keep the same ids, settings, tools and prompts.
 """
@@ -11,6 +12,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,13 +24,19 @@ from langchain_core.messages import messages_from_dict, messages_to_dict
 
 from offload.store import FORMAT_VERSION
 from stubble import AnthropicCompaction, Catalog, Config, Conversation
+from stubble.conversation import fallback_of
 from stubble.integrations.anthropic import StubbleMiddleware as SdkMiddleware
 from stubble.integrations.langchain import StubbleMiddleware as LangChainMiddleware
+from stubble.ledger.recording import recorded_calls
+from stubble.ledger.stored import conversation_with_id
+from stubble.pipeline.pipeline import Request
+from stubble.stores import backend_of, store_of
 from tests.fakes import Call, Clock, FakeAnthropic, Reply, serve
 from tests.loop import FORMATS, Loop, lines_of
 
 STORES = Path(__file__).parent / "stores"
 CURRENT = STORES / f"v{FORMAT_VERSION}"
+TOOL_WITH_A_DOT = {"name": "builds.list", "description": "List the builds.", "input_schema": {"type": "object"}}
 
 
 def config_for(directory):
@@ -39,6 +47,22 @@ def contents_of(conversation):
     log = conversation.log()
     originals = {ref: conversation.original(ref) for event in log for ref in event.refs}
     return {"kinds": [event.kind for event in log], "originals": originals}
+
+
+def details_of(conversation):
+    """What neither the log's kinds nor the next request would show to be lost."""
+    config, name = conversation.config, conversation.id
+    stored = conversation_with_id(name, config)
+    recording = store_of(config, name).transact(lambda shelf, epoch: recorded_calls(shelf, name))
+    previews = [each.refs[0] for event in conversation.log() for each in event.replacements if each.is_preview]
+    return {
+        "speeds": [call.terms.speed for call in stored.calls()],
+        "twelve_hour_writes": [call.cache_write_12h for call in stored.calls()],
+        "recorded_messages": [len(call.messages) for call in recording],
+        "third_lines": [conversation.retrieve(ref, lines="3").splitlines()[-1] for ref in previews],
+        "first_words": stored.about().first_words,
+        "was_erased": bool(backend_of(config, name).tombstone()),
+    }
 
 
 def work_until_trimmed(loop):
@@ -79,15 +103,51 @@ def repeat_and_inject(loop):
     assert {"inject", "offload"} <= {event.kind for event in loop.conversation.log()}, loop.conversation.log()
 
 
+def erase_record_and_withdraw(loop):
+    """Some records of version 3: a tombstone, a recording, a laid-out preview, a withdrawal, a remark and terms."""
+
+    def refused_and_sent_again(request, format):
+        refused = loop.conversation.prepare(request, format)
+        return fallback_of(loop.conversation, Request(request, format, loop.clock()), refused)
+
+    loop.conversation = Conversation("loop", loop.config.replace(record=True), clock=loop.clock)
+    loop.conversation.erase()
+    page = "".join(f"<h2>Stop {n}</h2><p>The bus waits <b>here</b>.</p>\n" for n in range(200))
+    loop.use("fetch_url", {"url": "https://example.com"}, f"<html><body>\n{page}</body></html>")
+    loop.read(1200)
+    loop.ask(loop.reply([Call("Bash", {"command": "[Removed to make room.]"})]), ["?"], prepare=refused_and_sent_again)
+    loop.conversation.prepare(loop.request(), loop.format)
+    loop.conversation.observe({"usage": {"input_tokens": 4000, "output_tokens": 9, "speed": "fast"}})
+    assert any(event.withdraws for event in loop.conversation.log())
+    assert any(event.remarks for event in loop.conversation.log())
+
+
+def translate_and_fill_in(loop):
+    """The others: a catalog's tool under another name, an answer that the host left empty, and 12-hour writes."""
+    loop.extra["prompt_cache_options"] = {"ttl": "12h"}
+    loop.read(1500)
+    loop.use("read_output", {"grep": "line 7 "}, "")
+    loop.ask()
+    loop.say("Go on.")
+    loop.conversation.prepare(loop.request(), loop.format)
+    written = {"cache_write_tokens": 900, "cache_write_tokens_details": {"ttl_12h_tokens": 900}}
+    usage = {"input_tokens": 2500, "output_tokens": 9, "input_tokens_details": written}
+    loop.conversation.observe({"output": [], "usage": usage})
+    assert "line 7 holds" in loop.seen[-1]
+    assert any(event.tool_set and event.tool_set.translates for event in loop.conversation.log())
+
+
 @dataclass
 class OwnLoop:
     """A program that calls `Conversation.prepare` itself."""
 
     format: str
     play: Callable[[Loop], None]
+    catalog: Catalog | None = None
 
     def write(self, config):
         loop = Loop(config, self.format, thinks=True)
+        loop.conversation = Conversation("loop", config, clock=loop.clock, catalog=self.catalog)
         self.play(loop)
         request = loop.request()
         # Resuming repeats this request, and a repeat may have its cache markers elsewhere than the first attempt.
@@ -95,7 +155,7 @@ class OwnLoop:
         return {"at": loop.clock(), "request": request, "sent": loop.conversation.prepare(request, self.format).request}
 
     def open(self, config, expected):
-        return Conversation("loop", config, clock=Clock(expected["at"]))
+        return Conversation("loop", config, clock=Clock(expected["at"]), catalog=self.catalog)
 
     def resume(self, config, expected):
         prepared = self.open(config, expected).prepare(expected["request"], self.format)
@@ -175,16 +235,21 @@ SAMPLES = {
     "summarizer-function": OwnLoop("anthropic", compact_with_a_function),
     "anthropic-compaction": OwnLoop("anthropic", compact_on_the_server),
     "pointers-and-catalog": OwnLoop("anthropic", repeat_and_inject),
+    "withdrawn-and-recorded": OwnLoop("anthropic", erase_record_and_withdraw),
+    "catalog-tools": OwnLoop("openai-responses", translate_and_fill_in, Catalog(tools=[TOOL_WITH_A_DOT])),
     "langchain": LangChainAgent(),
     "unnamed-sdk-chat": UnnamedSdkChat(),
 }
 
 
 def write_sample(sample, target):
-    with tempfile.TemporaryDirectory() as scratch:
+    # A ledger stores the working folder, and the root is the same on every machine.
+    with tempfile.TemporaryDirectory() as scratch, chdir("/"):
         config = config_for(scratch)
         expected = sample.write(config)
         expected |= contents_of(sample.open(config, expected))
+        expected["details"] = details_of(sample.open(config, expected))
+        expected["tombstones"] = [path.relative_to(scratch).as_posix() for path in Path(scratch).glob(".erased/*")]
         shutil.copytree(scratch, target / "store", ignore=shutil.ignore_patterns(".*"))
     (target / "expected.json").write_text(json.dumps(expected) + "\n")
 
