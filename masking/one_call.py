@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from masking.kept import parts_of
-from masking.kinds import classify, is_instructions
+from masking.kinds import classify
 from masking.planning import plan_batch, plan_forced_batch
 from masking.policy import Item, Policy, Prompt
 from masking.result import Result
-from masking.stubs import SHORT_FAILURE_CHARS, fragments, origin, stub, title
+from masking.stubs import fragments, is_never_masked, origin, stub, title
 from offload.output import Output
 from offload.references import cite, is_stub_or_note
 from offload.tokens import estimate_tokens
@@ -54,11 +54,8 @@ def mask(
 
 def _stub_of(result: Result) -> str:
     """A result that must stay is its own stub, and so saves nothing."""
-    if is_stub_or_note(result.text) or is_instructions(result):
-        return result.text
     parts = parts_of(result)
-    # Some hosts give a person's reason for a refusal as the bare text of an error.
-    if result.failed and len(parts.output) <= SHORT_FAILURE_CHARS:
+    if is_stub_or_note(result.text) or is_never_masked(result, parts):
         return result.text
     kind = classify(result.tool, result.arguments)
     return stub(title(result, kind), cite(Output(result.text).ref), fragments(parts.output, kind)) + parts.kept_text()

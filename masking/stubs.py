@@ -7,8 +7,8 @@ from typing import Any
 
 from masking.fields import REPLACED_TEXT, fields, named_paths, subject
 from masking.files import files_edited, patched_files
-from masking.kept import own_output, without_attachments
-from masking.kinds import Kind
+from masking.kept import Parts, own_output, without_attachments
+from masking.kinds import Kind, is_instructions
 from masking.outcome import first_line, last_line, outcome, without_frame
 from masking.result import Result
 from masking.scripts import inner_calls
@@ -18,8 +18,7 @@ from offload.text import count_lines, counted, fragment, quote
 Describe = Callable[[Result], str | Sequence[str]]
 """Gives the fields of a stub's header for a tool that stubble does not know."""
 
-SHORT_FAILURE_CHARS = 400
-
+_SHORT_FAILURE_CHARS = 400
 _FRAGMENT_CHARS = 72
 _FIELD_CHARS = 240
 _STEP_SUBJECT_CHARS = 160
@@ -28,6 +27,14 @@ _ANSWER_CHARS = 90
 _LONG_FOLDERS = re.compile(r"(?<![\w/:.])/[\w./@-]{20,300}/(?=[\w.@-]+/[\w.@-]+/[\w.@-]+(?![\w./@-]))")
 _HEAD_AND_TAIL_LINES: dict[Kind, tuple[int, int]] = {"shell": (3, 5), "read": (1, 1)}
 _LARGE_ARGUMENT_CHARS = 200
+
+
+def is_never_masked(result: Result, parts: Parts) -> bool:
+    """`parts` are the result's own."""
+    # Some hosts give a person's reason for a refusal as the bare text of an error.
+    if result.failed and len(parts.output) <= _SHORT_FAILURE_CHARS and not result.images:
+        return True
+    return is_instructions(result)
 
 
 def title(result: Result, kind: Kind, describe: Describe | None = None) -> str:
@@ -56,8 +63,8 @@ def _step_line(result: Result, kind: Kind) -> str:
     if came == "refused by the user" or not call.text.strip():
         return line
     # Some hosts give a person's reason for a refusal as the bare text of an error.
-    if came == "failed" and len(call.text) <= SHORT_FAILURE_CHARS:
-        return f"{line}: {quote(without_frame(call.text), SHORT_FAILURE_CHARS)}"
+    if came == "failed" and len(call.text) <= _SHORT_FAILURE_CHARS:
+        return f"{line}: {quote(without_frame(call.text), _SHORT_FAILURE_CHARS)}"
     if kind == "shell":
         return f"{line}, ending {quote(last_line(call), _ANSWER_CHARS)}"
     if kind != "edit" or came == "failed":

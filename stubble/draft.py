@@ -26,7 +26,7 @@ class Draft:
 
     `opening` is the prompt before those decisions, and `stored_state` the ledger's state when the call began.
     `summaries` is the summariser that a step may call. What a dry run stores goes nowhere. `notice` is what the model
-    is told after its system prompt, and `notices` are the hashes of the warnings that are given only once.
+    is told after its system prompt, and `warned_once` has the hashes of the warnings that are given only once.
     """
 
     prompt: Prompt
@@ -41,7 +41,7 @@ class Draft:
     events: list[Event] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     summary_usage: Usage = field(default_factory=Usage)
-    notices: list[str] = field(default_factory=list)
+    warned_once: list[str] = field(default_factory=list)
     storage_failed: bool = False
 
     def record(
@@ -95,7 +95,7 @@ class Draft:
     def warn_once(self, warning: str, *, quiet: bool = False) -> None:
         """This is for what stays true of a whole conversation."""
         if digest(warning) not in self.prompt.state.notices:
-            self.notices.append(digest(warning))
+            self.warned_once.append(digest(warning))
             self.warn(warning, quiet=quiet)
 
     @contextmanager

@@ -22,7 +22,7 @@ _START = "start"
 _BEFORE_CHARS = 8
 
 
-class Entry(BaseModel, frozen=True):
+class RecordingEntry(BaseModel, frozen=True):
     """A request of `length` parts, or else a `response` as JSON, to the request that was made `at` that time.
 
     `parts` has the JSON of each new part by its digest. `links` says which part follows which.
@@ -40,7 +40,7 @@ class Entry(BaseModel, frozen=True):
     response: str | None = None
 
 
-class Entries:
+class Recording:
     """What the entries that have been read so far add up to."""
 
     def __init__(self, epoch: str = "") -> None:
@@ -50,10 +50,10 @@ class Entries:
         self._links: dict[str, str] = {}
         self._count = 0
 
-    def read_on(self, shelf: Shelf) -> Iterator[Entry]:
+    def read_on(self, shelf: Shelf) -> Iterator[RecordingEntry]:
         """Takes in the entries that are new, whichever worker wrote them."""
         while (data := shelf.get(self._next_key)) is not None:
-            entry = load(shelf, self._next_key, Entry)
+            entry = load(shelf, self._next_key, RecordingEntry)
             self._count += 1
             self.size_in_bytes += len(data)
             if entry:
@@ -65,7 +65,7 @@ class Entries:
         for _ in self.read_on(shelf):
             pass
 
-    def append(self, shelf: Shelf, entry: Entry, chain: Iterable[str] = ()) -> None:
+    def append(self, shelf: Shelf, entry: RecordingEntry, chain: Iterable[str] = ()) -> None:
         """`chain` has the digests of a request's parts. The entry is taken in later, if its transaction succeeds."""
         self.catch_up(shelf)
         links = {one: other for one, other in pairwise(_names(chain)) if self._links.get(one) != other}
@@ -95,12 +95,12 @@ def _names(digests: Iterable[str]) -> Iterator[str]:
 
 def recorded_calls(shelf: Shelf, name: str) -> list[LoggedCall]:
     """Raises `KeyError` if an entry that a later one builds on is damaged."""
-    entries, calls = Entries(), list[LoggedCall]()
+    recording, calls = Recording(), list[LoggedCall]()
     parts: dict[str, Any] = {}
-    for entry in entries.read_on(shelf):
+    for entry in recording.read_on(shelf):
         parts |= {digest: json.loads(text) for digest, text in entry.parts.items()}
         if entry.response is None:
-            head, *messages = (parts[digest] for digest in entries.chain(entry.length))
+            head, *messages = (parts[digest] for digest in recording.chain(entry.length))
             call = LoggedCall(name, entry.format, entry.model, Head(*head), messages, entry.marked_ttl, entry.at)
             call.previous_response, call.server_conversation = entry.previous_response, entry.server_conversation
             calls.append(call)

@@ -89,7 +89,7 @@ def _next_state(draft: Draft, sent: Sent, markers: tuple[Marker, ...]) -> State:
     has_stripped = _starts_stripping(prompt) and any(event.invalidated for event in prompt.events)
     update = {
         "sent": sent,
-        "notices": [*state.notices, *draft.notices],
+        "notices": [*state.notices, *draft.warned_once],
         "own_markers": _own_markers(prompt, markers),
         "edited": state.edited or bool(draft.edits),
         "stripping": state.stripping or has_stripped,

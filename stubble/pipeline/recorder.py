@@ -14,7 +14,7 @@ from stubble.formats import Format, format_named
 from stubble.formats.logged import REPLY_FIELDS, USAGE_FIELDS, Head, last_marker, without_keys
 from stubble.formats.neutral import Change
 from stubble.formats.plain import Json, digest, dumps, plain
-from stubble.ledger.recording import Entries, Entry
+from stubble.ledger.recording import Recording, RecordingEntry
 from stubble.pipeline.pipeline import Request
 from stubble.replacing.originals import Originals
 from stubble.report import Prepared
@@ -27,7 +27,7 @@ class TrafficRecorder:
 
     def __init__(self, originals: Originals) -> None:
         self._originals, self._store = originals, originals.store
-        self._entries = Entries()
+        self._recording = Recording()
         # The digest under which each of the caller's messages was recorded, by the message's own.
         self._recorded_as: dict[str, str] = {}
         self._asked_at: float | None = None
@@ -45,7 +45,7 @@ class TrafficRecorder:
             parts: dict[str, str] = {}
             chain = [self._keep(Head.of(envelope), parts)]
             chain += [self._keep_message(message, format_named(request.format), parts) for message in messages]
-            entry = Entry(
+            entry = RecordingEntry(
                 at=request.now,
                 format=request.format,
                 model=envelope.model,
@@ -71,23 +71,23 @@ class TrafficRecorder:
             if isinstance(kept.get("output"), list):
                 kept["output"] = [without_keys(item) for item in kept["output"]]
             asked_at = prepared.call.at if prepared and prepared.call else self._asked_at
-            self._append(Entry(at=asked_at, response=serialisable(dumps(kept))))
+            self._append(RecordingEntry(at=asked_at, response=serialisable(dumps(kept))))
 
     def _catch_up(self, shelf: Shelf, epoch: str) -> None:
-        if epoch != self._entries.epoch:  # The store is new, or was removed since the last request.
-            self._entries, self._recorded_as = Entries(epoch), {}
-        self._entries.catch_up(shelf)
+        if epoch != self._recording.epoch:  # The store is new, or was removed since the last request.
+            self._recording, self._recorded_as = Recording(epoch), {}
+        self._recording.catch_up(shelf)
 
     def _has_room(self) -> bool:
-        was_full, self._is_full = self._is_full, self._entries.size_in_bytes >= self._store.max_bytes
+        was_full, self._is_full = self._is_full, self._recording.size_in_bytes >= self._store.max_bytes
         if self._is_full and not was_full:
             logger.warning("A recording has reached max_bytes (%s), and ends there.", f"{self._store.max_bytes:,}")
         return not self._is_full
 
-    def _append(self, entry: Entry, chain: Sequence[str] = ()) -> None:
+    def _append(self, entry: RecordingEntry, chain: Sequence[str] = ()) -> None:
         def work(shelf: Shelf, epoch: str) -> None:
-            if epoch == self._entries.epoch:  # Otherwise what the entry builds on is gone.
-                self._entries.append(shelf, entry, chain)
+            if epoch == self._recording.epoch:  # Otherwise what the entry builds on is gone.
+                self._recording.append(shelf, entry, chain)
 
         self._store.transact(work)
 
@@ -95,14 +95,14 @@ class TrafficRecorder:
         """Gives the part's digest, and adds it to `new_parts` unless the recording has it."""
         text = serialisable(dumps(part))
         name = digest(text)
-        if name not in self._entries.digests:
+        if name not in self._recording.digests:
             new_parts[name] = text
         return name
 
     def _keep_message(self, message: Json, format: Format, new_parts: dict[str, str]) -> str:
         message = without_keys(unmarked(message))
         own_digest = digest(dumps(message))
-        if self._recorded_as.get(own_digest) not in self._entries.digests:
+        if self._recorded_as.get(own_digest) not in self._recording.digests:
             self._recorded_as[own_digest] = self._keep(self._with_originals(message, format), new_parts)
         return self._recorded_as[own_digest]
 

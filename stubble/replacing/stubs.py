@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import masking
 from masking import Item
-from masking.stubs import SHORT_FAILURE_CHARS
+from masking.stubs import is_never_masked
 from offload import Output, Stored
 from offload.text import serialisable
 from offload.tool_name import is_retrieval_tool
@@ -182,11 +182,7 @@ def plan_stub(prompt: Prompt, replacer: "Replacer", result: ToolResult, current:
 def _may_be_masked(result: ToolResult, current: Replacement | None) -> bool:
     if current:  # A stub never changes.
         return current.is_preview
-    value = result.value
-    # Some hosts give a person's reason for a refusal as the bare text of an error.
-    if value.failed and len(result.parts.output) <= SHORT_FAILURE_CHARS and not value.images:
-        return False
-    return not masking.is_instructions(value)
+    return not is_never_masked(result.value, result.parts)
 
 
 def _plan_stub_of_result(plan: StubPlan, prompt: Prompt, replacer: "Replacer", citation: str) -> None:

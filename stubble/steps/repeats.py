@@ -35,7 +35,7 @@ class _Found(NamedTuple):
 
 def point_at_repeats(draft: Draft) -> None:
     prompt, replacer = draft.prompt, draft.replacer
-    if not prompt.config.skip_repeats or not replacer.is_readable:
+    if not prompt.config.skip_repeats:
         return
     # A server that holds or clears the history may take a source away unseen.
     if prompt.envelope.server_history or prompt.envelope.server_edits or clears_on_the_server(prompt):

@@ -4,15 +4,17 @@ from offload import StorageError
 from offload.tool_name import TOOL_NAME
 from stubble.draft import Draft, Step
 
+_ADD_THE_TOOL = (
+    f"Add {TOOL_NAME}, from retrieval_tool() or the proxy's GET /stubble/tool, and answer its calls with an "
+    "empty string."
+)
 _NO_TOOL = (
     f"This request has neither the {TOOL_NAME} tool nor a tool that opens files, so results stay inline for as long as "
-    f"they fit. Add {TOOL_NAME}, from retrieval_tool() or the proxy's GET /stubble/tool, and answer its calls with an "
-    'empty string. If one of the tools can open a local file, set retrieval = "path".'
+    f'they fit. {_ADD_THE_TOOL} If one of the tools can open a local file, set retrieval = "path".'
 )
 _NO_FILES = (
     "This store has no local files, so the request must carry the retrieval tool. Until it does, results stay inline "
-    f"for as long as they fit. Add {TOOL_NAME}, from retrieval_tool() or the proxy's GET /stubble/tool, and answer its "
-    "calls with an empty string."
+    f"for as long as they fit. {_ADD_THE_TOOL}"
 )
 
 
