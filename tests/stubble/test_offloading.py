@@ -236,15 +236,18 @@ def test_input_nested_past_the_limit_is_refused(config):
 
 def test_with_a_server_side_history_results_are_offloaded_and_nothing_else(small):
     loop = Loop(small, "openai-responses")
-    request = loop.request()
+    request, warnings = loop.request(), []
     for n in range(30):
         loop.fake.script = [loop.reply([Call("Read", {"file_path": f"part{n}"})])]
         prepared = loop.conversation.prepare(request, loop.format)
         response = loop.fake.send(prepared.request)
         loop.conversation.observe(response)
         assert not prepared.report.edited
-        assert not prepared.report.warnings
+        warnings += [(warning, prepared.report.pressure) for warning in prepared.report.warnings]
         results = loop.fake.turn(response, [lines_of(12_000 if n == 20 else 1500)])[-1:]
         request = {**request, "input": results, "previous_response_id": response["id"]}
     assert [seen.split(",")[0] for seen in loop.seen if "ref=" in seen] == ["[Read: 'part20'"]
+    [(warning, pressure)] = warnings
+    assert "over the budget" in warning
+    assert 1 < pressure < 1.1
     assert prepared.report.tokens == pytest.approx(loop.fake.requests[-1].tokens, rel=0.03)
