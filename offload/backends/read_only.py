@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from offload.backends import Shelf, T
-from offload.backends.folder import FolderBackend, _FolderShelf, _Records
+from offload.backends.folder import FolderBackend, FolderShelf
+from offload.backends.index import Records
 
 
 class ReadOnlyFolder(FolderBackend):
@@ -15,6 +16,6 @@ class ReadOnlyFolder(FolderBackend):
     def transact(self, work: Callable[[Shelf], T]) -> T:
         with self._as_storage_error():
             if not self._database.exists():
-                return work(_FolderShelf(_Records(None), self.folder))
-            with _Records.of(self._database) as records:
-                return work(_FolderShelf(records, self.folder))
+                return work(FolderShelf(Records(None), self.folder))
+            with Records.of(self._database) as records:
+                return work(FolderShelf(records, self.folder))

@@ -209,7 +209,7 @@ def test_what_a_release_stored_is_erased(config, version):
 
 
 def test_a_damaged_neighbour_is_named_and_locked_links_are_an_error(config, caplog, monkeypatch):
-    monkeypatch.setattr("offload.backends.folder._LOCK_TIMEOUT_SECONDS", 0.01)
+    monkeypatch.setattr("offload.backends.folder.LOCK_TIMEOUT_SECONDS", 0.01)
     Links(config, time.time).add("msg_1", ANN)
     ((_, links),) = all_folders(config)
     for name in (ANN, BOB):

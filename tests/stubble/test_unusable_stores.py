@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from offload.backends import folder, patience
+from offload.backends import index, patience
 from offload.backends.directory import default_path
 from stubble import Conversation, StorageError
 from stubble.ledger.ledger import Ledger
@@ -101,7 +101,7 @@ def test_a_locked_index_is_waited_for_once(config, monkeypatch, how, is_restarte
     monkeypatch.setattr(time, "sleep", lambda seconds: (sleeps.append(seconds), sleep(seconds)))
     with locked(config, how):
         reports = [loop.read(14_000) for _ in range(2)]
-    assert sum(sleeps) <= patience.SECONDS_PER_REQUEST + 2 * folder._LOCK_POLL_SECONDS
+    assert sum(sleeps) <= patience.SECONDS_PER_REQUEST + 2 * index._LOCK_POLL_SECONDS
     assert all("locked" in report.warnings[0] for report in reports)
     assert bool(refs_in(loop.seen[0])) == keeps_decisions
     loop.rewrite_history(loop.history)
