@@ -107,7 +107,11 @@ class Catalog:
 
     def own_tools(self) -> list[dict[str, Any]]:
         """The definitions of the tools that stubble may add, for a host that runs only tools that it knows."""
-        names = [SEARCH_TOOLS, CALL_TOOL] * bool(self.tools) + [LOAD_SKILL] * bool(self.sources["skill"])
+        names = []
+        if self.tools:
+            names += [SEARCH_TOOLS, CALL_TOOL]
+        if self.sources["skill"]:
+            names.append(LOAD_SKILL)
         return [deepcopy(OWN_TOOLS[name]) for name in names]
 
     def unwrapped(self, name: str, arguments: Any) -> tuple[str, Any] | None:

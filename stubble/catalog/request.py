@@ -72,7 +72,7 @@ class CatalogRequest:
     def as_sent(self, tool: Entry) -> Entry:
         if not self._translates:
             return tool
-        return translated(tool, self.given.format, self._name_sent(tool.name))
+        return translated(tool, self.given.format, self._name_sent(tool.name), self.facts.family)
 
     def enlarged(self) -> Request:
         """The request with the catalog's text and tools in it, which the steps take for the caller's own."""

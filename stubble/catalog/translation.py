@@ -15,6 +15,7 @@ _WIDER_NAMES = {
     "anthropic": re.compile(r"[\w-]{1,128}", re.ASCII),
     "gemini": re.compile(r"[A-Za-z_][\w.:-]{0,127}", re.ASCII),
 }
+_CLAUDES_ARGUMENT_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 # These stand beside the schema in a tool of MCP's, and providers refuse a field that they do not know.
 _MCP_FIELDS = {"_meta", "annotations", "execution", "icons", "meta", "outputSchema", "output_schema", "title"}
 
@@ -31,11 +32,14 @@ _GEMINI_KEYWORDS = {
 _GEMINI_SPELLINGS = {"defs": "$defs", "ref": "$ref"}
 
 
-def translated(tool: Entry, format: str, name: str) -> Entry:
+def translated(tool: Entry, format: str, name: str, family: str) -> Entry:
+    """`name` is the one to send, and `family` is the model's."""
     given = tool.tool
     schema = json_schema(tool)
     if format.startswith("openai"):  # It wants to be told even that there are no arguments.
         schema = _mapped(schema | {"properties": schema.get("properties", {})}, _with_items)
+    if format == "anthropic" or family == "claude":
+        schema = _with_odd_names_as_patterns(schema)
     if format == "gemini" and "parameters" in tool.definition and "type" not in tool.definition:
         is_accepted = "strict" not in tool.definition and _is_geminis_schema(given["input_schema"])
     else:
@@ -59,7 +63,7 @@ def json_schema(tool: Entry) -> Json:
     """The tool's arguments in JSON Schema, with the plain object at the top that providers insist on."""
     schema: Json = _mapped(tool.tool["input_schema"], _from_other_dialects)
     schema = _dereferenced(schema, schema)
-    if combined := {name: schema.pop(name) for name in (*_COMBINATIONS, "not") if name in schema}:
+    if combined := {name: schema.pop(name) for name in (*_COMBINATIONS, "enum", "not") if name in schema}:
         # The model is shown every argument, and is told in words how they go together.
         for name in _COMBINATIONS:
             for part in combined.get(name, ()):
@@ -128,6 +132,23 @@ def _with_items(schema: Json) -> Json:
     if schema.get("type") in ("array", ["array", "null"]):
         schema.setdefault("items", {})
     return schema
+
+
+def _with_odd_names_as_patterns(schema: Json) -> Json:
+    """Claude refuses the whole request for an argument such as `filter[id]` or `$top`.
+
+    A pattern that matches only that name means the same, so the model's calls need no translation.
+    """
+    plain, patterns = {}, {}
+    for name, argument in (schema.get("properties") or {}).items():
+        if _CLAUDES_ARGUMENT_NAME.fullmatch(name):
+            plain[name] = argument
+        else:
+            literal = re.sub(r"[][\\^$.*+?(){}|]", r"\\\g<0>", name)  # `re.escape` escapes more than JSON Schema may.
+            patterns[f"^{literal}$"] = argument
+    if not patterns:
+        return schema
+    return schema | {"properties": plain, "patternProperties": schema.get("patternProperties", {}) | patterns}
 
 
 def _is_geminis_schema(schema: Any) -> bool:

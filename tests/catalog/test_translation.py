@@ -2,6 +2,7 @@ import re
 
 import pytest
 from google.genai import types
+from jsonschema import Draft202012Validator
 from mcp.types import Tool
 
 from stubble import Catalog, Conversation
@@ -80,6 +81,18 @@ def test_openai_is_told_of_properties_and_items(config):
     schema = {"type": "object", "additionalProperties": {"type": "array"}}
     written = sent(config, "openai-chat", {"name": "a", "inputSchema": schema})["parameters"]
     assert (written["properties"], written["additionalProperties"]["items"]) == ({}, {})
+
+
+def test_an_argument_whose_name_claude_refuses_keeps_its_name_and_its_rules(config):
+    arguments = {"limit": {"type": "integer"}, "filter[app id]": {"type": "string"}, "$top": {"type": "integer"}}
+    schema = {"type": "object", "properties": arguments, "required": ["$top"], "additionalProperties": False}
+    definition = {"name": "apps", "inputSchema": schema}
+    written = sent(config, "anthropic", definition)["input_schema"]
+    assert list(written["properties"]) == ["limit"]
+    is_valid = Draft202012Validator(written).is_valid
+    assert is_valid({"$top": 3, "filter[app id]": "a"})
+    assert not any(map(is_valid, [{}, {"$top": "3"}, {"$top": 3, "filtera": "a"}]))
+    assert sent(config, "openai-chat", definition)["parameters"] == schema
 
 
 def test_a_schema_has_a_plain_object_at_its_top(config):
