@@ -28,14 +28,17 @@ def pages_of(found: Sequence[Embedded], first: int = 1) -> list[PdfPage]:
     return [PdfPage(number, *page) for number, page in enumerate(pages, first)]
 
 
-def with_pdf_text(text: str, first_page: int = 1) -> str:
+def with_pdf_text(text: str, first_page: int = 1, most_pages: int | None = None) -> str:
     """The same text, with the text of each PDF on lines of its own in place of its base64."""
     found = list(pdfs_in(text))
     if not found:
         return text
-    pages, pieces, position = pages_of(found, first_page), [], 0
+    pages, pieces, position = pages_of(found, first_page)[:most_pages], [], 0
     for each in found:
-        pieces += [text[position : each.start], *(page.text() for page in pages if page.pdf is each.pdf), _END]
+        texts = [page.text() for page in pages if page.pdf is each.pdf]
+        if len(texts) < each.pdf.pages:
+            texts.append(f"(Only {len(texts)} of this PDF's {each.pdf.pages} pages are written out here.)")
+        pieces += [text[position : each.start], *texts, _END]
         position = each.end
     return "\n".join([*pieces, text[position:]])
 

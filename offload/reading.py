@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from offload.html_text import html_text
 from offload.json_text import readable
+from offload.pdf import with_unreadable_pdfs_explained
 from offload.pdf_text import with_pdf_text
 from offload.tables import Table, table_in
 from offload.text import uncoloured, without_line_numbers
@@ -14,8 +15,9 @@ from offload.text import uncoloured, without_line_numbers
 class Reading:
     """A PDF or a web page becomes its text, each record gets its own line, and long JSON strings are written out.
 
-    With `source`, HTML and records stay as they came. `strings` holds the start and end, in `text`, of each long JSON
-    string. `has_html` says that some of the text was HTML. `plain` is the text before those strings are written out.
+    With `source`, HTML, records and a PDF that cannot be opened stay as they came. `strings` holds the start and end,
+    in `text`, of each long JSON string. `has_html` says that some of the text was HTML. `plain` is the text before
+    those strings are written out.
     """
 
     def __init__(self, output: str, *, source: bool = False, first_page: int = 1) -> None:
@@ -52,7 +54,7 @@ class Reading:
         return without_line_numbers(self.plain)
 
     def _lay_out(self) -> None:
-        self.plain = self.plain.removeprefix("\ufeff")
+        self.plain = with_unreadable_pdfs_explained(self.plain.removeprefix("\ufeff"))
         if page := html_text(self.plain):
             self.plain, self.has_html = page, True
         elif table := table_in(self.plain):

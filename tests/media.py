@@ -24,6 +24,21 @@ def pdf_of(pages, scan_bytes=0):
     return file.getvalue()
 
 
+def drawing_of(strokes, as_figure):
+    """One page of text, with the strokes in a figure or among the page's own content."""
+    writer, file = PdfWriter(clone_from=io.BytesIO(pdf_of(1))), io.BytesIO()
+    page, content, figure = writer.pages[0], DecodedStreamObject(), DecodedStreamObject()
+    if as_figure:
+        figure.set_data(strokes)
+        figure.update(_dictionary(Subtype=NameObject("/Form"), Resources=_dictionary(Font=page["/Resources"]["/Font"])))
+        page["/Resources"][NameObject("/XObject")] = _dictionary(Map=writer._add_object(figure))
+        strokes = b"/Map Do"
+    content.set_data(page.get_contents().get_data() + b"\n" + strokes)
+    page.replace_contents(content)
+    writer.write(file)
+    return file.getvalue()
+
+
 def texts_of_pdf(data):
     """It takes bytes, base64 or a data URL."""
     if isinstance(data, str):

@@ -41,7 +41,7 @@ class Gemini(Format):
     stored_name = "Gemini"
     stream_reader = GeminiReader
     max_request_bytes = 100_000_000
-    pdf_page_tokens = 258
+    pdf_page_tokens = 560  # From Gemini 3 on, at the default resolution. Earlier models take less.
 
     def envelope(self, request: Mapping[str, Any]) -> Envelope:
         # The SDK takes in one `config` what a REST body has at its top level and in `generationConfig`.

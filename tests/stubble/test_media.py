@@ -1,15 +1,18 @@
 """The size of PDFs and clips, and reading back a PDF or a web page that has left the prompt."""
 
 import base64
+import io
 import json
 import re
 
 import pytest
+from pypdf import PdfReader
 
+from offload.pdf import Pdf
 from stubble import ContextOverflow, Conversation
 from stubble.formats.plain import flattened_text
 from tests.loop import FORMATS, Loop, image_part, lines_of, refs_in, text_part, user_message
-from tests.media import pdf_of, texts_of_pdf, video_of, wav_of
+from tests.media import drawing_of, pdf_of, texts_of_pdf, video_of, wav_of
 from tests.stubble.test_formats_content import document_part, results_in
 
 PAGE = "<html><head><script>let token = 'zq9fk';</script></head><body>\n"
@@ -58,7 +61,7 @@ def pdfs_in(content):
 
 @pytest.mark.parametrize("scan_bytes", [0, 200_000])
 def test_a_pdf_is_sized_by_its_pages_whatever_its_bytes(config, format, scan_bytes):
-    each = 258 if format == "gemini" else 1100
+    each = 560 if format == "gemini" else 1100
     assert units_of(config, format, document_part(format, pdf_of(6, scan_bytes))) == pytest.approx(6 * each, rel=0.05)
 
 
@@ -174,3 +177,32 @@ def test_the_line_numbers_in_a_preview_of_an_earlier_version_still_hold(config):
     with conversation._live.synced() as ledger:
         ledger.add([earlier])
     assert conversation.retrieve(ref, lines="2").endswith('2: <h2 class="stop">Stop 0</h2>')
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_pdf_from_the_base64_command_reads_back_by_page(config, newline):
+    conversation = Conversation("wrapped", config)
+    output = (base64.encodebytes(pdf_of(60)).decode() + "Exit code 0").replace("\n", newline)
+    shown = conversation.on_tool_result("shell", {}, output)
+    assert "PDF of 60 pages" in shown
+    assert conversation.retrieve(refs_in(shown)[0], pages="7").count("Clause 7 of the lease") == 1
+    assert "Exit code 0" in conversation.retrieve(refs_in(shown)[0], grep="Exit")
+
+
+def test_a_pdf_that_cannot_be_opened_says_so_and_is_kept(config):
+    encoded = base64.b64encode(pdf_of(100)).decode()[:30_000]
+    loop = Loop(config)
+    loop.use("download", {}, encoded)
+    request = loop.conversation.prepare(loop.request()).request
+    (ref,) = refs_in(request)
+    for text in (json.dumps(request), loop.conversation.retrieve(ref, pages="2")):
+        assert ("cannot be opened" in text, "JVBERi0" in text) == (True, False)
+    assert encoded[:500] in loop.conversation.read_output({"ref": ref, "source": True})
+
+
+def test_a_detailed_drawing_is_not_searched_for_text():
+    strokes = b"1 2 m 3 4 l S\n" * 100_000 + b"BT /F 12 Tf (Legend) Tj ET"
+    with_figure, drawn = (Pdf(drawing_of(strokes, as_figure)) for as_figure in (True, False))
+    assert with_figure.text(1) == "Clause 1 of the lease"
+    assert "too detailed" in drawn.text(1)
+    assert list(PdfReader(io.BytesIO(with_figure.part(1, 1))).pages[0]["/Resources"]["/XObject"]) == ["/Map"]
