@@ -1,5 +1,6 @@
 """Outputs that are JSON: parsing them within the nesting limit, and describing their shape."""
 
+import gc
 import json
 import re
 from collections import deque
@@ -8,13 +9,15 @@ from itertools import islice
 from typing import Any
 
 from offload.errors import LimitExceeded
-from offload.text import counted, fragment, split_lines
+from offload.text import counted, fragment
 
 MAX_NESTING = 200
 MAX_JSON_CHARS = 64_000_000
 _KEYS_SHOWN = 16
 _VALUES_SHOWN = 8
 _AFTER_HEADER = re.compile(r"\ufeff?(?:[^\n{\[][^\n]{0,300}\n|\n){0,8}?[ \t]{0,80}(?=[{\[])")
+# No string holds a line break, and within one value a comma would stand here.
+_BETWEEN_DOCUMENTS = re.compile(r"(?<=[}\]])[ \t\r]*+\n\s*+(?=[{\[])")
 
 Path = tuple[str | int, ...]
 """The keys and indices that lead to a value."""
@@ -30,24 +33,27 @@ def parse_json(text: str | bytes) -> Any:
         raise too_deep() from None
     level = [value]
     for _ in range(MAX_NESTING):
-        level = [child for node in level for child in _children(node) if type(child) in (dict, list)]
+        level = gc.get_referents(*level)  # What the lists and dicts hold. A loop would take longer than the parsing.
         if not level:
             return value
-    raise too_deep()
+    if any(isinstance(node, dict | list) for node in level):
+        raise too_deep()
+    return value
 
 
 def parse_document(text: str) -> Any:
-    """An output's one JSON value, or its JSON Lines as an array. Raises as `parse_json` does."""
+    """An output's one JSON value. Raises as `parse_json` does.
+
+    Values that follow each other on new lines, as in JSON Lines or from jq, count as an array.
+    """
     body = text[json_start(text) :]
     try:
         return parse_json(body)
     except ValueError:
-        if not body.startswith(("{", "[")):
+        values = _BETWEEN_DOCUMENTS.split(body)
+        if len(values) == 1 or not body.startswith(("{", "[")):
             raise
-        lines = [line for line in split_lines(body) if line.strip()]
-        if not all(line.startswith(("{", "[")) for line in lines):
-            raise
-    return parse_json(f"[{','.join(lines)}]")
+    return parse_json(f"[{','.join(values)}]")
 
 
 def json_start(text: str) -> int | None:
@@ -79,14 +85,6 @@ def shape(value: Any, without: str | None = None) -> Iterator[str]:
                 waiting.append((f"{path}[0]", node[0]))
             else:
                 yield f"{path}[:{_VALUES_SHOWN}]: [{', '.join(map(_summary, node[:_VALUES_SHOWN]))}]"
-
-
-def _children(node: Any) -> Any:
-    if isinstance(node, dict):
-        return node.values()
-    if isinstance(node, list):
-        return node
-    return ()
 
 
 def selector(key: str) -> str:

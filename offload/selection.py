@@ -49,7 +49,7 @@ def _document(text: str) -> tuple[Any, bool]:
         raise BadQuery("This output is not JSON or a table, so query does not apply. Use grep or lines.")
     if table.form == "delimited":
         return with_numbers(table), False
-    return table.rows, True
+    return table.document, True
 
 
 class _Allowance:

@@ -36,7 +36,7 @@ def _excerpt(reading: Reading, first_line: int, chars: int) -> str:
             return web_page_excerpt(lines, room)
         return table_excerpt(Reading(lines.text, source=True), lines.first, room) or _text_excerpt(lines, room)
 
-    if described := json_excerpt(reading, chars, of_string):
+    if described := json_excerpt(reading, first_line, chars, of_string):
         return described
     lines = Lines(reading.text, first_line)
     if reading.has_html and not reading.strings:

@@ -29,16 +29,19 @@ _SUCCESS_KEY = re.compile(r"ok|success|succeeded|passed|healthy", re.IGNORECASE)
 _EXIT_KEY = re.compile(r"(?:exit|return)_?(?:code|status)", re.IGNORECASE)
 
 
-def json_excerpt(reading: Reading, chars: int, excerpt_of: Callable[[Lines, int], str]) -> str:
+def json_excerpt(reading: Reading, first_line: int, chars: int, excerpt_of: Callable[[Lines, int], str]) -> str:
     """`excerpt_of` describes the long text that the JSON may hold."""
     start = json_start(reading.plain)
     if start is None:
         return ""
-    try:
-        value = parse_json(reading.plain[start:])
-    except (ValueError, LimitExceeded):
-        return ""
     shown, table = reading.text, reading.table
+    if table and table.document is not None:
+        value = table.document
+    else:
+        try:
+            value = parse_json(reading.plain[start:])
+        except (ValueError, LimitExceeded):
+            return ""
     first, last = max(reading.strings, key=lambda span: span[1] - span[0], default=(0, 0))
     share = _MAIN_TEXT_SHARE_OF_TABLE if table else _MAIN_TEXT_SHARE
     wraps_text = last - first >= max(_MAIN_TEXT_CHARS, share * len(shown))
@@ -49,7 +52,7 @@ def json_excerpt(reading: Reading, chars: int, excerpt_of: Callable[[Lines, int]
     failed = _failed_lines(value, chars // 3)
     if table and not wraps_text:
         parts += _shape_lines(value, chars // 5, table.path)
-        records = records_excerpt(table, reading.lines_before_records(), 1, chars - size([*parts, *failed]))
+        records = records_excerpt(table, reading.lines_before_records(), first_line, chars - size([*parts, *failed]))
         return "\n".join([*parts, *records, *failed])
     room = chars // 4 if wraps_text else chars - size([*parts, *failed])
     parts += ["JSON:", *_shape_lines(value, room), *failed]

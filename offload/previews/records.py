@@ -13,6 +13,7 @@ from offload.text import counted, fragment
 _SAMPLED_RECORDS = 40
 _MOST_COLUMNS, _DEEPEST_COLUMN = 1000, 2
 _BETWEEN = " | "
+_OTHER_COLUMNS = "Other columns: "
 _LABEL_CHARS = 5
 # Lines may get this short, if every record then has one. Otherwise they are of the usual length.
 _SHORTEST_LINE, _USUAL_LINE, _LONGEST_LINE = 28, 90, 200
@@ -34,13 +35,13 @@ def records_excerpt(table: Table, lines_above: Iterable[int], first_line: int, c
     place = f" in {table.path}" if table.path else ""
     opening = fragment(counted(len(table.rows), "record") + place, max(20, chars // 4))
     all_names = _listed(columns, chars // 3)
-    room = chars - size([opening, all_names, "Also: Columns:"])
+    room = chars - size([opening, _OTHER_COLUMNS + all_names])
     widths = _widths(sample, columns, min(room, _line_chars(room, len(table.rows))) - _LABEL_CHARS)
     heading = [opening]
     if columns != ["@"]:  # Plain strings have no columns.
         heading = [f"{opening}: {fragment(_BETWEEN.join(widths), max(20, chars // 4))}"]
     if others := [name for name in columns if name not in widths]:
-        heading.append(f"Other columns: {_listed(others, chars // 4)}")
+        heading.append(_OTHER_COLUMNS + _listed(others, chars // 4))
     labels = _labels(lines_above, first_line)
     lines = (label + _line(_cells(table.record(row)), widths) for row, label in zip(table.rows, labels, strict=False))
     ending = f"... and {len(table.rows)} more"

@@ -8,11 +8,10 @@ from typing import Any
 
 from offload.errors import LimitExceeded
 from offload.json_shape import Path, json_start, parse_document, query_for
-from offload.tables.table import Table, distinct
+from offload.tables.table import LEAST_SHARE_OF_TEXT, Table, distinct
 
 _DEEPEST = 6
 _KEYS_SEARCHED = 50
-_LEAST_SHARE = 0.2
 _SAMPLED_ROWS = 20
 _COLUMNS_KEY = re.compile(r"(?:col(?:umn)?|field|header|key)(?:s|_?names)?", re.IGNORECASE)
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
@@ -32,13 +31,13 @@ def json_table(text: str) -> Table | None:
         return None
     path, rows, holder = max(candidates, key=lambda each: _rough_size(each[1]))
     if not path and _end_of_value(text, start) < len(text):  # These are JSON Lines, with no brackets around them.
-        starts = list(_values_from(text, start))
+        starts, value = list(_values_from(text, start)), None
     else:
         starts = list(_values_from(text, _start_of(text, start, path) + 1))
     # An object that repeats a key can have one list under it in the text, and another once parsed.
-    if len(starts) != len(rows) or _end_of_value(text, starts[-1]) - starts[0] < _LEAST_SHARE * len(text):
+    if len(starts) != len(rows) or _end_of_value(text, starts[-1]) - starts[0] < LEAST_SHARE_OF_TEXT * len(text):
         return None
-    return Table("json", rows, starts, _names_beside(rows, holder), query_for(path))
+    return Table("json", rows, starts, _names_beside(rows, holder), query_for(path), value)
 
 
 def _lists(node: Any, path: Path, holder: dict[str, Any]) -> Iterator[tuple[Path, list[Any], dict[str, Any]]]:

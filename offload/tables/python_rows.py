@@ -1,33 +1,53 @@
-"""Records as Python prints them, which is what a tool gives that returns `str(cursor.fetchall())`."""
+"""Records as Python prints them, which is what a tool gives that returns `str(cursor.fetchall())` or a dict."""
 
 import ast
 import re
 from itertools import accumulate, pairwise
 from typing import Any
 
-from offload.tables.table import Table
+from offload.json_shape import query_for
+from offload.tables.table import LEAST_SHARE_OF_TEXT, Table
 
-_OPENING = re.compile(r"\[(?:\w{0,40}\(|\{'|\[)")
+_OPENING = re.compile(r"\[(?:\w{0,40}\(|\{'|\[)|\{'")
 # A syntax tree takes about a hundred times the memory of its text.
 _MOST_CHARS = 1_000_000
 
 
 def python_table(text: str) -> Table | None:
     """The text is only parsed, and never run."""
-    line = text.rstrip()
-    if len(line) > _MOST_CHARS or not _OPENING.match(line) or "\n" in line or "\r" in line:
+    if len(text) > _MOST_CHARS or not _OPENING.match(text) or "\r" in text:
         return None
+    line = text.replace("\n", " ")  # On one line, a node's column is its offset.
     try:
         data, tree = line.encode(), ast.parse(line, mode="eval").body
-        if not isinstance(tree, ast.List) or len(tree.elts) < 2:
+        path, records = _largest_value(tree)
+        if not isinstance(records, ast.List) or len(records.elts) < 2:
             return None
-        rows = [_value(row, data) for row in tree.elts]
+        if _size(records) < LEAST_SHARE_OF_TEXT * len(data):
+            return None
+        rows, document = _value(records, data), _value(tree, data)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+    if len(set(map(type, rows))) > 1 or not isinstance(rows[0], dict | list | str):
+        return None
     # The parser counts bytes.
-    edges = [0, *(row.col_offset for row in tree.elts)]
+    edges = [0, *(row.col_offset for row in records.elts)]
     starts = accumulate(len(data[start:end].decode()) for start, end in pairwise(edges))
-    return Table("python", rows, list(starts))
+    return Table("python", rows, list(starts), path=query_for(path), document=document)
+
+
+def _largest_value(node: ast.expr) -> tuple[tuple[str, ...], ast.expr]:
+    """What a dict mostly consists of, and the keys that lead to it. Anything else is its own largest value."""
+    if isinstance(node, ast.Dict) and node.values:
+        key, value = max(zip(node.keys, node.values, strict=True), key=lambda field: _size(field[1]))
+        if isinstance(key, ast.Constant):
+            path, inner = _largest_value(value)
+            return (str(key.value), *path), inner
+    return (), node
+
+
+def _size(node: ast.expr) -> int:
+    return (node.end_col_offset or 0) - node.col_offset
 
 
 def _value(node: ast.expr, data: bytes) -> Any:

@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
+# A list that is less than this share of a text is only a detail of it.
+LEAST_SHARE_OF_TEXT = 0.2
+
 
 class Table(NamedTuple):
     """Each of the `rows` is a dict, a list or a string, and begins at the offset that `starts` gives.
 
     `names` are those of the columns, where the rows are lists and the text names them only once. `path` is the query
-    that selects the rows.
+    that selects the rows from `document`, where the text is one value in JSON or Python.
     """
 
     form: Literal["json", "python", "delimited"]
@@ -17,6 +20,7 @@ class Table(NamedTuple):
     starts: Sequence[int]
     names: Sequence[str] = ()
     path: str = ""
+    document: Any = None
 
     def record(self, row: Any) -> dict[str, Any]:
         """A row's values by column. A column that has no name goes by the query that selects it."""

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import pprint
 import re
 
 import pytest
@@ -47,7 +48,10 @@ LISTS = {
     "indented JSON": json.dumps(RECORDS, indent=2),
     "JSON Lines": "\n".join(map(json.dumps, RECORDS)),
     "columns and rows": json.dumps({"columns": NAMES, "rows": ROWS}),
+    "indented values, as from jq": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     "Python": repr(RECORDS),
+    "Python, pretty": pprint.pformat(RECORDS, sort_dicts=False),
+    "Python, in a dict": repr({"ok": True, "data": {"orders": RECORDS}}),
     "CSV in JSON": json.dumps({"ok": True, "output": delimited()}),
     "JSON in JSON": json.dumps({"ok": True, "output": json.dumps(RECORDS)}),
 }
@@ -82,6 +86,7 @@ def test_a_query_compares_a_tables_numbers_and_keeps_its_ids(form):
 
 
 def test_rows_as_python_prints_them_can_be_queried():
+    assert read(LISTS["Python, in a dict"], query="data.orders[7].zip").endswith('"00007"')
     text = "[" + ", ".join(f"({n}, 'é', Decimal('-1.5'), datetime.date(2026, 1, 2))" for n in range(50)) + "]"
     assert read(text, query="[7]").endswith('[7, "é", -1.5, "datetime.date(2026, 1, 2)"]')
     assert "\n8: (7, 'é'," in read(text, lines="8")
