@@ -201,7 +201,9 @@ class Replacer:
         # An edit will quote a file as it came. Text that must stay is stored too, and hides the output's kind.
         source = bool(files_read(result)) or parts.output != result.text
         names_line: str | Callable[[str], str] = ""
-        if names and not any(pdfs_in(parts.output)):  # Base64 is full of what looks like paths.
+        if any(pdfs_in(parts.output)):  # It gets no names, since base64 is full of what looks like paths.
+            names_line = self._how_to_read_pdf(stored)
+        elif names:
             names_line = partial(names.line, Reading(parts.output, source=source).text, self.count(parts.output))
         place = stored if self.cites_files else replace(stored, path=None)
         shown = preview(parts.output, place, title=title, tool=self.tool, chars=chars, names=names_line, source=source)
@@ -220,6 +222,14 @@ class Replacer:
             is_laid_out=not source,
             ending=self.ending(result),
         )
+
+    def _how_to_read_pdf(self, stored: Stored) -> str:
+        if not self.cites_files:
+            return ""
+        command = f"`stubble show {stored.ref} --pages 1-5` prints pages"
+        if self.transcript:
+            return f"[The stored file is base64. The text is in {self.transcript}, and {command}.]"
+        return f"[The stored file is base64, but {command}.]"
 
     def _how_to_find(self) -> str:
         if self.tool:

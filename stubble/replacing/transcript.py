@@ -9,6 +9,7 @@ from dataclasses import replace
 from masking import Result
 from offload import StorageError, Store
 from offload.json_text import readable
+from offload.pdf_text import with_pdf_text
 from offload.text import serialisable, shortened, uncoloured
 from offload.transcript import TRANSCRIPT_NAME
 from stubble.formats.plain import digest
@@ -20,6 +21,8 @@ _ENDING = re.compile(rb"^--- written: ([0-9a-f ]+) ---$", re.MULTILINE)
 _HASH_CHARS = 12
 # One huge result must not push out all that came before. It has a file of its own.
 _LARGEST_SHARE_OF_CAP = 0.05
+# The request waits while a PDF's text is extracted, which takes a second or two for this many pages.
+_MOST_PDF_PAGES = 100
 
 
 class Transcript:
@@ -63,7 +66,8 @@ class Transcript:
             if block in left_out or (block.kind == "call" and reads_back(Result(block.tool, block.arguments, ""))):
                 continue
             shown = replace(block, text=readable(uncoloured(block.text)).text)
-            yield from (shortened(line, chars) for line in block_lines(message.parsed.role, shown))
+            for line in block_lines(message.parsed.role, shown):
+                yield shortened(with_pdf_text(line, most_pages=_MOST_PDF_PAGES), chars)
 
     def _read_what_is_new(self) -> None:
         """Another process may have added to the file, shortened it or removed it."""

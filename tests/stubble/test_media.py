@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+from pathlib import Path
 
 import pytest
 from pypdf import PdfReader
@@ -206,3 +207,12 @@ def test_a_detailed_drawing_is_not_searched_for_text():
     assert with_figure.text(1) == "Clause 1 of the lease"
     assert "too detailed" in drawn.text(1)
     assert list(PdfReader(io.BytesIO(with_figure.part(1, 1))).pages[0]["/Resources"]["/XObject"]) == ["/Map"]
+
+
+def test_a_model_with_only_file_tools_can_grep_a_pdf(config):
+    loop = Loop(config.replace(retrieval="path"))
+    loop.use("download", {}, base64.b64encode(pdf_of(120)).decode())
+    shown = json.dumps(loop.conversation.prepare(loop.request()).request)
+    transcript = Path(re.search(r"The text is in (\S+),", shown)[1]).read_text()
+    assert "--- page 41 ---\nClause 41 of the lease" in transcript
+    assert ("Only 100 of this PDF's 120 pages" in transcript, "JVBERi0" in transcript) == (True, False)
