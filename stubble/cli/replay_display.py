@@ -142,7 +142,7 @@ def show_comparison(comparisons: Sequence[Comparison]) -> None:
     _show_other_bills(comparisons, plain, ours)
     if ours.overflows:
         requests = counted(ours.overflows, "request")
-        say(f"stubble would have refused {requests} as too large for the budget. Each is billed unedited.", "yellow")
+        say(f"stubble could not fit {requests} into the budget. Each is billed with only the earlier edits.", "yellow")
     say(SIMULATED, "dim")
 
 

@@ -11,9 +11,9 @@ from stubble.formats.gemini_parts import fields_of
 from stubble.formats.neutral import Envelope
 from stubble.formats.plain import Json, plain
 
-# Where the formats keep a response's messages, and its token counts.
+# Where the formats keep a response's messages, and what tells its price.
 REPLY_FIELDS = ("content", "choices", "output", "candidates")
-USAGE_FIELDS = ("usage", "usageMetadata", "usage_metadata")
+USAGE_FIELDS = ("usage", "usageMetadata", "usage_metadata", "service_tier", "serviceTier")
 _SCHEMA_FIELDS = ("input_schema", "parameters", "inputSchema", "parametersJsonSchema")
 
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from stubble.formats.neutral import Block
 from stubble.replay import wire
-from stubble.replay.meter import TokenCounter, block_units
+from stubble.replay.meter import TokenCounter
 from stubble.replay.script import Script
 
 
@@ -55,7 +55,7 @@ def _add(script: Script, contents: Contents) -> None:
         for messages, times_sent in ((call.added, prompts_left), (call.reply, prompts_left - 1)):
             for message in messages:
                 for block in counter.message(message).blocks:
-                    tokens = scale * block_units(block)
+                    tokens = scale * counter.block_units(block)
                     if block.kind == "call":
                         tool_of_id[block.call_id] = block.tool
                         contents.tools[block.tool].sent += tokens * times_sent

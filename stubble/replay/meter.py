@@ -10,14 +10,11 @@ from stubble.formats import FORMATS, FormatName
 from stubble.formats.logged import marker_ttls
 from stubble.formats.neutral import Block
 from stubble.formats.plain import Json, flattened_text
+from stubble.prompt.media import IMAGE_UNITS, SEAL_CHARS_PER_UNIT, MediaMeter
 
 _ROLE_UNITS = 1
 _FRAMING_UNITS = {"call": 20, "result": 15}
 _OTHER_FRAMING_UNITS = 3
-# Providers bill an image or a file by its pixels or pages. Its base64 text says little about those.
-_MEDIA_UNITS = 1200
-# Thinking that is not shown is still billed, and its signature is an encrypted copy of it.
-_SIGNATURE_CHARS_PER_UNIT = 7
 
 
 class Segment(NamedTuple):
@@ -43,6 +40,7 @@ class TokenCounter:
 
     def __init__(self, format: FormatName) -> None:
         self._format = FORMATS[format]
+        self._media = MediaMeter(estimate_tokens, self._format.pdf_page_tokens)
         self._by_key: dict[int, Segment] = {}
         # Holding the message keeps its id from passing to another object.
         self._by_identity: dict[int, tuple[Json, Segment]] = {}
@@ -67,11 +65,25 @@ class TokenCounter:
     def units(self, messages: Iterable[Json]) -> int:
         return sum(self.message(message).units for message in messages)
 
+    def block_units(self, block: Block) -> int:
+        return estimate_tokens(text_of(block)) + self._unwritten_units(block)
+
+    def _unwritten_units(self, block: Block) -> int:
+        """What a block takes beyond its text: framing, media and hidden thinking."""
+        units = _FRAMING_UNITS.get(block.kind, _OTHER_FRAMING_UNITS) + IMAGE_UNITS * len(block.images)
+        if block.opaque is None:
+            return units
+        if block.kind != "thinking":
+            return units + self._media.units(block.opaque)
+        if not block.text:  # Thinking that is not shown is still billed.
+            return units + len(str(block.opaque)) // SEAL_CHARS_PER_UNIT
+        return units
+
     def _segment(self, role: str, blocks: Sequence[Block], site: Json) -> Segment:
         key = hash((role, _fingerprint(blocks)))
         if key not in self._by_key:
             text = "\n".join(map(text_of, blocks))
-            units = _ROLE_UNITS + estimate_tokens(text) + sum(map(_unwritten_units, blocks))
+            units = _ROLE_UNITS + estimate_tokens(text) + sum(map(self._unwritten_units, blocks))
             self._by_key[key] = Segment(key, units, blocks, text, thinking=self._thinking(role, blocks))
         return self._by_key[key]._replace(marker=_marker(site))
 
@@ -91,20 +103,6 @@ def text_of(block: Block) -> str:
     if block.kind == "call":
         return "\n".join(flattened_text(block.arguments))
     return block.text
-
-
-def block_units(block: Block) -> int:
-    return estimate_tokens(text_of(block)) + _unwritten_units(block)
-
-
-def _unwritten_units(block: Block) -> int:
-    """What a block takes beyond its text: framing, media and hidden thinking."""
-    units = _FRAMING_UNITS.get(block.kind, _OTHER_FRAMING_UNITS) + _MEDIA_UNITS * len(block.images)
-    if block.kind != "thinking":
-        units += sum(min(_MEDIA_UNITS, estimate_tokens(word)) for word in flattened_text(block.opaque))
-    elif not block.text:
-        units += len(str(block.opaque or "")) // _SIGNATURE_CHARS_PER_UNIT
-    return units
 
 
 def _marker(site: Json) -> Ttl | None:

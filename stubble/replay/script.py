@@ -7,7 +7,7 @@ from typing import Literal
 
 from stubble.config import Config
 from stubble.formats import FormatName
-from stubble.models import ModelFacts, model_facts
+from stubble.models import ModelFacts, billed_facts, model_facts
 from stubble.prompt.room import DEFAULT_BUDGET
 from stubble.replay.provider import Bill
 from stubble.replay.rereads import Need, find_needs
@@ -70,18 +70,17 @@ def write_script(
     if config.observations not in ("auto", "off"):
         observation_pattern = config.observations
     needs = find_needs(transcript, observation_pattern)
-    return Script(sized, facts, needs, budget, baseline, _paid(transcript, recorded), config.compacts_at)
+    return Script(sized, facts, needs, budget, baseline, _paid(transcript, config), config.compacts_at)
 
 
-def _paid(transcript: Transcript, facts: Mapping[str, ModelFacts]) -> dict[int, Bill]:
-    """Recorded usage at the recorded model's list price. A write of unknown lifetime gets the five-minute price."""
+def _paid(transcript: Transcript, config: Config) -> dict[int, Bill]:
+    """Recorded usage at the list price for its terms. A write of unknown lifetime gets the five-minute price."""
     bills = {}
     for number, call in enumerate(transcript.calls):
-        use = call.recorded_cache
-        if use and call.recorded_prompt and facts[call.model].input_price:
-            bills[number] = Bill.at_list_price(
-                facts[call.model], call.recorded_prompt, use.read, use.written, use.written_1h or 0
-            )
+        use, facts = call.recorded_cache, billed_facts(call.model, call.recorded_terms, config.models)
+        if use and call.recorded_prompt and facts.input_price:
+            kept_long = use.written_1h or use.written_12h
+            bills[number] = Bill.at_list_price(facts, call.recorded_prompt, use.read, use.written, kept_long)
     return bills
 
 

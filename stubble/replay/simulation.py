@@ -11,10 +11,11 @@ from cachestake.adapters.blocks import control, top_level_ttl
 from offload import MemoryBackend
 from offload.tool_name import TOOL_NAME
 from stubble.config import Config
-from stubble.conversation import Conversation
+from stubble.conversation import Conversation, fallback_of
 from stubble.errors import ContextOverflow, InvalidRequest
 from stubble.formats import FORMATS
 from stubble.formats.plain import Json
+from stubble.pipeline.pipeline import Request
 from stubble.replay import wire
 from stubble.replay.compaction import after_compaction
 from stubble.replay.meter import Segment, TokenCounter
@@ -88,8 +89,9 @@ class Stubble:
             prepared = self.conversation.prepare(request, format=self._transcript.format)
         except InvalidRequest as error:
             raise ReplayError(f"Cannot replay {self._transcript.name}: {error}") from None
-        except ContextOverflow:
-            return WholeHistory().prepare(request, now)._replace(overflowed=True)
+        except ContextOverflow:  # The proxy then sends it with the earlier edits, and leaves it to the provider.
+            prepared = fallback_of(self.conversation, Request(request, self._transcript.format, now))
+            return Sent(prepared.request, overflowed=True)
         self.last_request = prepared.request
         return Sent(prepared.request, len(prepared.report.offloaded), len(prepared.report.masked))
 

@@ -8,6 +8,7 @@ from cachestake import Ttl
 from offload import StubbleError
 from stubble.formats import FormatName
 from stubble.formats.plain import Json
+from stubble.models import Terms
 
 Warn = Callable[[str], None]
 
@@ -25,6 +26,7 @@ class CacheUse(NamedTuple):
     read: int
     written: int = 0
     written_1h: int | None = None
+    written_12h: int = 0
 
 
 @dataclass
@@ -32,7 +34,7 @@ class Call:
     """The history grew by `added` and was sent at `at` seconds, and the model answered with `reply`.
 
     `restarts` says that the agent compacted first, so `added` is the whole history. The recorded sizes are the
-    provider's own counts, or 0 where the transcript has none.
+    provider's own counts, or 0 where the transcript has none. `recorded_terms` are its speed, tier and region.
     """
 
     at: float
@@ -43,6 +45,7 @@ class Call:
     recorded_prompt: int = 0
     recorded_output: int = 0
     recorded_cache: CacheUse | None = None
+    recorded_terms: Terms = field(default_factory=Terms)
 
 
 @dataclass(frozen=True)

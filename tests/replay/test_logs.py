@@ -206,10 +206,36 @@ def test_a_history_that_the_provider_held_is_put_together_again(tmp_path):
         read(write_lines(tmp_path / "log.jsonl", [line["request"] for line in lines]))
 
 
-def test_a_log_with_a_file_for_each_request_gets_a_warning(tmp_path):
-    for number, request in enumerate(requests(episode())[1:]):
-        write_lines(tmp_path / f"{number}.json", [request])
-    assert any("Put the whole log in one file" in warning for warning in read(tmp_path)[1])
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_log_with_a_file_for_each_request_is_joined_whatever_their_names(tmp_path, format):
+    runs = [episode(format, owner) for owner in ("ann", "bob")]
+    for number, (request, response) in enumerate(each for run in runs for each in traffic(run)):
+        (tmp_path / f"{number * 7 % 11}.json").write_text(json.dumps({"request": request, "response": response}))
+    write_lines(tmp_path / "whole.json", [messages_of(episode(format, "cy", sizes=(3,)))])
+    transcripts, warnings = read(tmp_path)
+    assert (sorted(len(each.calls) for each in transcripts), warnings) == ([2, 5, 5], [])
+    assert all(messages_of(run) in map(messages_of, transcripts) for run in runs)
+
+
+@pytest.mark.parametrize(
+    ("format", "model", "usage", "terms"),
+    [
+        ("anthropic", "claude-opus-5-6", {"inference_geo": "us"}, {}),
+        ("openai-chat", "gpt-6.2-sol", {}, {"service_tier": "flex"}),
+        ("openai-responses", "gpt-6.2-sol", {}, {"service_tier": "flex"}),
+    ],
+)
+def test_what_was_really_paid_goes_by_the_terms_of_the_response(tmp_path, format, model, usage, terms):
+    request, _ = next(traffic(episode(format)))
+    response = wire.response(format, episode(format).calls[-1].reply, prompt=5000, output=10)
+
+    def paid(response):
+        line = {"request": request | {"model": model}, "response": response}
+        (transcript,), _ = read(write_lines(tmp_path / "log.jsonl", [line]))
+        return script_of(transcript).paid[0].dollars
+
+    on_terms = response | terms | {"usage": response["usage"] | usage}
+    assert paid(on_terms) / paid(response) == pytest.approx(1.1 if usage else 0.5)
 
 
 USER, DONE = ({"role": role, "content": "Hello."} for role in ("user", "assistant"))

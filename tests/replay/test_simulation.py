@@ -5,7 +5,9 @@ import pytest
 from stubble import Config
 from stubble.replay import Call, ReplayError, Stubble, Totals, WholeHistory, compare, simulate, write_script
 from stubble.replay.rereads import find_needs
+from tests.media import pdf_of
 from tests.replay.recordings import MODELS, agent_run, edit_of, reads, script_of, source_file, source_line, text_run
+from tests.stubble.test_formats_content import document_part
 
 EAGER = {"budget": 30_000, "clear_at_least": 0.2, "spare": 0}
 
@@ -113,7 +115,25 @@ def test_the_first_recorded_size_stands_in_for_what_was_not_recorded(format):
     assert replayed(run).plain_steps[1].bill.prompt == pytest.approx(25_000, rel=0.01)
 
 
-def test_a_request_that_cannot_fit_is_counted_and_billed_whole():
+def test_a_request_that_cannot_fit_keeps_the_earlier_edits():
+    run = agent_run(reads(1, lines=3000) + reads(2))
+    run.calls[-1].added.append({"role": "user", "content": source_file(9, lines=3000)})
+    comparison = replayed(run, budget=20_000)
+    last = comparison.stubble_steps[-1]
+    assert (last.overflowed, last.edited) == (True, False)
+    assert last.bill.prompt < 0.6 * comparison.plain_steps[-1].bill.prompt
+
+
+def test_a_pdf_is_billed_by_its_pages():
+    def tokens(pages):
+        run = agent_run(reads(1))
+        run.calls[0].added.append({"role": "user", "content": [document_part("anthropic", pdf_of(pages))]})
+        return replayed(run).plain_steps[0].bill.prompt
+
+    assert tokens(40) == pytest.approx(10 * tokens(4), rel=0.05)
+
+
+def test_a_request_that_cannot_fit_is_counted_and_billed():
     run = agent_run(reads(2))
     run.calls[0].recorded_prompt = 25_000
     comparison = replayed(run, budget=10_000)

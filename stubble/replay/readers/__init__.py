@@ -19,7 +19,9 @@ from stubble.replay.readers import (
     requests,
     swe_agent,
 )
+from stubble.replay.readers.conversations import Conversations
 from stubble.replay.readers.messages import ADVICE
+from stubble.replay.readers.scattered import scattered_log
 from stubble.replay.readers.source import Record, Source
 from stubble.replay.transcript import ReplayError, Transcript, Warn
 
@@ -71,11 +73,15 @@ def read_transcripts(paths: Iterable[Path], warn: Warn, track: Track = iter) -> 
 
 def read_files(files: list[Path], asked_for: Sequence[Path], warn: Warn, track: Track) -> Iterator[Transcript]:
     """`asked_for` has the files that may not be skipped, and the folders in which the others were found."""
-    found = False
-    requests_seen: set[str] = set()
-    for file in track(files):
+    log = scattered_log(files, _is_plain_request)
+    found = bool(log)
+    if log:
+        source = Source(next(iter(log)).parent, warn)
+        yield from Conversations(source).transcripts(list(log.values()), is_log=True)
+        source.warn_of_faults()
+    for file in track([file for file in files if file not in log]):
         try:
-            transcripts = _read_file(Source(file, warn, requests_seen))
+            transcripts = _read_file(Source(file, warn))
         except ReplayError as error:
             if file in asked_for:
                 raise
@@ -116,10 +122,18 @@ def _read_file(source: Source) -> list[Transcript]:
 def _read_source(source: Source) -> Iterable[Transcript]:
     records = source.records()
     for first in records:
-        for recognises, read in _READERS:
-            if recognises(first.value):
-                return read(chain([first], records), source)
+        if read := _reader_of(first.value):
+            return read(chain([first], records), source)
     return ()
+
+
+def _reader_of(value: Any) -> _Reader | None:
+    return next((read for recognises, read in _READERS if recognises(value)), None)
+
+
+def _is_plain_request(value: Any) -> bool:
+    """Some agents' own files have a list of messages too."""
+    return requests.is_request(value) and _reader_of(value) is requests.read
 
 
 def _files(path: Path) -> list[Path]:

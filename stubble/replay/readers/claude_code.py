@@ -89,7 +89,8 @@ class _Thread:
         )
         if message.usage:
             # The output count is logged while the reply is still streaming, so it is not kept.
-            call.recorded_prompt, _, call.recorded_cache = Counts.in_response({"usage": message.usage})
+            counts = Counts.in_response({"usage": message.usage})
+            call.recorded_prompt, call.recorded_cache, call.recorded_terms = counts.prompt, counts.cache, counts.terms
         self._said = []
         self._asked_at = None
         self._restarts = False

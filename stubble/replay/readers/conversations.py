@@ -26,32 +26,26 @@ class Conversations:
 
     def transcripts(self, calls: Sequence[LoggedCall], *, is_log: bool = False) -> Iterator[Transcript]:
         """`is_log` says that each of the calls is known to be a request that was sent."""
-        is_timed = all(call.at is not None for call in calls)
-        if is_timed:
+        requests, is_timed = self._requests(calls), _are_timed(calls)
+        threads = _linked(requests, is_timed=is_timed)
+        # If most requests stand alone, this is no log: each line holds a whole conversation.
+        is_log = is_log or sum(len(thread) == 1 for thread in threads) < len(requests) / 2
+        for thread in threads:
+            with self._source.skipping(thread[0].logged.name):
+                yield self._transcript(thread, is_log=is_log, is_timed=is_timed)
+
+    def threads(self, calls: Sequence[LoggedCall]) -> list[Thread]:
+        """The requests of each conversation."""
+        return _linked(self._requests(calls), is_timed=_are_timed(calls))
+
+    def _requests(self, calls: Sequence[LoggedCall]) -> list[Request]:
+        if _are_timed(calls):
             calls = sorted(calls, key=lambda call: (call.at, len(call.messages)))
         requests = []
         for call in calls:
             with self._source.skipping(call.name):
                 requests.append(self._request(call))
-        threads = link(requests)
-        if not is_timed:  # An export may have the newest request first.
-            threads = min(threads, link(reversed(requests)), key=len)
-        # If most requests stand alone, this is no log: each line holds a whole conversation.
-        is_log = is_log or sum(len(thread) == 1 for thread in threads) < len(requests) / 2
-        if not is_log:
-            self._warn_if_log_is_scattered(requests)
-        for thread in threads:
-            with self._source.skipping(thread[0].logged.name):
-                yield self._transcript(thread, is_log=is_log, is_timed=is_timed)
-
-    def _warn_if_log_is_scattered(self, requests: Sequence[Request]) -> None:
-        seen = self._source.requests_seen
-        if any(request.prefixes[-2] in seen for request in requests if request.replies):
-            self._source.warn(
-                f"Requests in {self._source.path.parent} extend those of other files, so their earlier calls are "
-                "counted again. Put the whole log in one file, with one request a line."
-            )
-        seen.update(request.prefixes[-1] for request in requests if request.replies and not request.ends_in_reply)
+        return requests
 
     def _request(self, call: LoggedCall) -> Request:
         """Where the provider held the history, it is put together again from the earlier responses."""
@@ -97,6 +91,17 @@ class Conversations:
         # A request that continues a history at the provider need not repeat the tools.
         head = next((each.logged.head for each in reversed(thread) if any(each.logged.head)), longest.logged.head)
         return Transcript(name, format, calls, wire.head(format, head), thread[-1].logged.marked_ttl)
+
+
+def _are_timed(calls: Sequence[LoggedCall]) -> bool:
+    return all(call.at is not None for call in calls)
+
+
+def _linked(requests: Sequence[Request], *, is_timed: bool) -> list[Thread]:
+    if is_timed:
+        return link(requests)
+    # An export may have the newest request first.
+    return min(link(requests), link(reversed(requests)), key=len)
 
 
 def _add_calls(calls: list[Call], request: Request, before: Request | None, *, is_log: bool) -> None:

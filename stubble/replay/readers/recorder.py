@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, NonNegativeInt, TypeAdapter
 from stubble.formats import FORMATS
 from stubble.formats.logged import Head
 from stubble.formats.plain import Json, dumps
+from stubble.models import Terms
 from stubble.replay import wire
 from stubble.replay.readers.source import checked, within
 from stubble.replay.transcript import CacheUse, Call, Transcript
@@ -28,6 +29,7 @@ class Counts(NamedTuple):
     prompt: int = 0
     output: int = 0
     cache: CacheUse | None = None
+    terms: Terms = Terms()
 
     @classmethod
     def from_parts(cls, uncached: int, read: int, written: int, output: int) -> "Counts":
@@ -41,7 +43,8 @@ class Counts(NamedTuple):
             return cls()
         names = ("prompt_tokens", "output_tokens", "cache_read", "cache_write")
         prompt, output, read, written = _COUNTS.validate_python({name: getattr(usage, name) for name in names}).values()
-        return cls(prompt, output, CacheUse(read, written, usage.cache_write_1h))
+        cache = CacheUse(read, written, usage.cache_write_1h, usage.cache_write_12h or 0)
+        return cls(prompt, output, cache, usage.terms)
 
 
 class Recorder:

@@ -24,7 +24,7 @@ def read_recordings(config: Config, warn: Warn) -> Iterator[Transcript]:
             warn(f"The recording of {conversation.name} is damaged, and is left out.")
     if not calls:
         raise ReplayError(f"Nothing is recorded in {place}. Run your agent with `record = true` first.")
-    source = Source(Path(place), warn, set())
+    source = Source(Path(place), warn)
     yield from Conversations(source).transcripts(calls, is_log=True)
     source.warn_of_faults()
 

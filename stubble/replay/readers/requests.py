@@ -26,34 +26,36 @@ _TIME = TypeAdapter(datetime)
 def recognises(value: Any) -> bool:
     match value:
         case [first, *_]:
-            return _is_message(first) or _request_in(first) is not None
-    return _is_message(value) or _request_in(value) is not None
+            return _is_message(first) or is_request(first)
+    return _is_message(value) or is_request(value)
+
+
+def is_request(value: Any) -> bool:
+    return _request_in(value) is not None
 
 
 def read(records: Iterable[Record], source: Source) -> Iterator[Transcript]:
-    log = _Log(source)
+    log = Log(source)
     for line, value in records:
         with source.skipping(line):
-            log.add(value, line)
+            log.add(value, f"{source.path}:{line}")
     if log.loose_messages:
         with source.skipping(str(source.path)):
             log.add_request({"messages": log.loose_messages}, {}, str(source.path))
     return log.conversations.transcripts(log.calls)
 
 
-class _Log:
+class Log:
     def __init__(self, source: Source) -> None:
         self.conversations = Conversations(source)
         self.calls: list[LoggedCall] = []
         self.loose_messages: list[Json] = []
-        self._source = source
         self._awaiting: LoggedCall | None = None
 
-    def add(self, value: Any, line: int) -> None:
-        name = f"{self._source.path}:{line}"
+    def add(self, value: Any, name: str) -> None:
         if not isinstance(value, list):
             self._add_entry(value, name)
-        elif value and _request_in(value[0]) is not None:
+        elif value and is_request(value[0]):
             for number, (place, entry) in enumerate(numbered("request", value), 1):
                 with place:
                     self._add_entry(entry, f"{name} (request {number})")

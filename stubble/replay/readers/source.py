@@ -31,11 +31,8 @@ class Record(NamedTuple):
 
 
 class Source:
-    """`requests_seen` is shared by the files of one command. It has a hash of each request that stood alone in one."""
-
-    def __init__(self, path: Path, warn: Warn, requests_seen: set[str]) -> None:
+    def __init__(self, path: Path, warn: Warn) -> None:
         self.path = path
-        self.requests_seen = requests_seen
         self.warn = cache(warn)  # Each warning is given once.
         self.faults: list[str] = []
 
