@@ -59,6 +59,8 @@ def _has_names(sample: str, delimiter: str) -> bool:
     regular = [row for row in rows if len(row) == len(names)]
     if len(regular) < max(_FEWEST_ROWS, _LEAST_SHARE * len(rows) - 1):
         return False
+    if not names[-1] and not any(row[-1] for row in regular):  # Some programs end each line with a separator.
+        names, regular = names[:-1], [row[:-1] for row in regular]
     # Only the first column may have no name, as the index of a data frame has none.
     if len(names) < 2 or not all(names[1:]):
         return False
@@ -100,6 +102,7 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     for cells in reader:
         if has_borders:
             cells = cells[1:-1]
-        if cells and not (is_drawn and _RULE.fullmatch(lines[first].rstrip())):
-            yield offsets[first], [cell.strip() for cell in cells]
+        cells = [cell.strip() for cell in cells]
+        if any(cells) and not (is_drawn and _RULE.fullmatch(lines[first].rstrip())):
+            yield offsets[first], cells
         first = reader.line_num

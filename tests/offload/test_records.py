@@ -85,6 +85,14 @@ def test_a_query_compares_a_tables_numbers_and_keeps_its_ids(form):
     assert read(TABLES[form], query="[?id == '7' || id == `8`].customer").endswith('["Zoë 7", "Zoë 8"]')
 
 
+@pytest.mark.parametrize(
+    "text", [delimited([*ROWS[:9], [""] * 4, ["  "], *ROWS[9:]]), delimited(lineterminator=",\n")], ids=["gaps", "ends"]
+)
+def test_a_spreadsheets_empty_rows_and_last_separator_are_no_data(text):
+    assert excerpt(text).startswith("600 records: id | customer | zip | total")
+    assert read(text, query="[9].id").endswith("\n9")
+
+
 def test_rows_as_python_prints_them_can_be_queried():
     assert read(LISTS["Python, in a dict"], query="data.orders[7].zip").endswith('"00007"')
     text = "[" + ", ".join(f"({n}, 'é', Decimal('-1.5'), datetime.date(2026, 1, 2))" for n in range(50)) + "]"
