@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import regex
@@ -15,6 +15,9 @@ _UNSPACED_SCRIPTS = ("Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Kh
 _UNSPACED_CHARACTERS = "".join(rf"\p{{{script}}}" for script in _UNSPACED_SCRIPTS) + "ー"
 _UNSPACED = regex.compile(f"([{_UNSPACED_CHARACTERS}])")
 _RUN = regex.compile(f"([{_UNSPACED_CHARACTERS}]+)|([^{_UNSPACED_CHARACTERS}]+)")
+# A word's script says how to stem it. Latin letters serve too many languages for that, and are taken for English.
+_LANGUAGES = {"ARABIC": "arabic", "CYRILLIC": "russian", "DEVANAGARI": "hindi", "GREEK": "greek", "TAMIL": "tamil"}
+_WORD_TO_STEM = regex.compile("|".join(rf"\p{{{script}}}[\p{{{script}}}\p{{M}}]*" for script in _LANGUAGES))
 _CHARACTER = regex.compile(r"\X")  # With its marks.
 _TOKEN = regex.compile(r"[\p{L}\p{N}\p{M}\p{Co}]+")
 _CAMEL_CASE = re.compile(r"\b[^\W_]{0,60}?[a-z][A-Z][^\W_]{0,60}")
@@ -28,9 +31,22 @@ def indexed(text: str) -> str:
     """ "GitHub" must be found as "github", and "getWeather" as "weather", so such a name is followed by its parts."""
     if not text.isascii():
         text = _UNSPACED.sub(r" \1 ", unicodedata.normalize("NFKC", text))
+        # SQLite stems only English.
+        text = _WORD_TO_STEM.sub(lambda word: foreign_stem(word[0].casefold()) or word[0], text)
     if _HAS_CAMEL_CASE.search(text):
         text = _CAMEL_CASE.sub(lambda name: f"{name[0]} {_CAMEL_CASE_JOINT.sub(' ', name[0])}", text.replace("_", " "))
     return text
+
+
+@lru_cache(maxsize=32_768)
+def foreign_stem(word: str) -> str | None:
+    """None for a word whose script does not tell its language."""
+    script = unicodedata.name(word[0], "").partition(" ")[0]
+    if script not in _LANGUAGES:
+        return None
+    from Stemmer import Stemmer
+
+    return str(Stemmer(_LANGUAGES[script]).stemWord(word))  # A stemmer cannot be shared between threads.
 
 
 def words_in(text: str) -> list[str]:

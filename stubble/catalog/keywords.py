@@ -8,12 +8,10 @@ from pathlib import Path
 
 import regex
 
-from offload.words import words_in
+from offload.words import foreign_stem, words_in
 from stubble.catalog.entries import Entry
 from stubble.catalog.everyday import EVERYDAY, REPLIES
 
-# A word's script says how to stem it. Latin letters serve too many languages for that, and are taken for English.
-_LANGUAGES = {"ARABIC": "arabic", "CYRILLIC": "russian", "DEVANAGARI": "hindi", "GREEK": "greek", "TAMIL": "tamil"}
 _ACCENTS = regex.compile("[\u0300-\u036f]")
 _LONE_LETTER = regex.compile(r"(?![\p{Han}\p{Hangul}])\X")
 # A number, one character, or Hiragana alone, which mostly spells grammar.
@@ -50,7 +48,6 @@ class _Index:
 
         self.entries = entries
         self._english = Stemmer.Stemmer("english")
-        self._stemmers = {script: Stemmer.Stemmer(language) for script, language in _LANGUAGES.items()}
         self._stop_words = {*bm25s.stopwords.STOPWORDS_EN_PLUS, *REPLIES}
         texts = [words_in(searched_text(entry)) for entry in entries]
         foreign = _foreign_stop_words(Counter(word for text in texts for word in text if word not in self._stop_words))
@@ -114,9 +111,8 @@ class _Index:
         return [self._stem(word) for word in words if word not in self._stop_words and not _LONE_LETTER.fullmatch(word)]
 
     def _stem(self, word: str) -> str:
-        script = unicodedata.name(word[0], "").partition(" ")[0]
-        if script in self._stemmers:
-            return str(self._stemmers[script].stemWord(word))
+        if (stem := foreign_stem(word)) is not None:
+            return stem
         # People often leave accents out when they type.
         bare = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", word)))
         return str(self._english.stemWord(bare))
