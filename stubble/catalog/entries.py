@@ -8,14 +8,12 @@ from typing import Any, Literal
 from pydantic_core import to_jsonable_python
 
 from stubble.errors import ConfigError
+from stubble.formats.base import SCHEMA_FIELDS, fields_of_tool
 
 Kind = Literal["tool", "skill", "document", "memory"]
 
 # It stands between a server's name and the name that the server gave its tool.
 SERVER_JOINT = "__"
-
-# Where Anthropic, OpenAI, Bedrock, MCP and Gemini keep a tool's schema.
-_SCHEMA_FIELDS = ("input_schema", "parameters", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 
 
 @dataclass(frozen=True)
@@ -39,8 +37,8 @@ class Entry:
     @property
     def tool(self) -> dict[str, Any]:
         """A tool's name, description and `input_schema`, whichever provider it was written for."""
-        fields = _fields_of(self.definition)
-        schema = next(filter(None, map(fields.get, _SCHEMA_FIELDS)), {"type": "object", "properties": {}})
+        fields = fields_of_tool(self.definition)
+        schema = next(filter(None, map(fields.get, SCHEMA_FIELDS)), {"type": "object", "properties": {}})
         return {"name": self.name, "description": self.text or self.name, "input_schema": schema.get("json", schema)}
 
 
@@ -64,7 +62,7 @@ def server_entries(server: str, tools: Iterable[Any]) -> Iterator[Entry]:
     if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
         raise ConfigError(f"tools is a list, or a dict with a list for each server, but {server!r} has {tools!r:.80}.")
     for tool in tool_entries(tools):
-        name, fields = f"{server}{SERVER_JOINT}{tool.name}", _fields_of(tool.definition)
+        name, fields = f"{server}{SERVER_JOINT}{tool.name}", fields_of_tool(tool.definition)
         definition = {**fields, "name": name}
         if fields is not tool.definition:
             definition = {key: definition if value is fields else value for key, value in tool.definition.items()}
@@ -72,17 +70,12 @@ def server_entries(server: str, tools: Iterable[Any]) -> Iterator[Entry]:
 
 
 def tool_entry(definition: Any) -> Entry:
-    fields = _fields_of(definition) if isinstance(definition, Mapping) else {}
+    fields = fields_of_tool(definition) if isinstance(definition, Mapping) else {}
     name, description = fields.get("name"), fields.get("description") or ""
-    schemas = filter(None, map(fields.get, _SCHEMA_FIELDS))
+    schemas = filter(None, map(fields.get, SCHEMA_FIELDS))
     is_whole = name and isinstance(name, str) and isinstance(description, str)
     if not is_whole or not all(isinstance(schema, Mapping) for schema in schemas):
         raise ConfigError(f"A tool needs a name, a description and a JSON schema, unlike {definition!r:.120}.")
     if fields.get("type") not in (None, "function", "custom") or "format" in fields:
         raise ConfigError(f"The tool {name!r} is not a plain function. Put it in the request, and not in the catalog.")
     return Entry(str(name), "tool", description, definition=definition)
-
-
-def _fields_of(definition: Mapping[str, Any]) -> Mapping[str, Any]:
-    fields = definition.get("function") or definition.get("toolSpec")
-    return fields if isinstance(fields, Mapping) else definition

@@ -10,6 +10,9 @@ from stubble.formats.plain import Json, plain
 from stubble.formats.streams import Reader
 from stubble.models import ModelFacts
 
+# Where Anthropic, OpenAI, Bedrock, MCP and Gemini keep a tool's schema.
+SCHEMA_FIELDS = ("input_schema", "parameters", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
+
 
 class Format(Protocol):
     """Reads and writes one provider's requests. No method changes its arguments."""
@@ -108,4 +111,10 @@ def with_tool_list(holder: Mapping[str, Any], removed: Collection[str], added: S
 
 
 def name_of_tool(tool: Json) -> str:
-    return str((tool.get("function") or tool.get("toolSpec") or tool).get("name"))
+    return str(fields_of_tool(tool).get("name"))
+
+
+def fields_of_tool(tool: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Chat Completions and Bedrock keep a tool's name, description and schema one level down."""
+    fields = tool.get("function") or tool.get("toolSpec")
+    return fields if isinstance(fields, Mapping) else tool

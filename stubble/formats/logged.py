@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from cachestake import BedrockAdapter, Ttl
 from cachestake.adapters.blocks import control_ttls, top_level_ttl
 from offload.tool_name import is_retrieval_tool
+from stubble.formats.base import SCHEMA_FIELDS, fields_of_tool
 from stubble.formats.gemini_parts import fields_of
 from stubble.formats.neutral import Envelope
 from stubble.formats.plain import Json, plain
@@ -14,7 +15,6 @@ from stubble.formats.plain import Json, plain
 # Where the formats keep a response's messages, and what tells its price.
 REPLY_FIELDS = ("content", "choices", "output", "candidates")
 USAGE_FIELDS = ("usage", "usageMetadata", "usage_metadata", "service_tier", "serviceTier")
-_SCHEMA_FIELDS = ("input_schema", "parameters", "inputSchema", "parametersJsonSchema")
 
 
 class Head(NamedTuple):
@@ -52,8 +52,8 @@ class LoggedCall:
 
 def _described(name: str, tool: Json) -> Json:
     """Only what the model reads. The other fields of a hosted tool may hold a key."""
-    definition = tool.get("function") or tool.get("toolSpec") or tool
-    schema: Json = next((definition[field] for field in _SCHEMA_FIELDS if definition.get(field)), {})
+    definition = fields_of_tool(tool)
+    schema: Json = next((definition[field] for field in SCHEMA_FIELDS if definition.get(field)), {})
     if "toolSpec" in tool:
         schema = schema.get("json", {})
     if members := definition.get("tools"):  # This is a namespace of functions.
