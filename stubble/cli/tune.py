@@ -29,9 +29,9 @@ def tune(
 ) -> None:
     """Find the settings that suit your transcripts.
 
-    Searches the bands, batch size, offload thresholds, TTL, skip_repeats and keep_names for the lowest simulated bill,
-    and saves them. It also shows which tools fill the prompt. With no PATH, it finds your own Claude Code and Codex
-    transcripts.
+    Searches the bands, batch size, offload thresholds, TTL, skip_repeats, keep_names and keep_files for the lowest
+    simulated bill, and saves them. It also shows which tools fill the prompt. With no PATH, it finds your own Claude
+    Code and Codex transcripts.
     """
     from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say
     from stubble.cli.tune_display import show_contents, show_tuning

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from pypdf import PdfReader
+from pypdf import PdfReader, PdfWriter
 
 from offload.pdf import Pdf
 from stubble import ContextOverflow, Conversation
@@ -213,6 +213,13 @@ def test_a_pdf_that_cannot_be_opened_says_so_and_is_kept(config):
     for text in (json.dumps(request), loop.conversation.retrieve(ref, pages="2")):
         assert ("cannot be opened" in text, "JVBERi0" in text) == (True, False)
     assert encoded[:500] in loop.conversation.read_output({"ref": ref, "source": True})
+
+
+def test_a_pdf_that_is_locked_only_against_changes_is_read():
+    writer, file = PdfWriter(clone_from=io.BytesIO(pdf_of(2))), io.BytesIO()
+    writer.encrypt(user_password="", owner_password="secret", algorithm="AES-256")
+    writer.write(file)
+    assert Pdf(file.getvalue()).text(2) == "Clause 2 of the lease"
 
 
 def test_a_detailed_drawing_is_not_searched_for_text():
