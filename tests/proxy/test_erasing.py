@@ -18,7 +18,7 @@ from stubble.ledger.stored import stored_conversations
 from stubble.notes import fresh_start_note
 from tests.erasing import holding, store  # noqa: F401
 from tests.installing.home import until
-from tests.loop import lines_of, refs_in
+from tests.loop import refs_in
 from tests.media import pdf_of
 from tests.proxy.wire import BASH, messages_request, upstream
 from tests.redis_server import redis_url  # noqa: F401
@@ -140,7 +140,7 @@ def test_an_idle_proxy_drops_the_search_index_of_what_another_process_has_erased
 
 def test_an_erasure_forgets_the_text_that_was_extracted_from_a_pdf(config):
     conversation = Conversation("ticket-1", config)
-    conversation.on_tool_result("fetch", {}, pdf_of([lines_of(300, f"page{number}") for number in range(30)]))
+    conversation.on_tool_result("fetch", {}, pdf_of(300))
     assert pdf._extracted_texts.cache_info().currsize
     conversation.erase()
     assert not pdf._extracted_texts.cache_info().currsize
