@@ -36,7 +36,8 @@ def run_inside_client(script: Script, policy: str) -> list[Step]:
         return simulate(script, Client())
     with tempfile.TemporaryDirectory() as folder:
         preset = PRESETS[_WITH_STUBBLE[policy]]
-        config = Config.model_construct(directory=Path(folder), compacts_at=COMPACTS_AT, **preset)
+        # A transcript does not record the client's tools, so stubble has to be told that one of them opens files.
+        config = Config.model_construct(directory=Path(folder), retrieval="path", compacts_at=COMPACTS_AT, **preset)
         return simulate(script, StubbleRun(script, config))
 
 

@@ -98,6 +98,7 @@ class _Summary(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
+        self.addFilter(lambda record: not record.name.startswith("pypdf"))  # It warns of each flaw that it mends.
         self.warnings: Counter[str] = Counter()
         self._served: set[str] = set()
         self._took_out = False

@@ -88,8 +88,7 @@ class Envelope:
     It names that history by `previous_response` or `server_conversation`. `server_edits` are the ways to make room that
     the caller has asked the server for, and `takes_server_edits` says whether stubble may ask for its own.
     `from_framework` says that a framework will write the real request, and carries only some changes over to it.
-    `relayed` says that the request is a client's own, which the proxy passes on. With `id_is_derived` the client named
-    no conversation, so the request may be the first under its id and yet not the first of its conversation.
+    `relayed` says that the request is a client's own, which the proxy passes on.
     `had_notice` says that a request with the same first message was given stubble's notice.
     `project` is the root folder of the client's project, if the proxy knows it. With `single_user` the proxy serves
     one person's coding client. `may_read` says whether the caller may copy from the conversation with a given id.
@@ -111,7 +110,6 @@ class Envelope:
     from_framework: bool = False
     relayed: bool = False
     had_notice: bool = False
-    id_is_derived: bool = False
     project: str = ""
     single_user: bool = False
     may_read: Callable[[str], bool] | None = None

@@ -82,7 +82,6 @@ class Conversations:
         envelope = replace(
             envelope,
             relayed=True,
-            id_is_derived=caller.conversation is None,
             had_notice=had_notice,
             project=project,
             single_user=self._single_user,
