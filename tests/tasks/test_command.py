@@ -113,7 +113,8 @@ def test_stubble_shortens_the_prompts_of_other_providers(fake, model, sees_reque
     assert max(request.tokens for request in through_stubble(fake)) <= 4000
     assert max(request.tokens for request in fake.requests) > 8000
     assert ("stubble cannot see" not in output) == sees_requests
-    assert all(("prompt_cache_key" in request.body) == sees_requests for request in through_stubble(fake))
+    assert any("prompt_cache_breakpoint" in str(request.body) for request in through_stubble(fake)) == sees_requests
+    assert not any("prompt_cache_breakpoint" in str(each.body) for each in fake.requests if each.tokens > 8000)
 
 
 def test_a_cut_reaches_a_provider_whose_requests_stubble_cannot_see():
