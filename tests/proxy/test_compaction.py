@@ -158,3 +158,18 @@ def test_a_stream_that_the_client_breaks_off_is_spent(start, config):
         assert b"message_start" in connection.getresponse().read1()
         connection.close()
         assert spent_tokens(config) == 10
+
+
+def test_a_whole_reply_is_counted_before_the_client_sees_its_status(start, config):
+    def answer(handler):
+        content = json.dumps(MESSAGE).encode()
+        handler.begin(200, [("content-length", str(len(content)))])
+        time.sleep(0.3)  # A client that is given the status now has hung up before the body comes.
+        handler.wfile.write(content)
+
+    with upstream(answer) as server:
+        connection = http.client.HTTPConnection(start(server.origin).base_url.netloc.decode())
+        connection.request("POST", "/v1/messages", json.dumps(messages_request(0)), SESSION)
+        assert connection.getresponse().status == 200
+        connection.close()
+        assert Conversation("session", config).savings().calls == 1

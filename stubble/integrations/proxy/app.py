@@ -208,20 +208,32 @@ async def _send_on(response: httpx2.Response, chunks: AsyncIterator[bytes], call
     headers = end_to_end(response.headers.raw)
     if call and call.conversation_id:
         headers.append((NAME_HEADER.encode(), quote(call.conversation_id, safe="/:", errors="replace").encode()))
-    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+    unsent: list[Message] = [{"type": "http.response.start", "status": response.status_code, "headers": headers}]
+
+    async def send_unsent() -> None:
+        while unsent:
+            await send(unsent.pop(0))
+
     listener = call.accepted(response.headers) if call and response.is_success else None
-    # Each chunk is learnt before it is sent on, because the client may hang up or ask again as soon as it has the last.
     length, is_last = response.headers.get("content-length"), False
+    # A client may hang up or ask again as soon as it has what it needs. So each chunk is learnt before it is sent on,
+    # and a reply that is not streamed is learnt before even its status is.
+    is_held_back = listener is not None and length is not None
     try:
+        if not is_held_back:
+            await send_unsent()
         async for chunk in chunks:
             if listener:
                 is_last = str(response.num_bytes_downloaded) == length
                 await listener.hear(chunk, is_last=is_last)
-            await send({"type": "http.response.body", "body": chunk, "more_body": True})
-    finally:  # A reply is billed even if either side breaks it off.
-        if listener and not is_last:
-            with anyio.CancelScope(shield=True):
+            unsent.append({"type": "http.response.body", "body": chunk, "more_body": True})
+            if not is_held_back:
+                await send_unsent()
+    finally:
+        with anyio.CancelScope(shield=True):
+            if listener and not is_last:  # A reply is billed even if either side breaks it off.
                 await listener.hear(b"", is_last=True)
+            await send_unsent()
     await send({"type": "http.response.body"})
 
 
