@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from stubble.installing.port import is_free
 from tests.cli.command import STUBBLE, run_stubble
 from tests.proxy.real_clients import Machine
 
@@ -74,4 +75,8 @@ class Home(Machine):
                         os.killpg(os.getpgid(pid), signal.SIGKILL)
             return not processes
 
+        clients = [record.parent.name for record in self.state.glob("installed/*/proxy.json")]
+        ports = [self.port(client) for client in clients] if self.processes() else []
         until(are_gone)
+        # A killed process drops out of that list before its last thread has let go of the port.
+        until(lambda: all(map(is_free, ports)))

@@ -1,7 +1,5 @@
 """What the proxy tells a model that has only file tools, and a host that cannot call Python."""
 
-import shutil
-
 import pytest
 
 from stubble import CONTEXT_NOTICE, Conversation
@@ -58,7 +56,7 @@ def test_no_thinking_is_lost_to_the_notice_when_the_id_or_the_store_changes(star
     with serve(FAKES["anthropic"](lambda _: Reply(thinking="On.", calls=[Call("Bash")]))) as fake:
         for stage in stages:
             if stage == "wiped":
-                shutil.rmtree(config.directory)
+                config.directory.rename(config.directory.with_name("wiped"))  # A status line may be on its way there.
             response = start(fake, mode="off" if stage == "off" else "on").post("/v1/messages", json=request)
             request["messages"] += fake.turn(response.json(), ["Fine."])
     assert [notices(each) for each in fake.requests] == expected
