@@ -31,6 +31,7 @@ def mask(
         stubs.append(_stub_of(result))
         size = estimate_tokens(result.text)
         item = Item(classify(result.tool, result.arguments), index, tokens, path=result.path, content=result.text)
+        item.tool = result.tool
         item.call = f"{result.tool} {json.dumps(result.arguments, default=repr)}"
         item.saving = max(0, size - estimate_tokens(stubs[-1]))
         items.append(item)

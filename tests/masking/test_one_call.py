@@ -51,6 +51,13 @@ def test_a_band_holds_back_its_kind_until_the_budget_is_passed(store):
     assert changed(results, mask(results, budget=size(results) - 100, save=store.put_pack)) == list(range(7))
 
 
+def test_a_tool_s_own_band_takes_the_place_of_its_kind_s(store):
+    results = [Result("Bash", {"command": f"make {index}"}, lines(index)) for index in range(10)]
+    policy = Policy(tool_bands={"Bash": 0.5})
+    masked = mask(results, budget=round(size(results) / 0.7), save=store.put_pack, policy=policy)
+    assert changed(results, masked) == list(range(7))
+
+
 def test_the_policy_says_how_many_stay(store):
     results = reads(10)
     assert changed(results, mask(results, budget=100, save=store.put_pack, policy=Policy(keep=8))) == [0, 1]
