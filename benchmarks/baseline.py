@@ -19,7 +19,8 @@ from rich.text import Text
 
 from offload import StubbleError
 from stubble import Config
-from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say
+from stubble.cli.replay_display import load_scripts, progress_bar, say
+from stubble.cli.store_options import one_line
 from stubble.replay.baseline import run_baseline
 from stubble.savings.totals import in_dollars
 

@@ -27,8 +27,9 @@ from rivals import Again, LangChain, PydanticAI
 
 from offload import StubbleError
 from stubble import Config
-from stubble.cli.replay_display import SIMULATED, load_scripts, one_line, progress_bar
+from stubble.cli.replay_display import SIMULATED, load_scripts, progress_bar
 from stubble.cli.replay_options import Baseline, Budget, Model
+from stubble.cli.store_options import one_line
 from stubble.config import PRESETS
 from stubble.replay import Script, Step, Stubble, Totals, WholeHistory, simulate
 from stubble.replay.baseline import run_baseline

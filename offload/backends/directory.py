@@ -28,7 +28,7 @@ TOMBSTONE_SECONDS = 30 * SECONDS_PER_DAY
 
 _TOMBSTONES = ".erased"
 _KEY_CHARS = 20
-_FOLDER_NAME = re.compile(rf"c-[0-9a-f]{{{_KEY_CHARS}}}")
+FOLDER_NAME = re.compile(rf"c-[0-9a-f]{{{_KEY_CHARS}}}")
 _PROJECT_NAME = re.compile(rf"p-[0-9a-f]{{{_KEY_CHARS}}}")
 _SWEEP_EVERY_SECONDS = 3600
 # Writers tally one mark for each ten-thousandth of the cap. A sweep comes after a tenth, and frees room for the next.
@@ -84,7 +84,7 @@ class Directory:
             return []
         self._refuse_if_unsafe()
         inside = [path for project in _project_folders(self) for path in project.glob("c-*")]
-        return [path for path in (*self.path.absolute().iterdir(), *inside) if _FOLDER_NAME.fullmatch(path.name)]
+        return [path for path in (*self.path.absolute().iterdir(), *inside) if FOLDER_NAME.fullmatch(path.name)]
 
     def create(self) -> None:
         if not self.path.is_dir() and not self.path.is_symlink():
@@ -165,7 +165,7 @@ def tombstone_of(directory: Directory, folder: Path) -> Path:
 def _remove_old_tombstones(directory: Directory) -> None:
     for path in (directory.path / _TOMBSTONES).glob("c-*"):
         with contextlib.suppress(FileNotFoundError):  # Another process may be sweeping too.
-            if _FOLDER_NAME.fullmatch(path.name) and time.time() - path.stat().st_mtime > TOMBSTONE_SECONDS:
+            if FOLDER_NAME.fullmatch(path.name) and time.time() - path.stat().st_mtime > TOMBSTONE_SECONDS:
                 shutil.rmtree(path, ignore_errors=True)
 
 

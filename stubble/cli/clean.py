@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from stubble.config import Config
     from stubble.ledger.stored import StoredConversation
 
-_FOLDER_NAME = re.compile("c-([0-9a-f]{20})")
 _UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # These names are random, so this much of one is hardly the whole id of another conversation.
 _UUID_START_CHARS, _FOLDER_START_CHARS = 8, 6
@@ -65,12 +64,13 @@ def _sweep(config: "Config") -> int:
 
 
 def _erase_one(typed: str, config: "Config") -> int:
+    from offload.backends.directory import FOLDER_NAME
     from stubble.ledger.erasure import erase, erase_key
     from stubble.ledger.stored import listed, not_found, stored_conversations
 
     if removed := erase(config, typed):
         return removed
-    if (folder := _FOLDER_NAME.fullmatch(typed)) and (removed := erase_key(config, folder[1])):
+    if FOLDER_NAME.fullmatch(typed) and (removed := erase_key(config, typed.removeprefix("c-"))):
         return removed
     similar = [each for each in stored_conversations(config) if typed and _is_similar(each.name, typed)]
     if not similar:

@@ -22,7 +22,8 @@ def demo(plot: Plot = None, output: Output = None) -> None:
 
     A scripted agent studies Python's standard library, once with stubble and once without.
     """
-    from stubble.cli.replay_display import one_line, say, show_comparison
+    from stubble.cli.replay_display import say, show_comparison
+    from stubble.cli.store_options import one_line
     from stubble.config import Config
     from stubble.replay import Stubble, compare, write_script
     from stubble.replay.demo_agent import record_demo

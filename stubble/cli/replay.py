@@ -28,7 +28,8 @@ def replay(
 
     Reads logs of requests, and the transcripts of Claude Code, Codex and other agents. With no PATH, it finds your own.
     """
-    from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say, show_comparison
+    from stubble.cli.replay_display import load_scripts, progress_bar, say, show_comparison
+    from stubble.cli.store_options import one_line
     from stubble.config import Config
     from stubble.replay import Stubble, compare
 

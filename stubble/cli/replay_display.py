@@ -13,6 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from offload.text import counted, printable
+from stubble.cli.store_options import one_line
 from stubble.config import Config
 from stubble.replay import (
     Baseline,
@@ -102,10 +103,6 @@ def load_scripts(
         progress.console.print(Text(one_line(notice)), soft_wrap=True)
         transcripts = read_files(list(found)[:_MOST_OWN_FILES], folders, warn, track)
     return (write_script(transcript, config, warn, model, baseline) for transcript in transcripts)
-
-
-def one_line(text: str) -> str:
-    return printable(text).replace("\n", "\\n")
 
 
 def describe_baselines(baselines: Sequence[Baseline]) -> str:

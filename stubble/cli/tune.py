@@ -33,7 +33,8 @@ def tune(
     simulated bill, and saves them. It also shows which tools fill the prompt. With no PATH, it finds your own Claude
     Code and Codex transcripts.
     """
-    from stubble.cli.replay_display import load_scripts, one_line, progress_bar, say
+    from stubble.cli.replay_display import load_scripts, progress_bar, say
+    from stubble.cli.store_options import one_line
     from stubble.cli.tune_display import show_contents, show_tuning
     from stubble.config import Config
     from stubble.replay import tuning

@@ -10,7 +10,8 @@ from rich.text import Text
 
 from masking import classify
 from offload.text import counted
-from stubble.cli.replay_display import SIMULATED, describe_baselines, one_line, say
+from stubble.cli.replay_display import SIMULATED, describe_baselines, say
+from stubble.cli.store_options import one_line
 from stubble.config import Config
 from stubble.replay import Baseline
 from stubble.replay.by_tool import Contents

@@ -93,7 +93,7 @@ class Bedrock(Format):
         return {"toolSpec": {**named, "inputSchema": {"json": definition["input_schema"]}}}
 
     def result_content(self, text: str, media: Sequence[str]) -> Any:
-        return [{"text": text}, *(_media_part(url, uuid4().hex) for url in media)]
+        return [{"text": text}, *map(_media_part, media)]
 
     def usage(self, response: Json) -> Usage | None:
         usage = response.get("usage") or {}
@@ -132,12 +132,12 @@ def _unmarked(parts: list[Json] | None) -> list[Json]:
     return [part for part in parts or () if "cachePoint" not in part]
 
 
-def _media_part(url: str, unique: str) -> Json:
+def _media_part(url: str) -> Json:
     """Bedrock refuses a request in which two documents have one name, and the same pages may be read twice."""
     media_type, data = split_data_url(url)
     source = {"bytes": base64.b64decode(data)}
     if media_type == PDF_TYPE:
-        return {"document": {"format": "pdf", "name": f"pages-{unique[:12]}", "source": source}}
+        return {"document": {"format": "pdf", "name": f"pages-{uuid4().hex[:12]}", "source": source}}
     return {"image": {"format": media_type.removeprefix("image/"), "source": source}}
 
 

@@ -14,6 +14,7 @@ from masking.kept import KEPT_CHARS, own_output, parts_of
 from masking.kinds import setting_for
 from masking.outcome import last_line
 from offload import Output, Store, Stored, preview
+from offload.backends.directory import FOLDER_NAME
 from offload.pdf import pdfs_in
 from offload.reading import Reading
 from offload.references import NO_CITATION, cite
@@ -37,7 +38,7 @@ logger = logging.getLogger("stubble")
 
 _PACK_HEADING_BYTES = 750
 # Any conversation's folder, since a fork's history cites its parent's files.
-_STORED_FILE = re.compile(r"\bc-[0-9a-f]{20}\b")
+_STORED_FILE = re.compile(rf"\b{FOLDER_NAME.pattern}\b")
 
 
 @dataclass(frozen=True)

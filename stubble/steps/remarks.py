@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from masking.stubs import is_argument_stub
+from offload.backends.directory import FOLDER_NAME
 from offload.files import FILE_NAME
 from offload.references import is_stub_or_note
 from offload.text import quote
@@ -20,7 +21,7 @@ from stubble.stores import find_folder
 
 # A model may copy a pointer, or write a stub for only a part of a file.
 _IN_A_TEXT = re.compile(r"\| repeated, ref=[0-9a-f]+|\| masked, ref=[0-9a-f]+[^\n\]]{0,1000}\]$", re.MULTILINE)
-_STORED_FILE = re.compile(rf"(?:(c-[0-9a-f]{{20}})[/\\]+)?({FILE_NAME.pattern}|{re.escape(TRANSCRIPT_NAME)})")
+_STORED_FILE = re.compile(rf"(?:({FOLDER_NAME.pattern})[/\\]+)?({FILE_NAME.pattern}|{re.escape(TRANSCRIPT_NAME)})")
 
 
 def add_remarks(draft: Draft) -> None:

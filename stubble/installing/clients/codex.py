@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stubble.installing.edits import Addition
 from stubble.installing.launcher import HOOK_EVENTS, hook
-from stubble.integrations.proxy.clients.codex import network_in
+from stubble.integrations.proxy.clients.codex import base_url_key, network_in
 from stubble.integrations.proxy.clients.launch import Settings, nested
 from stubble.integrations.proxy.installed import Installation
 from stubble.integrations.proxy.routes import ChooseUpstream, openai_backend
@@ -47,10 +47,7 @@ def obstacle(settings: Settings) -> str | None:
 
 def additions(installation: Installation, read: Callable[[Path], Settings]) -> dict[Path, list[Addition]]:
     config = settings_file()
-    key: tuple[str, ...] = ("openai_base_url",)
-    if (provider := read(config).get("model_provider", "openai")) != "openai":
-        key = ("model_providers", provider, "base_url")
-    added = {config: [Addition(key, installation.origin + BASE_PATH)]}
+    added = {config: [Addition(base_url_key(read(config)), installation.origin + BASE_PATH)]}
 
     hooks_file = config.with_name("hooks.json")
     if not hooks_file.exists():  # Codex warns at each start if both files hold hooks.

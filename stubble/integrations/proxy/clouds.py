@@ -1,9 +1,9 @@
 """Telling a request for Azure, Vertex AI or Bedrock, which speak the providers' APIs but have keys of their own."""
 
-import base64
 import re
 from collections.abc import Mapping
-from contextlib import suppress
+
+from stubble.integrations.proxy.tokens import bearer_token, jwt_payload
 
 _TARGET = re.compile(
     r"^(/v1)?/(openai|anthropic)/|^/deployments/|[?&]api-version="  # Azure
@@ -27,7 +27,7 @@ def is_for_a_cloud(target: str, headers: Mapping[str, str]) -> bool:
         return True
     if _SDK.match(headers.get("user-agent", "")):
         return True
-    return any(_KEY.match(key) or _is_microsofts_token(key) for key in _keys(headers))
+    return any(_KEY.match(key) or _MICROSOFT_ISSUER.search(jwt_payload(key)) for key in _keys(headers))
 
 
 def has_a_google_key(headers: Mapping[str, str]) -> bool:
@@ -36,11 +36,4 @@ def has_a_google_key(headers: Mapping[str, str]) -> bool:
 
 
 def _keys(headers: Mapping[str, str]) -> list[str]:
-    return [headers.get("authorization", "").rpartition(" ")[2], headers.get("x-api-key", "")]
-
-
-def _is_microsofts_token(key: str) -> bool:
-    with suppress(ValueError):
-        _, claims, _ = key.split(".")
-        return bool(_MICROSOFT_ISSUER.search(base64.urlsafe_b64decode(claims + "==")))
-    return False
+    return [bearer_token(headers), headers.get("x-api-key", "")]

@@ -1,6 +1,5 @@
 """Keeping a proxy's callers apart. The ids of each one's conversations start with a hash of its key."""
 
-import base64
 import hashlib
 import json
 import re
@@ -11,6 +10,7 @@ from urllib.parse import unquote
 from stubble.formats.plain import Json
 from stubble.integrations.intercept.links import STORE_PREFIX
 from stubble.integrations.proxy.callers import fields_in
+from stubble.integrations.proxy.tokens import bearer_token, jwt_payload
 
 _KEY_HEADERS = ("x-api-key", "x-goog-api-key", "api-key")
 _HASH_CHARS = 16
@@ -57,11 +57,7 @@ def owner_of(headers: Mapping[str, str], query: Mapping[str, str], body: Json) -
 
 
 def is_claude_login(headers: Mapping[str, str]) -> bool:
-    return _token(headers).startswith("sk-ant-oat") or "oauth-" in headers.get("anthropic-beta", "")
-
-
-def _token(headers: Mapping[str, str]) -> str:
-    return headers.get("authorization", "").rpartition(" ")[2]
+    return bearer_token(headers).startswith("sk-ant-oat") or "oauth-" in headers.get("anthropic-beta", "")
 
 
 def _bearer(headers: Mapping[str, str], body: Json) -> object:
@@ -71,16 +67,14 @@ def _bearer(headers: Mapping[str, str], body: Json) -> object:
         if not isinstance(metadata, dict):
             metadata = {}
         return ["Claude login", fields_in(metadata.get("user_id")).get("account_uuid")]
-    claims, account = _jwt_claims(_token(headers)), headers.get("chatgpt-account-id")
+    claims, account = _jwt_claims(bearer_token(headers)), headers.get("chatgpt-account-id")
     if account or claims.get("sub"):  # A ChatGPT login, or any other JWT.
         return [account, claims.get("iss"), claims.get("sub")]
-    return _token(headers)
+    return bearer_token(headers)
 
 
 def _jwt_claims(token: str) -> Json:
-    """The signature is not checked here. The provider does that, and answers a forged token with an error."""
     try:
-        _, claims, _ = token.split(".")
-        return fields_in(base64.urlsafe_b64decode(claims + "==").decode())
-    except ValueError:
+        return fields_in(jwt_payload(token).decode())
+    except UnicodeDecodeError:
         return {}

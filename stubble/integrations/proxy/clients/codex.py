@@ -24,15 +24,19 @@ def point(launch: Launch) -> None:
     settings = reduce(merged, (_as_table(override) for _, override in overrides), _configured(launch))
     launch.compacts_at = partial(_compacts_at, settings)
     launch.network = network_in(_home(launch))
-    # The provider in use gets a new base URL. Defining a provider of our own would cost the model its web tool.
-    provider = settings.get("model_provider", "openai")
-    key = ["model_providers", provider, "base_url"]
-    if provider == "openai":  # The built-in provider has a setting of its own.
-        key = ["openai_base_url"]
+    key = base_url_key(settings)
     base_url = launch.stand_in_for(nested(settings, *key), openai_backend, "/v1")
     # The last override of a key wins, so ours goes after the user's.
     after = max((place.stop for place, _ in overrides), default=0)
     launch.arguments[after:after] = ["-c", f'{".".join(key)}="{base_url}"']
+
+
+def base_url_key(settings: Settings) -> tuple[str, ...]:
+    """The provider in use gets a new base URL. Defining a provider of our own would cost the model its web tool."""
+    provider = settings.get("model_provider", "openai")
+    if provider == "openai":  # The built-in provider has a setting of its own.
+        return ("openai_base_url",)
+    return ("model_providers", provider, "base_url")
 
 
 def _compacts_at(settings: Settings, model: ModelInUse) -> int:
